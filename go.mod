@@ -1,0 +1,10 @@
+module github.com/goxtc/goxtc
+
+go 1.26.0
+
+require (
+	github.com/google/btree v1.1.3 // indirect
+	github.com/petermattis/goid v0.0.0-20261130150734-ea4830277a12 // indirect
+	go.uber.org/goleak v1.3.0 // indirect
+	golang.org/x/sys v0.51.0 // indirect
+)
