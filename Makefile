@@ -1,0 +1,60 @@
+# make test    every test; needs only Go
+# make lint    golangci-lint, go vet and go build for each system
+# make bench   goxtc beside its peers; for flags, make bench ARGS=-h
+# make fuzz    each fuzz target for FUZZTIME
+# make tidy    go mod tidy in each module
+
+GO       ?= go
+FUZZTIME ?= 10s
+SYSTEMS  ?= linux darwin windows
+MODULES  ?= $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -not -path './.*')))
+
+# each runs a command in every module, and fails at the end if any run did.
+each = status=0; for m in $(MODULES); do (cd $$m && echo "== $$m: $(1)" && $(1)) || status=1; done; exit $$status
+
+TEST = $(GO) test -count=1 -timeout=10m
+
+.PHONY: test lint bench fuzz tidy
+.NOTPARALLEL:
+
+# Under -race each process gets a goroutine, which exposes races between
+# processes. With the tag xtcworkers the detector checks the workers instead.
+test:
+	@$(call each,$(TEST) ./...)
+	@if why=$$($(GO) test -race -run=NONE ./internal/repotest 2>&1); then \
+		($(call each,$(TEST) -race ./...)) && \
+		($(call each,$(TEST) -race -tags xtcworkers ./...)); \
+	else \
+		echo "The race detector does not work here, so its two runs are left out: $$why"; \
+		test "$$XTC_REQUIRE_TOOLS" != 1; \
+	fi
+
+lint:
+	@command -v golangci-lint >/dev/null || { echo "make lint needs golangci-lint v2 on PATH"; exit 1; }
+	@for os in $(SYSTEMS); do \
+		($(call each,GOOS=$$os $(GO) build -o /dev/null ./...)) && \
+		($(call each,GOOS=$$os $(GO) vet ./...)) && \
+		($(call each,GOOS=$$os golangci-lint run ./...)) || exit 1; \
+	done
+
+bench:
+	@$(GO) -C bench run . $(value ARGS)
+
+# go test fuzzes one target at a time. -list prints a package's targets, then its ok line.
+fuzz:
+	@for m in $(MODULES); do \
+		list=$$($(GO) -C $$m test -list '^Fuzz' ./...) || { echo "$$list"; exit 1; }; \
+		targets=; \
+		echo "$$list" | while read -r first pkg _; do \
+			case $$first in \
+			Fuzz*) targets="$$targets $$first";; \
+			ok) for t in $$targets; do \
+					echo "== $$pkg: $$t"; \
+					$(GO) -C $$m test -run=NONE -fuzz="^$$t\$$" -fuzztime=$(FUZZTIME) $$pkg || exit 1; \
+				done; targets=;; \
+			esac; \
+		done || exit 1; \
+	done
+
+tidy:
+	@$(call each,$(GO) mod tidy)
