@@ -1,0 +1,5 @@
+//go:build !race
+
+package poll
+
+const race = false
