@@ -1,0 +1,15 @@
+// Package xnet is sockets and frames. A frame is a 4-byte big-endian length and
+// then that many bytes of payload, which is Erlang's {packet,4}.
+//
+// [Dial], [Listener.Accept] and [Wrap] give a [Conn]. A goroutine reads it with
+// [Conn.RecvFrame]. A process can instead have [Conn.Pump] move each frame into
+// its mailbox, beside its other mail; on Linux an idle pumped connection holds
+// no goroutine and no buffer. A [Server] runs one process per connection.
+//
+// No send copies its payload. [Conn.SendFrame] and [Conn.SendFramev] lend the
+// caller's bytes to the kernel and wait. [Conn.SendFrameOwned] takes a buffer
+// over and queues it, so that many frames leave in one system call.
+//
+// Every wait ends with its context, and with the Kill of the process that the
+// context comes from.
+package xnet

@@ -1,0 +1,160 @@
+package xnet
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+
+	"github.com/goxtc/goxtc/xtc"
+)
+
+const (
+	prefixLen = 4
+
+	// Small frames share a block, and so a read.
+	blockSize = 16 << 10
+	// Up to tinyFrame bytes fit in a Buf's own header. Copying them there is
+	// cheaper than sharing the block, and leaves the block free.
+	tinyFrame = 256
+	// From largeFrame bytes on, a payload is read into a Buf of its own.
+	largeFrame = blockSize / 2
+
+	// A length prefix is only a claim. It is believed up to freeCredit bytes, or
+	// up to creditRatio times what the peer has really sent of one frame.
+	freeCredit  = 64 << 10
+	creditRatio = 64
+)
+
+// A decoder cuts a stream into frames. It does no I/O: its user calls next, and
+// if that has no frame, reads into space and calls filled. So a read may be
+// given up at any point and nothing is lost.
+type decoder struct {
+	buf        xtc.Buf // a block, or one large payload if size > 0
+	start, end int32   // buf[start:end] has been read and not yet used
+	size       int32   // of the large payload being read
+	peak       int32   // the largest payload so far
+	afterLarge bool    // the last frame was large, so the next is likely to be
+}
+
+// next returns the next frame if all of it has been read.
+func (d *decoder) next(limit int) (frame xtc.Buf, ok bool, err error) {
+	if d.size > 0 {
+		if d.end < d.size {
+			return xtc.Buf{}, false, nil
+		}
+		frame = d.buf
+		*d = decoder{peak: max(d.peak, d.size), afterLarge: true}
+		return frame, true, nil
+	}
+	if d.end-d.start < prefixLen {
+		return xtc.Buf{}, false, nil
+	}
+	data := d.unread()
+	claim := binary.BigEndian.Uint32(data)
+	if uint64(claim) > uint64(limit) {
+		return xtc.Buf{}, false, tooLarge(uint64(claim), limit)
+	}
+	n, data := int32(claim), data[prefixLen:]
+	switch {
+	case int(n) > len(data):
+		if n >= largeFrame {
+			d.start += prefixLen
+			d.size = n
+			d.moveTo(d.affordable())
+		}
+		return xtc.Buf{}, false, nil
+	case n <= tinyFrame:
+		frame = xtc.Clone(data[:n])
+		d.start += prefixLen + n
+	default:
+		from, to := d.start+prefixLen, d.start+prefixLen+n
+		frame, d.buf = d.buf.Split(int(to))
+		frame = frame.Slice(int(from), int(to))
+		d.start, d.end = 0, d.end-to
+	}
+	d.afterLarge = n >= largeFrame
+	d.trim()
+	return frame, true, nil
+}
+
+// space returns where the next read goes, after next has found no frame. It is
+// never empty.
+func (d *decoder) space() []byte {
+	switch have := d.end - d.start; {
+	case d.size > 0:
+		if int(d.end) == d.buf.Len() {
+			d.moveTo(d.affordable())
+		}
+	case have == 0 && d.afterLarge:
+		// Reading the prefix alone lets all of a large payload land in its Buf.
+		d.moveTo(prefixLen)
+	default:
+		need := prefixLen
+		if have >= prefixLen {
+			need += int(binary.BigEndian.Uint32(d.unread()))
+		}
+		if int(d.start)+need > d.buf.Len() {
+			d.moveTo(blockSize)
+		}
+	}
+	return d.buf.Bytes()[d.end:]
+}
+
+// filled records that n bytes were read into space.
+func (d *decoder) filled(n int) {
+	d.end += int32(n)
+	d.trim()
+}
+
+// affordable returns how much memory the large payload may have by now: all
+// that it needs, or else room for the bytes that will earn it more.
+func (d *decoder) affordable() int {
+	size := int64(d.size)
+	credit := max(freeCredit, creditRatio*int64(max(d.end-d.start, d.peak)))
+	if size <= credit {
+		return int(size)
+	}
+	return int(min(credit, (size+creditRatio-1)/creditRatio))
+}
+
+// moveTo moves the unread bytes to the start of a new buffer of n bytes.
+func (d *decoder) moveTo(n int) {
+	b := xtc.Alloc(n)
+	have := copy(b.Bytes(), d.unread())
+	d.buf.Release()
+	d.buf, d.start, d.end = b, 0, int32(have)
+}
+
+func (d *decoder) unread() []byte { return d.buf.Bytes()[d.start:d.end] }
+
+// trim gives an empty block back, so that an idle connection holds none.
+func (d *decoder) trim() {
+	if d.start == d.end && d.size == 0 {
+		d.buf.Release()
+		d.buf, d.start, d.end = xtc.Buf{}, 0, 0
+	}
+}
+
+// take copies out bytes that were read ahead, for a reader of the raw stream.
+func (d *decoder) take(p []byte) int {
+	n := copy(p, d.unread())
+	d.start += int32(n)
+	d.trim()
+	return n
+}
+
+// explain returns what it means that the stream ended here with err.
+func (d *decoder) explain(err error) error {
+	switch {
+	case d.start == d.end && d.size == 0:
+		return err
+	case err == io.EOF:
+		return io.ErrUnexpectedEOF
+	}
+	return fmt.Errorf("%w: %w", io.ErrUnexpectedEOF, err)
+}
+
+func (d *decoder) release() {
+	d.buf.Release()
+	*d = decoder{}
+}

@@ -1,0 +1,126 @@
+package xnet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// A Listener accepts connections. Any goroutine may use it.
+type Listener struct {
+	ln  deadlineListener
+	cfg *config
+
+	// A listener has one deadline, so one caller at a time waits on it.
+	mu        sync.Mutex
+	accepting bool
+	others    waitList
+}
+
+type deadlineListener interface {
+	net.Listener
+	SetDeadline(t time.Time) error
+}
+
+// Listen listens on addr. The network is "tcp", "tcp4", "tcp6" or "unix", and
+// the options apply to each accepted connection.
+//
+// For TCP, an empty addr is a free port on loopback. Any other means what it
+// does to [net.Listen], so ":7000" is every interface.
+func Listen(ctx context.Context, network, addr string, opts ...Option) (*Listener, error) {
+	cfg, err := prepare(ctx, network, opts)
+	if err != nil {
+		return nil, err
+	}
+	if addr == "" && network == "tcp6" {
+		addr = "[::1]:0"
+	} else if addr == "" && network != "unix" {
+		addr = "127.0.0.1:0"
+	}
+	ln, err := await(ctx, func(ctx context.Context) (net.Listener, error) {
+		return new(net.ListenConfig).Listen(ctx, network, addr)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Listener{ln: ln.(deadlineListener), cfg: cfg}, nil
+}
+
+// Accept waits for a connection. If descriptors or kernel memory have run out,
+// its error matches [xtc.ErrLimit], and the client stays in the backlog.
+func (l *Listener) Accept(ctx context.Context) (*Conn, error) {
+	if err := l.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer l.unlock()
+	g := guard{ctx: ctx, target: l}
+	g.Blocking()
+	nc, err := l.ln.Accept()
+	switch _, err = g.finish(err); {
+	case err == nil:
+		return newConn(nc, l.cfg), nil
+	case errors.Is(err, net.ErrClosed):
+		return nil, errClosed
+	case exhausted(err):
+		return nil, fmt.Errorf("%w: %w", xtc.ErrLimit, err)
+	}
+	return nil, err
+}
+
+func (l *Listener) lock(ctx context.Context) error {
+	if err := core.Err(ctx); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err := l.others.wait(ctx, &l.mu, "another Accept", func() bool { return !l.accepting })
+	if err == nil {
+		l.accepting = true
+	}
+	return err
+}
+
+func (l *Listener) unlock() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.accepting = false
+	l.others.wakeAll()
+}
+
+func (l *Listener) interrupt(_ direction, on bool) {
+	var t time.Time
+	if on {
+		t = longAgo()
+	}
+	_ = l.ln.SetDeadline(t) // fails only once closed, which ends Accept too
+}
+
+// Addr returns the address that l listens on.
+func (l *Listener) Addr() net.Addr { return l.ln.Addr() }
+
+// Close stops listening, and removes a Unix socket's file. Accept then gives
+// [xtc.ErrClosed]. Accepted connections stay open.
+func (l *Listener) Close() error {
+	err := l.ln.Close()
+	if errors.Is(err, net.ErrClosed) {
+		return errClosed
+	}
+	return err
+}
+
+func exhausted(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	const wsaEMFILE, wsaENOBUFS = 10024, 10055 // Windows has its own numbers
+	switch errno {
+	case syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM, wsaEMFILE, wsaENOBUFS:
+		return true
+	}
+	return false
+}

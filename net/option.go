@@ -1,0 +1,52 @@
+package xnet
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/goxtc/goxtc/xtc"
+)
+
+const (
+	defaultMaxFrame     = 16 << 20
+	defaultCloseTimeout = 5 * time.Second
+)
+
+// An Option configures a connection, or each one that a listener accepts.
+type Option func(*config)
+
+// A config is shared by connections and never changes once it is made.
+type config struct {
+	maxFrame     int
+	closeTimeout time.Duration
+}
+
+// WithMaxFrame limits the payload of a frame, sent or received, to n bytes,
+// from 1 to 2 GiB - 1. The default is 16 MiB.
+func WithMaxFrame(n int) Option { return func(c *config) { c.maxFrame = n } }
+
+// WithCloseTimeout limits how long [Conn.Close] waits for queued frames to be
+// written. The default is 5 s.
+func WithCloseTimeout(d time.Duration) Option { return func(c *config) { c.closeTimeout = d } }
+
+func newConfig(opts []Option) (*config, error) {
+	c := &config{maxFrame: defaultMaxFrame, closeTimeout: defaultCloseTimeout}
+	for _, o := range opts {
+		if o != nil {
+			o(c)
+		}
+	}
+	if c.maxFrame < 1 || c.maxFrame > math.MaxInt32 {
+		return c, invalid("frame limit %d is not from 1 to %d", c.maxFrame, math.MaxInt32)
+	}
+	return c, nil
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("xnet: %s: %w", fmt.Sprintf(format, args...), xtc.ErrInvalid)
+}
+
+func tooLarge(size uint64, limit int) error {
+	return fmt.Errorf("xnet: frame of %d bytes, limit %d: %w", size, limit, xtc.ErrTooLarge)
+}

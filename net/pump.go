@@ -1,0 +1,237 @@
+package xnet
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/poll"
+	"github.com/goxtc/goxtc/internal/sched"
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// Closed is a pump's last message, as Msg.Value. It needs no mailbox room.
+type Closed struct {
+	Conn *Conn
+	// Err is never nil. It is [io.EOF] if the peer ended the stream between
+	// frames, and otherwise an error as from [Conn.RecvFrame].
+	Err error
+	_   struct{}
+}
+
+// Pump moves each frame to a process as Msg{Buf: frame, Value: c}, and then
+// sends it one [Closed]. Only the input has ended by then: closing c is up to
+// its owner.
+//
+// The pump stops reading while window frames wait unreceived, which slows the
+// peer down. They do not count against the mailbox's limits.
+//
+// The pump also ends, with no Closed, when the process exits or stop is called.
+// Nothing is delivered once stop has returned, and the next Pump or RecvFrame
+// carries on with the first frame that was not. A connection has one pump at a
+// time.
+func (c *Conn) Pump(to proc.PID, window int) (stop func(), err error) {
+	if window < 1 {
+		return nil, invalid("pump window %d is less than 1", window)
+	}
+	pm := &pump{c: c, to: core.PID(to).Proc(), window: int32(min(window, math.MaxInt32))}
+	if pm.to == nil {
+		return nil, fmt.Errorf("xnet: pump to %v: %w", to, xtc.ErrNoProc)
+	}
+	pm.mu.Lock()
+	defer pm.mu.Unlock()
+	polled, err := c.claim(pm)
+	if err != nil {
+		return nil, err
+	}
+	attached := pm.to.Attach(pm)
+	if attached && polled && pm.watch() {
+		return pm.stop, nil
+	}
+	if polled {
+		c.unlockRead()
+	}
+	if !attached {
+		pm.end(nil)
+		return nil, fmt.Errorf("xnet: pump to %v: %w", to, xtc.ErrNoProc)
+	}
+	pm.carry()
+	return pm.stop, nil
+}
+
+// A pump is driven either by the loop's poller and workers (pump_poll.go) or,
+// for any stream on any system, by a carrier goroutine.
+type pump struct {
+	c       *Conn
+	to      *core.Proc
+	window  int32
+	waiting atomic.Int32 // frames delivered and not yet received
+
+	mu    sync.Mutex // held while delivering, and never while blocked
+	done  bool
+	begun bool
+
+	state  atomic.Uint32
+	slot   poll.Slot
+	poller *poll.Poller
+	task   sched.Task
+
+	carrier *carrier
+}
+
+// claim makes pm the connection's pump. If pm can use the poller, it also
+// becomes the reader. What is out of the ordinary is left to a carrier.
+func (c *Conn) claim(pm *pump) (polled bool, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.closed:
+		return false, errClosed
+	case c.pump != nil:
+		return false, invalid("the connection is already being pumped")
+	}
+	c.setPump(pm)
+	if c.raw == nil || c.reading || c.rare != nil && c.rare.readErr != nil {
+		return false, nil
+	}
+	c.reading = true
+	return true, nil
+}
+
+// setPump is called with c.mu held.
+func (c *Conn) setPump(pm *pump) {
+	c.pump = pm
+	if r := c.rare; r != nil {
+		r.readers.wakeAll()
+		if !r.deadline[inbound].IsZero() {
+			_ = c.applyDeadline(inbound) // the next read reports a broken stream
+		}
+	}
+}
+
+// deliver posts a frame, or ends the pump if the process takes no more mail.
+// The caller holds pm.mu and is the reader. It runs on w unless that is nil.
+func (pm *pump) deliver(w *sched.Worker, frame xtc.Buf) bool {
+	pm.waiting.Add(1)
+	var err error
+	if w != nil {
+		err = pm.to.PostFrom(w, buf.Buf(frame), pm)
+	} else {
+		err = pm.to.Post(nil, buf.Buf(frame), pm)
+	}
+	if err != nil {
+		pm.c.undo(frame)
+		pm.end(nil)
+	}
+	return err == nil
+}
+
+func (pm *pump) full() bool { return pm.waiting.Load() >= pm.window }
+
+// Peek, Take and Drop make the pump the core.Parcel of each of its frames.
+func (pm *pump) Peek() (any, bool) { return pm.c, true }
+
+func (pm *pump) Take() (any, bool) {
+	pm.credit(pm.to.Context())
+	return pm.c, true
+}
+
+func (pm *pump) Drop() { pm.credit(nil) }
+
+// credit resumes a pump whose window has just opened.
+func (pm *pump) credit(ctx context.Context) {
+	if pm.waiting.Add(-1) != pm.window-1 {
+		return
+	}
+	if pm.carrier == nil {
+		pm.kick(ctx, 0)
+		return
+	}
+	select {
+	case pm.carrier.credit <- struct{}{}:
+	default:
+	}
+}
+
+// Release is called when the process exits.
+func (pm *pump) Release(*core.Proc) { pm.halt(nil) }
+
+func (pm *pump) stop() { pm.halt(nil) }
+
+func (pm *pump) halt(reason error) {
+	pm.mu.Lock()
+	defer pm.mu.Unlock()
+	pm.end(reason)
+}
+
+// end ends the pump, and sends Closed unless reason is nil. The caller holds pm.mu.
+func (pm *pump) end(reason error) {
+	if pm.done {
+		return
+	}
+	pm.done = true
+	c := pm.c
+	if pm.carrier != nil {
+		pm.carrier.cancel()
+	} else if pm.poller != nil {
+		pm.poller.Remove(c.raw, pm.slot)
+		c.unlockRead()
+	}
+	c.mu.Lock()
+	c.setPump(nil)
+	c.mu.Unlock()
+	pm.to.Detach(pm)
+	if reason != nil {
+		pm.to.Signal(nil, Closed{Conn: c, Err: reason})
+	}
+}
+
+// A carrier is the goroutine of a pump that cannot use the poller.
+type carrier struct {
+	cancel context.CancelFunc
+	credit chan struct{}
+}
+
+func (pm *pump) carry() {
+	ctx, cancel := context.WithCancel(context.Background())
+	pm.carrier = &carrier{cancel: cancel, credit: make(chan struct{}, 1)}
+	go func() {
+		r, err := pm.c.lockRead(ctx, pm)
+		if err == nil {
+			err = pm.relay(ctx, r)
+			pm.c.unlockRead()
+		}
+		pm.halt(err)
+	}()
+}
+
+// relay reads and delivers frames until the stream or the pump ends.
+func (pm *pump) relay(ctx context.Context, r *rareState) error {
+	for {
+		for pm.full() {
+			select {
+			case <-pm.carrier.credit:
+			case <-ctx.Done():
+				return nil
+			}
+		}
+		frame, err := pm.c.recv(ctx, r)
+		if err != nil {
+			return err
+		}
+		pm.mu.Lock()
+		if pm.done {
+			pm.c.undo(frame)
+		}
+		ok := !pm.done && pm.deliver(nil, frame)
+		pm.mu.Unlock()
+		if !ok {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package xnet
+
+import (
+	"context"
+	"net"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/poll"
+	"github.com/goxtc/goxtc/internal/sched"
+)
+
+// The bits of pump.state. The poller only sets them and queues the pump's task.
+// The task reads on a worker, so the frame's handler runs next on that same
+// worker, and the flush of its answer after that, with no wake-up between them.
+const (
+	running  = 1 << iota // the task is queued or running
+	again                // and was kicked since it began
+	readable             // the socket may have bytes
+	wary                 // a short read does not prove that it has no more
+)
+
+// maxReads bounds one run of the task, so that other work gets its turn.
+const maxReads = 16
+
+// watch puts the pump under the loop's poller, and reports whether it could.
+// It cannot if descriptors have run out, for one. The caller holds pm.mu.
+func (pm *pump) watch() bool {
+	poller, err := core.Local(pm.to.Loop(), poll.New)
+	if err != nil {
+		return false
+	}
+	pm.task.Runner = pm
+	// A Unix socket also cuts a read short where descriptors were sent.
+	if _, tcp := pm.c.nc.(*net.TCPConn); !tcp {
+		pm.state.Store(wary)
+	}
+	if pm.slot, err = poller.Add(pm.c.raw, pm); err != nil {
+		return false
+	}
+	pm.poller = poller
+	pm.kick(nil, 0) //nolint:staticcheck // no context; frames may have been read ahead
+	return true
+}
+
+// Readable is called by the poller.
+func (pm *pump) Readable(drain bool) {
+	bits := uint32(readable)
+	if drain {
+		bits |= wary
+	}
+	pm.kick(nil, bits) //nolint:staticcheck // no context: any worker will do
+}
+
+// kick sets bits and makes sure that the task runs afterwards.
+func (pm *pump) kick(ctx context.Context, bits uint32) {
+	if pm.state.Or(running|again|bits)&running == 0 {
+		pm.to.Loop().Submit(ctx, &pm.task)
+	}
+}
+
+// Run is the pump's task.
+func (pm *pump) Run(w *sched.Worker) {
+	pm.state.And(^uint32(again))
+	pm.mu.Lock()
+	more := !pm.done && pm.step(w)
+	pm.mu.Unlock()
+	for !more {
+		s := pm.state.Load()
+		if more = s&again != 0; !more && pm.state.CompareAndSwap(s, s&^running) {
+			return
+		}
+	}
+	pm.to.Loop().Submit(nil, &pm.task) //nolint:staticcheck // no context: any worker will do
+}
+
+// step delivers frames until the socket is empty, the window is full or the
+// pump ends. It returns true if it ran out of reads first.
+func (pm *pump) step(w *sched.Worker) bool {
+	c := pm.c
+	if !pm.redeliver(w) {
+		return false
+	}
+	for reads := 0; !pm.full(); {
+		frame, ok, err := c.dec.next(c.cfg.maxFrame)
+		if err != nil {
+			pm.end(err)
+			return false
+		}
+		if ok {
+			if !pm.deliver(w, frame) {
+				return false
+			}
+			continue
+		}
+		if pm.state.Load()&readable == 0 {
+			return false
+		}
+		if reads++; reads > maxReads {
+			return true
+		}
+		if err := pm.read(); err != nil {
+			pm.end(err)
+			return false
+		}
+	}
+	return false
+}
+
+// redeliver delivers the frame that an earlier pump could not, if there is one,
+// and reports whether the pump goes on. It is the first, so the window has room.
+func (pm *pump) redeliver(w *sched.Worker) bool {
+	if pm.begun {
+		return true
+	}
+	pm.begun = true
+	pm.c.mu.Lock()
+	r := pm.c.rare
+	pm.c.mu.Unlock()
+	if r == nil {
+		return true
+	}
+	frame, ok := r.redo()
+	return !ok || pm.deliver(w, frame)
+}
+
+// read reads once without waiting. An error ends the stream.
+func (pm *pump) read() error {
+	c := pm.c
+	// Cleared before the read, so that an event during it is not lost.
+	s := pm.state.And(^uint32(readable))
+	p := c.dec.space()
+	n, err := poll.Read(c.raw, p, nil)
+	c.dec.filled(n)
+	switch {
+	case err == poll.ErrAgain:
+	case err != nil:
+		if err = c.orClosed(err); err == errClosed {
+			return err
+		}
+		c.mu.Lock()
+		c.more().readErr = err
+		c.mu.Unlock()
+		return c.dec.explain(err)
+	case n == len(p) || s&wary != 0:
+		pm.state.Or(readable)
+	}
+	return nil
+}

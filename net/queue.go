@@ -1,0 +1,344 @@
+package xnet
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/poll"
+	"github.com/goxtc/goxtc/internal/sched"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+const (
+	maxQueuedFrames = 4096
+	maxQueuedBytes  = 1 << 20
+
+	batchFrames = 512 // two pieces each, which fills one system call
+	maxBatches  = 8   // written in a row on a worker or a sender's goroutine
+)
+
+// A sendQueue orders all that is to be written to a connection: owned frames,
+// and the turns of callers who will write for themselves.
+//
+// One owner at a time writes. It ends by calling drain, which writes the frames
+// at the head and then passes ownership to the next turn, or, if the socket is
+// full, to a goroutine that waits for it. While anything is queued, the queue
+// has an owner or a flush is scheduled. With neither, it goes back to the pool.
+type sendQueue struct {
+	task sched.Task
+	c    *Conn
+
+	// Under c.mu.
+	items     []item // from head on
+	head      int
+	frames    int
+	bytes     int
+	room      waitList
+	waiting   int // callers that hold on to the queue while they wait
+	owned     bool
+	scheduled bool
+
+	// The owner's.
+	written  int // of the first frame, with its prefix
+	vec      [][]byte
+	rest     net.Buffers // here so that it is not allocated for each write
+	prefixes [batchFrames * prefixLen]byte
+	guard    guard
+}
+
+// An item is a frame, or else a turn.
+type item struct {
+	frame xtc.Buf
+	turn  *turn
+}
+
+type turn struct {
+	granted bool
+	waiter  waitList
+}
+
+var sendQueues = sync.Pool{New: func() any {
+	q := new(sendQueue)
+	q.task.Runner = q
+	return q
+}}
+
+// queue returns c's queue, attaching one if need be. The caller holds c.mu, as
+// it does for the small methods that follow.
+func (c *Conn) queue() *sendQueue {
+	if c.out == nil {
+		c.out = sendQueues.Get().(*sendQueue)
+		c.out.c = c
+	}
+	return c.out
+}
+
+func (c *Conn) queued() bool { return c.out != nil && c.out.frames > 0 }
+
+// retire gives the queue back if nobody has a use for it.
+func (c *Conn) retire() {
+	if q := c.out; q != nil && !q.owned && !q.scheduled && q.waiting == 0 {
+		c.out, q.c, q.written = nil, nil, 0
+		sendQueues.Put(q)
+	}
+}
+
+func (c *Conn) writeErr() error {
+	if c.rare == nil {
+		return nil
+	}
+	return c.rare.writeErr
+}
+
+// refusal returns why no new send is accepted, or nil.
+func (c *Conn) refusal() error {
+	if err := c.writeErr(); err != nil || !c.closing {
+		return err
+	}
+	return errClosed
+}
+
+// hasRoom ignores the size of the next frame, or a flow of small frames could
+// keep a large one out for ever.
+func (q *sendQueue) hasRoom() bool { return q.frames < maxQueuedFrames && q.bytes < maxQueuedBytes }
+
+func (q *sendQueue) push(it item) {
+	if len(q.items) == cap(q.items) && q.head > len(q.items)/2 {
+		q.items, q.head = slices.Delete(q.items, 0, q.head), 0
+	}
+	q.items = append(q.items, it)
+}
+
+// pop removes the first item, and releases it if it is a frame.
+func (q *sendQueue) pop() {
+	if it := q.items[q.head]; it.turn == nil {
+		q.frames--
+		q.bytes -= it.frame.Len()
+		it.frame.Release()
+	}
+	q.items[q.head] = item{}
+	if q.head++; q.head == len(q.items) {
+		q.items, q.head = q.items[:0], 0
+	}
+}
+
+// enqueue moves b into the queue. It returns the queue if the caller must
+// schedule its flush.
+func (c *Conn) enqueue(ctx context.Context, b xtc.Buf, size int) (*sendQueue, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.refusal(); err != nil {
+		return nil, err
+	}
+	q := c.queue()
+	if !q.hasRoom() {
+		if err := c.waitRoom(ctx, q); err != nil {
+			c.retire()
+			return nil, err
+		}
+	}
+	q.push(item{frame: b.Move()})
+	q.frames++
+	q.bytes += size
+	if q.owned || q.scheduled {
+		return nil, nil
+	}
+	q.scheduled = true
+	return q, nil
+}
+
+// waitRoom waits, with c.mu held on entry and return, until there is room.
+func (c *Conn) waitRoom(ctx context.Context, q *sendQueue) error {
+	q.waiting++
+	defer func() { q.waiting-- }()
+	c.help(q)
+	err := q.room.wait(ctx, &c.mu, "room to send", func() bool { return q.hasRoom() || c.refusal() != nil })
+	if err != nil {
+		return err
+	}
+	return c.refusal()
+}
+
+// help starts a scheduled flush now, rather than wait for it. The caller holds
+// c.mu, which is released meanwhile.
+func (c *Conn) help(q *sendQueue) {
+	if !q.owned {
+		q.owned = true
+		c.mu.Unlock()
+		c.drain(q, false)
+		c.mu.Lock()
+	}
+}
+
+// takeTurn waits until all that is queued has been written, and makes the
+// caller the queue's owner. Only Close sets last.
+func (c *Conn) takeTurn(ctx context.Context, last bool) (*sendQueue, error) {
+	if err := core.Err(ctx); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	if err := c.refusal(); err != nil && !last {
+		c.mu.Unlock()
+		return nil, err
+	}
+	q := c.queue()
+	if !q.owned && len(q.items) == 0 {
+		q.owned = true
+		c.mu.Unlock()
+		return q, nil
+	}
+	t := new(turn)
+	q.push(item{turn: t})
+	q.waiting++
+	c.help(q)
+	err := t.waiter.wait(ctx, &c.mu, "a turn to send", func() bool { return t.granted })
+	q.waiting--
+	if !t.granted {
+		i := slices.IndexFunc(q.items, func(it item) bool { return it.turn == t })
+		if i == q.head {
+			q.pop()
+		} else {
+			q.items = slices.Delete(q.items, i, i+1)
+		}
+		c.mu.Unlock()
+		return nil, err
+	}
+	if err == nil {
+		err = c.writeErr()
+	}
+	c.mu.Unlock()
+	if err != nil {
+		c.drain(q, false)
+		return nil, err
+	}
+	return q, nil
+}
+
+// Run is the scheduled flush, on a worker.
+func (q *sendQueue) Run(*sched.Worker) { q.flush(false) }
+
+func (q *sendQueue) flush(wait bool) {
+	c := q.c
+	c.mu.Lock()
+	mine := !q.owned
+	q.scheduled, q.owned = false, true
+	c.mu.Unlock()
+	if mine {
+		c.drain(q, wait)
+	}
+}
+
+// drain gives up the ownership of q, as described at sendQueue. It blocks only
+// if wait is set.
+func (c *Conn) drain(q *sendQueue, wait bool) {
+	n, err := 0, error(nil)
+	for batch := 0; ; batch++ {
+		c.mu.Lock()
+		q.advance(n)
+		if c.passOn(q) {
+			c.mu.Unlock()
+			return
+		}
+		if !wait && (err == poll.ErrAgain || c.raw == nil || batch == maxBatches) {
+			c.mu.Unlock()
+			go c.drain(q, true)
+			return
+		}
+		q.gather()
+		c.mu.Unlock()
+		if n, err = c.write(context.Background(), q, wait); err != nil && err != poll.ErrAgain {
+			c.failQueue(q, n, err)
+			n = 0
+		}
+	}
+}
+
+// passOn ends the caller's ownership, unless there is a frame to write first.
+func (c *Conn) passOn(q *sendQueue) bool {
+	for len(q.items) > 0 {
+		if t := q.items[q.head].turn; t != nil {
+			q.pop()
+			t.granted = true
+			t.waiter.wakeAll()
+			return true
+		}
+		if c.writeErr() == nil {
+			return false
+		}
+		c.rare.lost = true
+		q.pop()
+	}
+	q.owned = false
+	c.retire()
+	return true
+}
+
+// gather fills q.vec with what is unwritten of the frames at the head.
+func (q *sendQueue) gather() {
+	skip := q.written
+	for i, it := range q.items[q.head:] {
+		if it.turn != nil || i == batchFrames {
+			break
+		}
+		payload := it.frame.Bytes()
+		prefix := q.prefixes[i*prefixLen:][:prefixLen]
+		binary.BigEndian.PutUint32(prefix, uint32(len(payload)))
+		q.add(prefix[min(skip, prefixLen):])
+		q.add(payload[max(skip-prefixLen, 0):])
+		skip = 0
+	}
+}
+
+func (q *sendQueue) add(piece []byte) {
+	if len(piece) > 0 {
+		q.vec = append(q.vec, piece)
+	}
+}
+
+// advance releases the frames that n more written bytes complete.
+func (q *sendQueue) advance(n int) {
+	if n == 0 {
+		return
+	}
+	for q.written += n; q.written > 0; q.pop() {
+		whole := prefixLen + q.items[q.head].frame.Len()
+		if q.written < whole {
+			break
+		}
+		q.written -= whole
+	}
+	q.room.wakeAll()
+}
+
+// failQueue handles a write of queued frames that failed after n bytes.
+func (c *Conn) failQueue(q *sendQueue, n int, err error) {
+	c.mu.Lock()
+	q.advance(n)
+	c.mu.Unlock()
+	// A reader sees a broken stream for itself, and may have frames to read first.
+	// After a timeout nothing else would tell either side that frames are missing.
+	if q.written > 0 || errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = c.abort(fmt.Errorf("%w with frames unsent: %w", errClosed, err))
+	} else {
+		c.failWrites(err)
+	}
+}
+
+// failWrites makes all sends fail from now on, with the first cause given.
+func (c *Conn) failWrites(cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r := c.more(); r.writeErr == nil {
+		r.writeErr = cause
+	}
+	if c.out != nil {
+		c.out.room.wakeAll()
+	}
+}

@@ -1,0 +1,168 @@
+package xnet
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/poll"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// RecvFrame returns the next frame's payload, which the caller owns.
+//
+// If ctx ends or the read deadline passes, a partly read frame is kept for the
+// next call. The end of the stream is [io.EOF] between frames and
+// [io.ErrUnexpectedEOF] inside one. A length over the limit gives
+// [xtc.ErrTooLarge], from then on. While c is pumped, RecvFrame gives
+// [xtc.ErrInvalid].
+//
+// A payload of 257 bytes to 16 KiB may share a 16 KiB block with its
+// neighbours, and keeps all of it alive. Clone one that is to be kept for long.
+func (c *Conn) RecvFrame(ctx context.Context) (xtc.Buf, error) {
+	if err := core.Err(ctx); err != nil {
+		return xtc.Buf{}, err
+	}
+	r, err := c.lockRead(ctx, nil)
+	if err != nil {
+		return xtc.Buf{}, err
+	}
+	defer c.unlockRead()
+	return c.recv(ctx, r)
+}
+
+// Read reads the raw stream, starting with any bytes that RecvFrame has read
+// ahead. It gives [xtc.ErrInvalid] while c is pumped, and while a frame that
+// has been begun must be finished with RecvFrame.
+func (c *Conn) Read(p []byte) (int, error) {
+	ctx := context.Background()
+	r, err := c.lockRead(ctx, nil)
+	if err != nil {
+		return 0, err
+	}
+	defer c.unlockRead()
+	if c.dec.size > 0 || r.undone != nil {
+		return 0, invalid("Read inside a frame")
+	}
+	if n := c.dec.take(p); n > 0 || len(p) == 0 {
+		return n, nil
+	}
+	n, err := c.read(ctx, r, p)
+	if n == 0 && err == nil {
+		err = r.readErr
+	}
+	return n, err
+}
+
+// lockRead waits to become the one reader, on behalf of pm if that is not nil.
+func (c *Conn) lockRead(ctx context.Context, pm *pump) (*rareState, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r := c.more()
+	err := r.readers.wait(ctx, &c.mu, "another reader", func() bool {
+		return !c.reading || c.closed || c.pump != pm
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case c.closed:
+		return nil, errClosed
+	case c.pump != pm:
+		return nil, invalid("the connection is being pumped")
+	}
+	c.reading = true
+	return r, nil
+}
+
+func (c *Conn) unlockRead() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.reading = false
+	if c.closed {
+		c.dropInput()
+	}
+	if c.rare != nil {
+		c.rare.readers.wakeAll()
+	}
+}
+
+// dropInput releases what was read from a closed connection and not received.
+func (c *Conn) dropInput() {
+	c.dec.release()
+	if b, ok := c.rare.redo(); ok {
+		b.Release()
+	}
+}
+
+// undo keeps a frame for the next reader. The caller is the reader.
+func (c *Conn) undo(frame xtc.Buf) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.more().undone = &frame
+}
+
+func (r *rareState) redo() (xtc.Buf, bool) {
+	b := r.undone
+	if b == nil {
+		return xtc.Buf{}, false
+	}
+	r.undone = nil
+	return *b, true
+}
+
+// recv is RecvFrame for the one reader.
+func (c *Conn) recv(ctx context.Context, r *rareState) (xtc.Buf, error) {
+	if frame, ok := r.redo(); ok {
+		return frame, nil
+	}
+	for {
+		if frame, ok, err := c.dec.next(c.cfg.maxFrame); ok || err != nil {
+			return frame, err
+		}
+		if r.readErr != nil {
+			return xtc.Buf{}, c.dec.explain(r.readErr)
+		}
+		n, err := c.read(ctx, r, c.dec.space())
+		c.dec.filled(n)
+		if err != nil {
+			return xtc.Buf{}, err
+		}
+	}
+}
+
+// read reads once, waiting if need be. The end of the stream is not returned
+// but kept in r.readErr: bytes may have come with it, and the kernel reports a
+// reset only once and a clean end afterwards.
+func (c *Conn) read(ctx context.Context, r *rareState, p []byte) (n int, err error) {
+	if r.readErr != nil {
+		return 0, nil
+	}
+	g := &r.readGuard
+	*g = guard{ctx: ctx, target: c, dir: inbound}
+	if c.raw != nil {
+		n, err = poll.Read(c.raw, p, g)
+	} else {
+		g.Blocking()
+		n, err = c.nc.Read(p)
+	}
+	blamed, err := g.finish(err)
+	if err == nil || blamed || errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, err
+	}
+	if err = c.orClosed(err); err != errClosed {
+		r.readErr, err = err, nil
+	}
+	return n, err
+}
+
+// orClosed returns errClosed if the I/O error err comes of closing c.
+func (c *Conn) orClosed(err error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed || errors.Is(err, net.ErrClosed) {
+		return errClosed
+	}
+	return err
+}

@@ -1,0 +1,139 @@
+package xnet
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"net"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/poll"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// SendFrame is [Conn.SendFramev] with one piece.
+func (c *Conn) SendFrame(ctx context.Context, b []byte) error { return c.SendFramev(ctx, b) }
+
+// SendFramev sends any number of pieces as one frame, after the frames already
+// queued, and returns when the kernel has taken it all. The pieces are neither
+// copied nor changed.
+//
+// A send that ends with its frame partly written closes the connection, since
+// the peer could not find the next frame.
+func (c *Conn) SendFramev(ctx context.Context, pieces ...[]byte) error {
+	var size uint64
+	for _, p := range pieces {
+		size += uint64(len(p))
+	}
+	if size > uint64(c.cfg.maxFrame) {
+		return tooLarge(size, c.cfg.maxFrame)
+	}
+	q, err := c.takeTurn(ctx, false)
+	if err != nil {
+		return err
+	}
+	defer c.drain(q, false)
+	q.add(binary.BigEndian.AppendUint32(q.prefixes[:0], uint32(size)))
+	for _, p := range pieces {
+		q.add(p)
+	}
+	n, err := c.write(ctx, q, true)
+	if err != nil && (n > 0 || c.layered()) {
+		_ = c.abort(cutShort(err))
+	}
+	return err
+}
+
+// cutShort is the error of later sends, which must not pass for their own timeout.
+func cutShort(err error) error {
+	return fmt.Errorf("%w after a failed send: %s", errClosed, err.Error())
+}
+
+// layered says whether c's stream, like TLS, runs over another, so that a write
+// may have been cut short there even though it counts no byte as written.
+func (c *Conn) layered() bool {
+	_, ok := c.nc.(interface{ NetConn() net.Conn })
+	return ok
+}
+
+// SendFrameOwned queues b as one frame, so that many frames leave in one system
+// call. Those that a Handler queues leave once it has handled its waiting mail.
+//
+// It consumes b, unless it gives an error. It waits while the queue holds 4096
+// frames or 1 MiB.
+// If a write fails, the queued frames are dropped, and later sends,
+// [Conn.Flush] and [Conn.Close] report why.
+func (c *Conn) SendFrameOwned(ctx context.Context, b xtc.Buf) error {
+	size := b.Len()
+	if size > c.cfg.maxFrame {
+		return tooLarge(uint64(size), c.cfg.maxFrame)
+	}
+	if err := core.Err(ctx); err != nil {
+		return err
+	}
+	q, err := c.enqueue(ctx, b, size)
+	if q == nil {
+		return err
+	}
+	if p := core.From(ctx); p != nil && c.raw != nil {
+		p.Loop().Submit(ctx, &q.task)
+	} else {
+		go q.flush(true)
+	}
+	return nil
+}
+
+// Flush waits until the kernel has taken every frame queued so far, and reports
+// the failure of any. If ctx ends first, the frames stay queued.
+func (c *Conn) Flush(ctx context.Context) error {
+	q, err := c.takeTurn(ctx, false)
+	if err == nil {
+		c.drain(q, false)
+	}
+	return err
+}
+
+// Write writes p to the raw stream, with no prefix, after the queued frames.
+func (c *Conn) Write(p []byte) (int, error) {
+	ctx := context.Background()
+	q, err := c.takeTurn(ctx, false)
+	if err != nil {
+		return 0, err
+	}
+	defer c.drain(q, false)
+	q.add(p)
+	return c.write(ctx, q, true)
+}
+
+// write writes and empties q.vec, for q's owner. Unless wait is set, it gives
+// poll.ErrAgain rather than wait.
+func (c *Conn) write(ctx context.Context, q *sendQueue, wait bool) (n int, err error) {
+	if !wait {
+		n, err = poll.Write(c.raw, q.vec, nil)
+	} else {
+		g := &q.guard
+		*g = guard{ctx: ctx, target: c, dir: outbound}
+		if c.raw != nil {
+			n, err = poll.Write(c.raw, q.vec, g)
+		} else {
+			g.Blocking()
+			n, err = q.writeTo(c.nc)
+		}
+		_, err = g.finish(err)
+	}
+	clear(q.vec)
+	q.vec = q.vec[:0]
+	if err != nil && err != poll.ErrAgain {
+		err = c.orClosed(err)
+	}
+	return n, err
+}
+
+// writeTo is the portable write: vectored for package net's own sockets, and
+// piece by piece for other streams.
+func (q *sendQueue) writeTo(nc net.Conn) (int, error) {
+	q.rest = q.vec
+	n, err := q.rest.WriteTo(nc)
+	q.rest = nil
+	return int(n), err
+}

@@ -1,0 +1,188 @@
+package xnet
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/goxtc/goxtc/internal/core"
+)
+
+// A waitList holds those who wait for a condition that a mutex protects.
+type waitList []core.Waker
+
+// wait returns once done is true or ctx has ended. The caller holds mu, which
+// is released meanwhile.
+func (l *waitList) wait(ctx context.Context, mu *sync.Mutex, what string, done func() bool) error {
+	if done() {
+		return nil
+	}
+	w := core.NewWaiter(ctx, nil)
+	defer w.Close()
+	me := w.Waker()
+	*l = append(*l, me)
+	defer func() {
+		i := slices.Index(*l, me)
+		*l = slices.Delete(*l, i, i+1)
+	}()
+	for !done() {
+		mu.Unlock()
+		err := w.Park(what)
+		mu.Lock()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l waitList) wakeAll() {
+	for _, w := range l {
+		w.Wake()
+	}
+}
+
+// await runs a blocking call of package net as one of the library's waits.
+func await[T any](ctx context.Context, call func(context.Context) (T, error)) (T, error) {
+	inner, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer core.OnEnd(ctx, cancel)()
+	core.Block(ctx)
+	v, err := call(inner)
+	if err != nil {
+		if ended := core.Err(ctx); ended != nil {
+			err = ended
+		}
+	}
+	return v, err
+}
+
+// A direction is one half of a connection.
+type direction int
+
+const (
+	inbound direction = iota
+	outbound
+)
+
+// An interrupter can make the I/O under way fail with a timeout, and undo that.
+type interrupter interface {
+	interrupt(d direction, on bool)
+}
+
+// A guard ends one I/O call when its context ends. It costs nothing unless the
+// call really has to wait.
+type guard struct {
+	ctx    context.Context
+	target interrupter
+	dir    direction
+	alarm  *alarm
+}
+
+// An alarm is a guard's watch on its context. Whichever comes first, the
+// context's end or the guard's finish, uses up once.
+type alarm struct {
+	stop  func() bool
+	once  sync.Once
+	fired bool
+}
+
+// Blocking is called before the I/O waits.
+func (g *guard) Blocking() {
+	core.Block(g.ctx)
+	if g.alarm != nil || core.From(g.ctx) == nil && g.ctx.Done() == nil {
+		return
+	}
+	a := new(alarm)
+	g.alarm = a
+	a.stop = core.OnEnd(g.ctx, func() {
+		a.once.Do(func() {
+			a.fired = true
+			g.target.interrupt(g.dir, true)
+		})
+	})
+}
+
+// finish takes the error of the I/O. If the context is to blame for it, finish
+// says so and returns the context's instead.
+func (g *guard) finish(err error) (blamed bool, _ error) {
+	if a := g.alarm; a != nil {
+		a.stop()
+		a.once.Do(func() {})
+		if a.fired {
+			g.target.interrupt(g.dir, false)
+			if blamed = isTimeout(err) || errors.Is(err, net.ErrClosed); blamed {
+				err = core.Err(g.ctx)
+			}
+		}
+	}
+	*g = guard{}
+	return blamed, err
+}
+
+func isTimeout(err error) bool {
+	if err == nil {
+		return false
+	}
+	ne, ok := errors.AsType[net.Error](err)
+	return ok && ne.Timeout() || errors.Is(err, os.ErrDeadlineExceeded)
+}
+
+// longAgo is a deadline that has passed on any clock.
+func longAgo() time.Time { return time.Unix(1, 0) }
+
+// SetDeadline sets both the read and the write deadline.
+func (c *Conn) SetDeadline(t time.Time) error {
+	if err := c.SetReadDeadline(t); err != nil {
+		return err
+	}
+	return c.SetWriteDeadline(t)
+}
+
+// SetReadDeadline limits Read and RecvFrame, as in [net.Conn], but not a pump.
+func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadline(inbound, t) }
+
+// SetWriteDeadline limits Write and every send, as in [net.Conn]. If it passes
+// while frames are queued, they are dropped and the connection is closed.
+func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadline(outbound, t) }
+
+func (c *Conn) setDeadline(d direction, t time.Time) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return errClosed
+	}
+	c.more().deadline[d] = t
+	return c.applyDeadline(d)
+}
+
+// applyDeadline gives the stream the deadline that is now in force. The caller
+// holds c.mu.
+func (c *Conn) applyDeadline(d direction) error {
+	r := c.more()
+	t := r.deadline[d]
+	switch {
+	case r.cut[d]:
+		t = longAgo()
+	case d == inbound && c.pump != nil:
+		t = time.Time{}
+	}
+	if d == inbound {
+		return c.nc.SetReadDeadline(t)
+	}
+	return c.nc.SetWriteDeadline(t)
+}
+
+func (c *Conn) interrupt(d direction, on bool) {
+	c.mu.Lock()
+	c.more().cut[d] = on
+	err := c.applyDeadline(d)
+	c.mu.Unlock()
+	if on && err != nil {
+		_ = c.abort(errClosed) // the only way left to end the wait
+	}
+}
