@@ -1,0 +1,135 @@
+// Package buf is pooled byte slices with one owner.
+//
+// A [Buf] is a pointer to a [Cell] and a generation. It is valid while the two
+// generations agree, and whatever consumes it advances the cell's with one
+// compare-and-swap. A cell is also the envelope that a mailbox links, so moving
+// a Buf to another process needs no second object.
+package buf
+
+// A Buf is a handle on a cell's bytes. The zero Buf is empty and always valid.
+type Buf struct {
+	c   *Cell
+	gen uint64
+}
+
+// Alloc returns a Buf of length n with unspecified contents.
+func Alloc(n int) Buf { return newCell(n).Handle() }
+
+// Clone returns a Buf with a copy of b.
+func Clone(b []byte) Buf { return Fill(b).Handle() }
+
+// Adopt returns a Buf over b itself, which never enters the pool.
+func Adopt(b []byte) Buf {
+	c := Bare()
+	c.data = b
+	return c.Handle()
+}
+
+// Bytes returns the contents.
+func (b Buf) Bytes() []byte {
+	if b.c == nil {
+		return nil
+	}
+	if b.c.gen.Load() != b.gen&^lent {
+		b.stale()
+	}
+	return b.c.data
+}
+
+// Release consumes b, if it is still valid, and recycles its memory.
+func (b Buf) Release() {
+	if b.c != nil && b.consume() {
+		b.c.Free()
+	}
+}
+
+// Take consumes b and returns its cell, or nil for the zero Buf.
+func (b Buf) Take() *Cell {
+	if b.c != nil && !b.consume() {
+		b.stale()
+	}
+	return b.c
+}
+
+// Restore undoes Take, for a move that did not happen. No handle made since may
+// have reached a user: that keeps each generation to one owner.
+func (b Buf) Restore() {
+	if b.c != nil {
+		b.c.gen.Store(b.gen)
+	}
+}
+
+// lent marks the generation of a handle that can be read but never consumed.
+const lent = 1 << 63
+
+// Lend returns a handle that reads as b does. Releasing it does nothing and
+// moving it panics, so its holder cannot take the cell from its owner.
+func (b Buf) Lend() Buf {
+	if b.c != nil {
+		b.gen |= lent
+	}
+	return b
+}
+
+// Move consumes b and returns a new handle on the same bytes.
+func (b Buf) Move() Buf {
+	if b.Take() != nil {
+		b.gen++
+	}
+	return b
+}
+
+// Slice consumes b and returns a handle on b.Bytes()[i:j].
+func (b Buf) Slice(i, j int) Buf {
+	return b.with(b.Bytes()[i:j])
+}
+
+// Split consumes b and returns handles on the bytes before and from i.
+func (b Buf) Split(i int) (Buf, Buf) {
+	data := b.Bytes()
+	right := data[i:]
+	left := b.with(data[:i:i])
+	if b.c == nil {
+		return Buf{}, Buf{}
+	}
+	c := Bare()
+	c.data, c.root = right, b.c.root
+	if b.c.class != bare {
+		c.root = b.c
+	}
+	if c.root != nil {
+		c.root.shares.Add(1)
+	}
+	return left, c.Handle()
+}
+
+// Append consumes b and returns a handle on its bytes followed by p.
+func (b Buf) Append(p []byte) Buf {
+	data := b.Bytes()
+	n := len(data) + len(p)
+	if n <= cap(data) {
+		return b.with(append(data, p...))
+	}
+	c := newCell(max(n, 2*len(data)))
+	c.data = append(append(c.data[:0], data...), p...)
+	if old := b.Take(); old != nil { // only now, as p may lie inside b
+		old.Free()
+	}
+	return c.Handle()
+}
+
+func (b Buf) with(data []byte) Buf {
+	if b = b.Move(); b.c != nil {
+		b.c.data = data
+	}
+	return b
+}
+
+func (b Buf) consume() bool { return b.c.gen.CompareAndSwap(b.gen, b.gen+1) }
+
+func (b Buf) stale() {
+	if b.c.gen.Load() == b.gen&^lent {
+		panic("xtc: move of a Buf that is still in a mailbox")
+	}
+	panic("xtc: use of a Buf that was moved or released")
+}

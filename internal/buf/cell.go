@@ -1,0 +1,138 @@
+package buf
+
+import (
+	"math/bits"
+	"sync"
+	"sync/atomic"
+)
+
+// A Cell is a Buf's header and a message's envelope.
+type Cell struct {
+	gen  atomic.Uint64
+	data []byte
+
+	// The envelope belongs to whoever took the cell, who clears it before
+	// making a handle or freeing the cell.
+	Next  *Cell
+	From  any
+	Value any
+	Load  uint64 // what it takes of a mailbox's room
+	Kind  uint8
+
+	class  uint8
+	shares atomic.Int32 // holders of mem beyond the first, after a Split
+	root   *Cell        // the cell whose mem this piece lies in
+	mem    []byte
+}
+
+// MaxInline is the largest payload that lies in the cell's own allocation.
+const MaxInline = 256
+
+// The size classes: no bytes, two inline sizes, then blocks of 384, 512, 768,
+// 1024 and so on, which waste a third at most.
+const (
+	bare = iota
+	inline64
+	inline256
+	firstBlock
+
+	maxBlockBits = 26
+	maxBlock     = 1 << maxBlockBits // larger slices are left to the collector
+	classes      = firstBlock + 2*(maxBlockBits-8)
+)
+
+// Alloc and Release name no loop, so the pools are the program's. sync.Pool
+// hands what lay unused for two collections back to the heap.
+var pools [classes]sync.Pool
+
+func classOf(n int) (class uint8, size int) {
+	switch {
+	case n <= 64:
+		return inline64, 64
+	case n <= MaxInline:
+		return inline256, MaxInline
+	}
+	k := bits.Len(uint(n - 1))
+	class, size = uint8(firstBlock+2*(k-9)), 3<<(k-2)
+	if n > size {
+		return class + 1, 1 << k
+	}
+	return class, size
+}
+
+func newCell(n int) *Cell {
+	if uint(n) > maxBlock {
+		data := make([]byte, n) // panics if n is negative
+		c := Bare()
+		c.data = data
+		return c
+	}
+	class, size := classOf(n)
+	c, _ := pools[class].Get().(*Cell)
+	if c == nil {
+		c = makeCell(class, size)
+	}
+	c.data = c.mem[:n]
+	return c
+}
+
+func makeCell(class uint8, size int) (c *Cell) {
+	switch class {
+	case inline64:
+		x := new(struct {
+			Cell
+			bytes [64]byte
+		})
+		c, x.mem = &x.Cell, x.bytes[:]
+	case inline256:
+		x := new(struct {
+			Cell
+			bytes [MaxInline]byte
+		})
+		c, x.mem = &x.Cell, x.bytes[:]
+	default:
+		c = &Cell{mem: make([]byte, size)}
+	}
+	c.class = class
+	return c
+}
+
+// Bare returns a cell with no bytes.
+func Bare() *Cell {
+	if c, _ := pools[bare].Get().(*Cell); c != nil {
+		return c
+	}
+	return new(Cell)
+}
+
+// Fill returns a cell with a copy of b.
+func Fill(b []byte) *Cell {
+	c := newCell(len(b))
+	copy(c.data, b)
+	return c
+}
+
+// Len returns the length of the cell's bytes.
+func (c *Cell) Len() int { return len(c.data) }
+
+// Handle returns the one valid handle on c.
+func (c *Cell) Handle() Buf { return Buf{c, c.gen.Load()} }
+
+// Free recycles a cell that no valid handle refers to.
+func (c *Cell) Free() {
+	if c.class == bare {
+		root := c.root
+		c.data, c.root = nil, nil
+		pools[bare].Put(c)
+		if c = root; c == nil {
+			return
+		}
+	}
+	if c.shares.Load() != 0 {
+		if c.shares.Add(-1) >= 0 {
+			return
+		}
+		c.shares.Store(0)
+	}
+	pools[c.class].Put(c)
+}

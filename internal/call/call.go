@@ -1,0 +1,233 @@
+// Package call is a request with a one-shot reply slot: what servers and state
+// machines have in common.
+//
+// A call is one object, which is the request in the server's mailbox, the
+// handler's context and the slot for the reply. The reply never passes through
+// the caller's mailbox, so a late one cannot turn up there, and a call costs the
+// same however full that is. One atomic word settles every race between the
+// caller leaving, the server starting, an answer and the server's death.
+package call
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/list"
+)
+
+// The bits of a call's state.
+const (
+	started  = 1 << iota // the request is the server's
+	claimed              // somebody is writing the answer
+	answered             // and has written it
+	left                 // the caller will not read it
+	dropped              // the server exited before it got that far
+	kept                 // it is in the server's list of open calls
+	inline               // the caller's goroutine runs the handler
+	cast                 // there is no caller to answer
+)
+
+var (
+	errAnswered = fmt.Errorf("%w: the call has been answered", errs.Closed)
+	errLeft     = fmt.Errorf("%w: the caller has left", errs.Closed)
+)
+
+// A Method names an operation.
+type Method struct{ name string }
+
+// NewMethod returns a Method.
+func NewMethod(name string) *Method { return &Method{name} }
+
+// Name returns m's name.
+func (m *Method) Name() string { return m.name }
+
+// A Listener is told when a call has been answered. Wake must not block.
+type Listener interface{ Wake() }
+
+// A Call is the part of a call that does not depend on its types.
+type Call struct {
+	core.Edge
+	Method *Method
+	From   *core.Proc
+	Ctx    context.Context // the caller's
+	Notify Listener
+
+	err  error
+	end  atomic.Pointer[ending]
+	node list.Node[Call]
+}
+
+// A Request is an Of, whatever its types.
+type Request interface {
+	core.Turn
+	Header() *Call
+	Arg() any
+	Buf() *buf.Buf // the request, if it is a Buf
+}
+
+// Header returns c.
+func (c *Call) Header() *Call { return c }
+
+// Aim readies c for server, for its first try or after it was dropped.
+func (c *Call) Aim(server *core.Proc, isCast bool) {
+	c.To, c.err = server, nil
+	if isCast {
+		// A cast takes only values from its sender, and chains of casts have no end.
+		for h, ok := c.Ctx.(*handlerContext); ok; h, ok = c.Ctx.(*handlerContext) {
+			c.Ctx = h.Ctx
+		}
+		c.State.Store(cast)
+	} else if c.is(dropped) {
+		c.State.Store(0)
+	}
+}
+
+func (c *Call) is(bits uint32) bool { return c.State.Load()&bits != 0 }
+
+// Cast reports whether nobody wants an answer.
+func (c *Call) Cast() bool { return c.is(cast) }
+
+// Started reports whether the handler may have run.
+func (c *Call) Started() bool { return c.is(started) }
+
+// Answered reports whether Result is ready.
+func (c *Call) Answered() bool { return c.is(answered) }
+
+// Open reports whether somebody still waits for an answer.
+func (c *Call) Open() bool { return !c.is(claimed | left | cast) }
+
+// Left reports whether the caller has given up.
+func (c *Call) Left() bool { return c.is(left) }
+
+// Dropped reports whether the answer is that the server exited first.
+func (c *Call) Dropped() bool { return c.is(dropped) }
+
+// Result returns the answer's error.
+func (c *Call) Result() error { return c.err }
+
+// Start gives the request to the server, unless the caller has left.
+func (c *Call) Start() bool {
+	for {
+		s := c.State.Load()
+		if s&left != 0 || s&started != 0 || c.State.CompareAndSwap(s, s|started) {
+			return s&left == 0
+		}
+	}
+}
+
+// Leave gives up on the call. It reports false if there is an answer after all.
+func (c *Call) Leave() bool {
+	for {
+		s := c.State.Load()
+		switch {
+		case s&answered != 0:
+			return false
+		case s&claimed != 0:
+			runtime.Gosched() // the answer is a few instructions away
+		case c.State.CompareAndSwap(s, s|left|core.Resolved):
+			c.resolved(s)
+			if s&started != 0 {
+				c.To.Poke() // its handler may be waiting under this call's context
+			}
+			return true
+		}
+	}
+}
+
+// claim wins the right to answer.
+func (c *Call) claim() error {
+	for {
+		s := c.State.Load()
+		switch {
+		case s&left != 0:
+			return errLeft
+		case s&claimed != 0:
+			return errAnswered
+		case c.State.CompareAndSwap(s, s|claimed):
+			return nil
+		}
+	}
+}
+
+// answer follows a successful claim.
+func (c *Call) answer(err error) {
+	c.err = err
+	s := c.State.Or(answered | core.Resolved)
+	c.resolved(s)
+	if s&inline == 0 {
+		c.Notify.Wake()
+	}
+}
+
+// drop answers, after a successful claim, that the server exited before c started.
+// The caller may reuse c from the moment it sees that.
+func (c *Call) drop(err error) {
+	c.err = err
+	notify := c.Notify
+	c.State.Or(answered | dropped | core.Resolved)
+	notify.Wake()
+}
+
+// resolved frees what an open call holds, given its state until now.
+func (c *Call) resolved(s uint32) {
+	if s&kept != 0 {
+		serverOf(c.To).forget(c)
+	}
+	if e := c.end.Load(); e != nil {
+		e.finish(c)
+	}
+}
+
+// Fail answers with err, unless the call is no longer open.
+func (c *Call) Fail(err error) {
+	if !c.is(cast) && c.claim() == nil {
+		c.answer(err)
+	}
+}
+
+// Reject fails a request that no handler has seen, and leaves it the caller's.
+func Reject(r Request, err error) {
+	c := r.Header()
+	if !c.is(cast) && c.claim() == nil {
+		c.State.And(^uint32(started))
+		c.answer(err)
+		return
+	}
+	if c.is(cast) {
+		c.To.Log().Warn("cast refused", "method", c.Method.name, "reason", err)
+	}
+	if b := r.Buf(); b != nil && c.is(cast|started) {
+		b.Release()
+	}
+}
+
+// An Exit is what a handler returns in order to end its server.
+type Exit struct{ Reason error }
+
+func (e *Exit) Error() string {
+	if e.Reason == nil {
+		return "svr: stop"
+	}
+	return "svr: stop: " + e.Reason.Error()
+}
+
+// AsExit returns what a process should return for err, if that is an Exit.
+func AsExit(err error) (reason error, ok bool) { //nolint:revive,staticcheck // the error is the value
+	if err == nil {
+		return nil, false
+	}
+	e, ok := errors.AsType[*Exit](err)
+	switch {
+	case !ok:
+		return err, false
+	case e.Reason == nil:
+		return errs.Done, true
+	}
+	return e.Reason, true
+}

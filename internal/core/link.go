@@ -1,0 +1,66 @@
+package core
+
+import (
+	"errors"
+
+	"github.com/goxtc/goxtc/internal/errs"
+)
+
+// Link ties p and q both ways, or fails if either has exited.
+func (p *Proc) Link(q *Proc) error {
+	if q == nil || q.is(dead) {
+		return p.loop.vocab.Exited(q, q.Fate())
+	}
+	px, qx := lockBoth(p, q)
+	var lost *Proc
+	switch {
+	case q.is(dead):
+		lost = q
+	case p.is(dead):
+		lost = p
+	case p != q:
+		px.links.add(q)
+		qx.links.add(p)
+	}
+	unlockBoth(p, q)
+	if lost != nil {
+		return lost.Exited()
+	}
+	return nil
+}
+
+// Unlink unties p and q.
+func (p *Proc) Unlink(q *Proc) {
+	if q != nil {
+		px, qx := lockBoth(p, q)
+		px.links.remove(q)
+		qx.links.remove(p)
+		unlockBoth(p, q)
+	}
+}
+
+// TrapExits sets whether the exits of p's links reach it as mail.
+func (p *Proc) TrapExits(on bool) {
+	p.lock().trap = on
+	p.unlock()
+}
+
+// tellLinks passes p's exit on. The starter of a failed start s hears nothing.
+func (p *Proc) tellLinks(reason error, s *startup) {
+	peers := p.lock().links.take()
+	p.unlock()
+	orderly := len(peers) > 0 && errors.Is(reason, errs.Shutdown)
+	for _, q := range peers {
+		// The link takes effect in the step that removes it, so none does after Unlink.
+		x := q.lock()
+		linked := x.links.remove(p) && (s == nil || s.starter != q)
+		switch {
+		case linked && x.trap:
+			q.signalAndUnlock(p, p.loop.vocab.Exit(p, reason), 0)
+		case linked && reason != nil:
+			q.stopAndUnlock(x, reason, orderly, p)
+		default:
+			q.unlock()
+		}
+	}
+}

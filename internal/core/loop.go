@@ -1,0 +1,239 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/internal/sched"
+	"github.com/goxtc/goxtc/internal/timerq"
+)
+
+// maxWorkers bounds Config.Workers.
+const maxWorkers = 4096
+
+// Config is what a loop is made from. Zero fields get their defaults.
+type Config struct {
+	Workers  int
+	MaxProcs int
+	Logger   *slog.Logger
+}
+
+// A Loop holds processes and everything that they share.
+type Loop struct {
+	id       uint64 // random, so that PIDs differ across loops and programs
+	sched    *sched.Scheduler
+	timers   *timerq.Queue
+	logger   *slog.Logger
+	shards   []shard
+	maxProcs int64
+
+	vocabOnce sync.Once
+	vocab     Vocabulary
+	parkers   sync.Pool // of this loop only: a channel must not leave its synctest bubble
+
+	_ [64]byte
+
+	names   registry
+	locals  locals
+	counted atomic.Int64 // processes, if there is a limit
+	dropped atomic.Uint64
+
+	cycles sync.Mutex // settles which of two calls that close a cycle fails
+
+	closing   sync.Once
+	remaining atomic.Int64 // processes that a closed loop waits for
+}
+
+// A shard lists some of a loop's processes, oldest first. A worker spawns into
+// its own, so that workers do not contend.
+type shard struct {
+	mu      sync.Mutex
+	procs   list.List[Proc]
+	spawned uint64
+	live    int
+	closed  bool
+	_       [64]byte
+}
+
+// NewLoop returns a loop with no processes, which runs no goroutine yet.
+func NewLoop(c Config) *Loop {
+	if c.Workers <= 0 {
+		c.Workers = runtime.GOMAXPROCS(0)
+	}
+	c.Workers = min(c.Workers, maxWorkers)
+	return &Loop{
+		id:       rand.Uint64() | 1,
+		sched:    sched.New(c.Workers),
+		timers:   timerq.New(),
+		logger:   c.Logger,
+		shards:   make([]shard, c.Workers),
+		maxProcs: int64(c.MaxProcs),
+	}
+}
+
+// Logger returns the loop's logger.
+func (l *Loop) Logger() *slog.Logger {
+	if l.logger == nil {
+		return slog.Default()
+	}
+	return l.logger
+}
+
+// Submit runs t on the loop: next on this worker, if ctx's process is running on
+// it, and otherwise on any. The ctx may be nil.
+func (l *Loop) Submit(ctx context.Context, t *sched.Task) {
+	if ctx != nil {
+		if w := From(ctx).workerOn(l); w != nil {
+			w.Ready(t, false)
+			return
+		}
+	}
+	l.sched.Submit(t)
+}
+
+// admit gives p its serial number and lists it.
+func (l *Loop) admit(p, parent *Proc) error {
+	if l.maxProcs > 0 && l.counted.Add(1) > l.maxProcs {
+		l.counted.Add(-1)
+		return fmt.Errorf("%w: %d processes", errs.Limit, l.maxProcs)
+	}
+	i := 0
+	if w := parent.workerOn(l); w != nil {
+		i = w.Index()
+	}
+	s := &l.shards[i]
+	s.mu.Lock()
+	if s.closed {
+		s.mu.Unlock()
+		l.uncount()
+		return errs.Closed
+	}
+	p.serial = s.spawned*uint64(len(l.shards)) + uint64(i) + 1
+	s.spawned++
+	s.live++
+	s.procs.Push(&p.node, p)
+	s.mu.Unlock()
+	return nil
+}
+
+// dismiss unlists p, and reports whether Shutdown waits for it.
+func (l *Loop) dismiss(p *Proc) bool {
+	s := &l.shards[(p.serial-1)%uint64(len(l.shards))]
+	s.mu.Lock()
+	s.procs.Remove(&p.node)
+	s.live--
+	closed := s.closed
+	s.mu.Unlock()
+	l.uncount()
+	return closed
+}
+
+func (l *Loop) uncount() {
+	if l.maxProcs > 0 {
+		l.counted.Add(-1)
+	}
+}
+
+// Procs returns the processes that have not exited.
+func (l *Loop) Procs() (all []*Proc) {
+	for i := range l.shards {
+		s := &l.shards[i]
+		s.mu.Lock()
+		all = slices.AppendSeq(all, s.procs.All)
+		s.mu.Unlock()
+	}
+	return all
+}
+
+// Stats are a loop's counters.
+type Stats struct {
+	Procs, Timers               int
+	Spawned, Dropped, Handovers uint64
+}
+
+// Stats reads the counters.
+func (l *Loop) Stats() Stats {
+	st := Stats{Timers: l.timers.Len(), Dropped: l.dropped.Load(), Handovers: l.sched.Handovers()}
+	for i := range l.shards {
+		s := &l.shards[i]
+		s.mu.Lock()
+		st.Procs += s.live
+		st.Spawned += s.spawned
+		s.mu.Unlock()
+	}
+	return st
+}
+
+// Shutdown stops the loop's processes and waits for them and for its goroutines.
+func (l *Loop) Shutdown(ctx context.Context) error {
+	l.closing.Do(l.close)
+	Block(ctx)
+	select {
+	case <-l.sched.Done():
+		return nil
+	case <-ctx.Done():
+	}
+	left := l.Procs()
+	if len(left) == 0 {
+		return nil
+	}
+	names := describe(left)
+	for _, p := range left {
+		p.Kill()
+	}
+	return fmt.Errorf("xtc: shutdown killed %s, still running: %w", names, Err(ctx))
+}
+
+func (l *Loop) close() {
+	l.remaining.Add(1)
+	for i := range l.shards {
+		s := &l.shards[i]
+		s.mu.Lock()
+		s.closed = true
+		l.remaining.Add(int64(s.live))
+		s.mu.Unlock()
+	}
+	for _, p := range l.Procs() {
+		if !p.ward {
+			p.Stop(errs.Shutdown)
+		}
+	}
+	l.countDown()
+}
+
+// countDown ends the loop with its last process, even if Shutdown has given up.
+func (l *Loop) countDown() {
+	if l.remaining.Add(-1) == 0 {
+		l.locals.close()
+		l.timers.Trim()
+		l.sched.Close()
+	}
+}
+
+// describe lists processes for an error message, named ones first.
+func describe(procs []*Proc) string {
+	const most = 20
+	var named, others []string
+	for _, p := range procs {
+		if p.Name() != "" && len(named) < most {
+			named = append(named, p.Label())
+		} else if len(others) < most {
+			others = append(others, p.Label())
+		}
+	}
+	shown := append(named, others...) //nolint:gocritic // named is not used again
+	shown = shown[:min(len(shown), most)]
+	if more := len(procs) - len(shown); more > 0 {
+		shown = append(shown, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(shown, ", ")
+}

@@ -1,0 +1,5 @@
+//go:build !race || xtcworkers
+
+package core
+
+const goroutinePerProc = false

@@ -1,0 +1,202 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/mailbox"
+	"github.com/goxtc/goxtc/internal/timerq"
+)
+
+// A Msg is received mail.
+type Msg struct {
+	From  *Proc
+	Buf   buf.Buf
+	Value any
+}
+
+// unseal clears a removed cell's envelope, and frees the cell if it has no Buf.
+func unseal(c *buf.Cell) (from *Proc, b buf.Buf, v any) {
+	from, _ = c.From.(*Proc)
+	v = c.Value
+	c.From, c.Value = nil, nil
+	if c.Kind&hasBuf != 0 {
+		return from, c.Handle(), v
+	}
+	c.Free()
+	return from, buf.Buf{}, v
+}
+
+// open receives a removed cell. There is no message if it was a Turn, which has
+// now run, or if it had been withdrawn.
+func (p *Proc) open(c *buf.Cell) (m Msg, ok bool, err error) {
+	kind := c.Kind
+	m.From, m.Buf, m.Value = unseal(c)
+	switch {
+	case kind&isTurn != 0:
+		return Msg{}, false, m.Value.(Turn).Run(p)
+	case kind&isParcel != 0:
+		if m.Value, ok = m.Value.(Parcel).Take(); !ok {
+			m.Buf.Release()
+		}
+		return m, ok, nil
+	}
+	return m, true, nil
+}
+
+// peek shows a queued cell, unless it is a Turn or has been withdrawn.
+func peek(c *buf.Cell) (m Msg, ok bool) {
+	m.From, _ = c.From.(*Proc)
+	m.Value, ok = c.Value, c.Kind&isTurn == 0
+	if c.Kind&hasBuf != 0 {
+		m.Buf = c.Handle()
+	}
+	if c.Kind&isParcel != 0 {
+		m.Value, ok = c.Value.(Parcel).Peek()
+	}
+	return m, ok
+}
+
+// discard disposes of a removed cell that will not be received.
+func (p *Proc) discard(c *buf.Cell) {
+	kind := c.Kind
+	_, b, v := unseal(c)
+	b.Release()
+	switch {
+	case kind&isTurn != 0:
+		v.(Turn).Drop(p)
+	case kind&isParcel != 0:
+		v.(Parcel).Drop()
+	}
+}
+
+// Recv returns the oldest message that match accepts, or any if match is nil. It
+// waits for d at most, under ctx or else under p.
+func (p *Proc) Recv(ctx context.Context, d time.Duration, match func(Msg) bool) (Msg, error) {
+	r := p.here()
+	if r == nil {
+		return Msg{}, errs.WrongGoroutine
+	}
+	if r.matching {
+		return Msg{}, fmt.Errorf("%w: receive inside a match function", errs.Invalid)
+	}
+	// Only a context made from p can choose to outlive p's stop.
+	ends, own := uint32(stopped), ctx == nil
+	if !own && From(ctx) == p {
+		ends = 0
+	}
+	var prev *buf.Cell // the last message skipped
+	deadline, timed := timerq.Never, d == timerq.Never
+	for {
+		flags := p.flags.Load()
+		if flags&ends != 0 {
+			return Msg{}, p.stopErr()
+		}
+		if !own {
+			if err := ErrOf(ctx, p); err != nil {
+				return Msg{}, err
+			}
+		}
+		var c *buf.Cell
+		if c, prev = p.find(r, prev, match); c != nil {
+			if c.Kind&isTurn != 0 {
+				prev = nil // it may receive too
+			}
+			m, ok, err := p.open(c)
+			if ok {
+				return m, nil
+			}
+			if err != nil {
+				p.Fail(err)
+			}
+			continue
+		}
+		if flags&(draining|stopped) == draining {
+			p.endDrain()
+			continue
+		}
+		if d <= 0 {
+			return Msg{}, errs.Timeout
+		}
+		if !timed {
+			deadline, timed = p.loop.Deadline(d), true
+		}
+		if p.flags.Load() != flags || !p.box.Sleep(mailbox.Parked) {
+			continue
+		}
+		w := Waiter{ctx: ctx, self: p, own: r, loop: p.loop, k: &r.parker}
+		if own {
+			w.ctx = p.Context()
+		}
+		if deadline == timerq.Never {
+			w.park("receive")
+		} else if w.ParkUntil(deadline, "receive") != nil {
+			d = 0 // one last look
+		}
+		p.box.Unpark()
+	}
+}
+
+// find removes the first cell after prev that Recv should open. If there is none
+// it returns the last one skipped, from which to go on.
+func (p *Proc) find(r *runner, prev *buf.Cell, match func(Msg) bool) (c, last *buf.Cell) {
+	if match != nil {
+		r.matching = true
+		defer func() { r.matching = false }()
+	}
+	for ; ; prev = c {
+		if c = p.box.After(prev); c == nil {
+			return nil, prev
+		}
+		var wanted bool
+		switch {
+		case c.Kind&isTurn != 0:
+			wanted = p.body == nil && !p.is(stopped) && !r.settingUp // a handler's turns do not nest
+		case match == nil:
+			wanted = true
+		default:
+			m, ok := peek(c)
+			m.Buf = m.Buf.Lend()
+			wanted = !ok || match(m)
+		}
+		if wanted {
+			p.box.Remove(prev, c)
+			return c, prev
+		}
+	}
+}
+
+// withdraw notes that a queued Parcel has been withdrawn. Such mail is skipped
+// when it is reached; a process that never gets that far sweeps it out here, at
+// a constant cost for each.
+func (p *Proc) withdraw() {
+	r := p.here()
+	if r == nil || r.matching {
+		return
+	}
+	x := p.lock()
+	p.unlock() // the two counts are the receiver's
+	if x.withdrawn++; x.withdrawn < max(x.sweepAt, 32) {
+		return
+	}
+	x.withdrawn, x.sweepAt = 0, 0
+	var prev *buf.Cell
+	for c := p.box.After(nil); c != nil; c = p.box.After(prev) {
+		if _, ok := peek(c); ok || c.Kind&isTurn != 0 {
+			prev = c
+			x.sweepAt++
+			continue
+		}
+		p.box.Remove(prev, c)
+		p.discard(c)
+	}
+}
+
+// Hold counts a message of size bytes that p keeps for later against its mailbox.
+func (p *Proc) Hold(size int) { p.box.Hold(mailbox.Load(size)) }
+
+// Unhold undoes Hold.
+func (p *Proc) Unhold(size int) { p.box.Unhold(mailbox.Load(size)) }

@@ -1,0 +1,230 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/gid"
+	"github.com/goxtc/goxtc/internal/mailbox"
+	"github.com/goxtc/goxtc/internal/sched"
+)
+
+// quickTurn is the time within which a handler that once blocked is trusted again.
+const quickTurn = 50 * time.Microsecond
+
+var errGoexit = errors.New("runtime.Goexit")
+
+// onWorker is a Proc as the scheduler sees it.
+type onWorker Proc
+
+// Run gives a handler its turns.
+func (t *onWorker) Run(w *sched.Worker) {
+	p := (*Proc)(t)
+	r, _ := w.Local.(*runner)
+	if r == nil {
+		r = newRunner(nil, w)
+		r.id.Store(gid.ID())
+		w.Local = r
+	}
+	if p.runner.Load() != r {
+		p.runner.Store(r)
+	}
+	r.current, p.ran = p, true
+	returned := false
+	defer func() {
+		if !returned {
+			p.crash(recover())
+		}
+		r.current = nil
+	}()
+	for c := p.next(mailbox.Idle); c != nil; c = p.next(mailbox.Idle) {
+		var err error
+		if p.blocks {
+			err = p.handleApart(w, c)
+		} else {
+			err = p.handle(c)
+			p.blocks = w.Evicted()
+		}
+		if err != nil {
+			p.exit(err)
+			break
+		}
+		if !w.Continue() && p.box.Ready() {
+			w.Yield(&p.task)
+			break
+		}
+	}
+	returned = true
+}
+
+// next returns a handler's next mail. If it returns nil, p has exited or sleeps
+// Idle, and the caller is no longer its receiver.
+func (p *Proc) next(how mailbox.Sleep) *buf.Cell {
+	for {
+		flags := p.flags.Load()
+		if flags&stopped == 0 {
+			if c := p.box.Pop(); c != nil {
+				return c
+			}
+		}
+		if flags != 0 { // stopped, or drained
+			p.exit(nil)
+			return nil
+		}
+		// Pop may have swallowed the rousing that came with a new flag.
+		if p.flags.Load() != 0 || !p.box.Sleep(how) {
+			continue
+		}
+		if how == mailbox.Idle {
+			return nil
+		}
+		w := WaiterOf(p.Context(), p, p.loop)
+		w.park("receive")
+		p.box.Unpark()
+	}
+}
+
+func (p *Proc) handle(c *buf.Cell) error {
+	if c.Kind&(isParcel|isTurn) == 0 {
+		from, b, v := unseal(c)
+		return p.body.Handle(p, from, b, v)
+	}
+	m, ok, err := p.open(c)
+	if !ok {
+		return err
+	}
+	return p.body.Handle(p, m.From, m.Buf, m.Value)
+}
+
+// handleApart runs a turn that is expected to block, off the worker's queue.
+func (p *Proc) handleApart(w *sched.Worker, c *buf.Cell) error {
+	w.Handover()
+	start := p.loop.timers.Now()
+	err := p.handle(c)
+	p.blocks = p.loop.timers.Now()-start > quickTurn
+	return err
+}
+
+// main is a process's own goroutine. An Init leaves it if its Handler needs none.
+func (p *Proc) main(r *runner, body Body, o runOptions) {
+	r.id.Store(gid.ID())
+	returned := false
+	defer func() {
+		if !returned {
+			p.crash(recover())
+		}
+	}()
+	if init, ok := body.(Init); ok {
+		body = p.setUp(r, init, o)
+	}
+	switch body := body.(type) {
+	case Func:
+		if p.is(killed) {
+			p.exit(nil)
+		} else {
+			p.exit(body.Main(p))
+		}
+	case Handler:
+		if !o.goroutine {
+			p.runner.Store(nil)
+			p.activate(nil)
+			break
+		}
+		for c := p.next(mailbox.Parked); c != nil; c = p.next(mailbox.Parked) {
+			if err := p.handle(c); err != nil {
+				p.exit(err)
+				break
+			}
+		}
+	}
+	returned = true
+}
+
+// setUp runs init. If that fails, p has exited and the result is nil.
+func (p *Proc) setUp(r *runner, init Init, o runOptions) Body {
+	r.settingUp = true
+	body, err := init.Init(p)
+	r.settingUp = false
+	if err == nil && body == nil {
+		err = fmt.Errorf("%w: Init returned no Body", errs.Invalid)
+	}
+	if err == nil && p.ready(body, o) {
+		return body
+	}
+	p.exit(err)
+	return nil
+}
+
+// activate lets go of a handler that the caller holds outside the scheduler.
+func (p *Proc) activate(from *Proc) {
+	if p.box.Ready() || p.flags.Load() != 0 || !p.box.Sleep(mailbox.Idle) {
+		p.wake(from, mailbox.Idle)
+	}
+}
+
+// Claim makes the caller p's receiver, if p is an idle handler. It must then call
+// RunInline.
+func (p *Proc) Claim() bool {
+	if !p.box.Claim() {
+		return false
+	}
+	if p.flags.Load() != 0 { // a stop that has not yet roused it
+		p.wake(nil, mailbox.Idle)
+		return false
+	}
+	return true
+}
+
+// RunInline runs t as a turn of p, a server, on the calling goroutine.
+func (p *Proc) RunInline(from *Proc, t Turn) {
+	x := p.extras.Load()
+	if x.inline == nil {
+		x.inline = newRunner(p, nil)
+	}
+	r := x.inline
+	if p.runner.Load() != r {
+		p.runner.Store(r)
+	}
+	r.id.Store(gid.ID())
+	var err error
+	returned := false
+	defer func() {
+		if !returned {
+			err = p.panicked(recover())
+		}
+		r.id.Store(0)
+		if err != nil {
+			// Cleanup may block, which the caller has not agreed to.
+			p.Fail(err)
+		}
+		p.activate(from)
+	}()
+	err = t.Run(p)
+	returned = true
+}
+
+// crash ends p after a panic, whose value is v, or runtime.Goexit.
+func (p *Proc) crash(v any) {
+	if !p.is(exiting) {
+		p.exit(p.panicked(v))
+	}
+}
+
+// panicked must be called while the panicking frames are still on the stack.
+func (p *Proc) panicked(v any) error {
+	if v == nil {
+		v = errGoexit
+	}
+	stack := debug.Stack()
+	err := p.loop.vocab.Panic(v, stack)
+	x := p.lock()
+	defer p.unlock()
+	if x.stack == nil {
+		x.stack = stack
+	}
+	return err
+}

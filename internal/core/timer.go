@@ -1,0 +1,99 @@
+package core
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/internal/timerq"
+)
+
+// A Timer delivers a value to its process. Its tick is a Parcel.
+type Timer struct {
+	p       *Proc
+	value   any
+	period  time.Duration
+	stopped atomic.Bool
+
+	// Guarded by p's lock.
+	queued bool
+	when   time.Duration
+	timer  timerq.Timer
+	node   list.Node[Timer]
+}
+
+// After delivers v after d, and then every period unless that is zero.
+func (p *Proc) After(d, period time.Duration, v any) *Timer {
+	t := &Timer{p: p, value: v, period: period}
+	if d <= 0 {
+		t.queued = true
+		t.post()
+		return t
+	}
+	t.when = p.loop.Deadline(d)
+	x := p.lock()
+	if !p.is(exiting) {
+		x.timers.Push(&t.node, t)
+		p.loop.timers.Set(&t.timer, t.when, t)
+	}
+	p.unlock()
+	return t
+}
+
+// Stop ends t and withdraws its tick, if that is queued.
+func (t *Timer) Stop() {
+	if t.stopped.Load() {
+		return
+	}
+	t.p.lock().timers.Remove(&t.node)
+	t.cancel()
+	queued := t.queued
+	t.p.unlock()
+	if queued {
+		t.p.withdraw()
+	}
+}
+
+func (t *Timer) cancel() {
+	t.stopped.Store(true)
+	t.p.loop.timers.Cancel(&t.timer)
+}
+
+// Fire is timerq.Target's.
+func (t *Timer) Fire() {
+	x, timers := t.p.lock(), t.p.loop.timers
+	due := !t.stopped.Load() && !t.queued
+	t.queued = t.queued || due
+	if t.period == 0 || t.stopped.Load() {
+		x.timers.Remove(&t.node)
+	} else {
+		// Keep to the first tick's rhythm, and skip the beats that have passed.
+		now := timers.Now()
+		t.when = now + min(t.period-(now-t.when)%t.period, timerq.Never-now)
+		timers.Set(&t.timer, t.when, t)
+	}
+	t.p.unlock()
+	if due {
+		t.post()
+	}
+}
+
+// post is refused during a drain, which ticks could otherwise prolong for ever.
+func (t *Timer) post() {
+	_ = t.p.put(t.p, seal(t.p, buf.Buf{}, t, isParcel|isSignal), 0)
+}
+
+// Peek is Parcel's.
+func (t *Timer) Peek() (any, bool) { return t.value, !t.stopped.Load() }
+
+// Take is Parcel's.
+func (t *Timer) Take() (any, bool) {
+	t.p.box.Lock()
+	t.queued = false
+	t.p.box.Unlock()
+	return t.Peek()
+}
+
+// Drop is Parcel's.
+func (t *Timer) Drop() {}

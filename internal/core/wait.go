@@ -1,0 +1,198 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/internal/mailbox"
+	"github.com/goxtc/goxtc/internal/timerq"
+)
+
+// A Waker ends a Park.
+type Waker = mailbox.Waker
+
+// A parker is what one goroutine needs in order to wait.
+type parker struct {
+	waker  Waker
+	timer  timerq.Timer
+	sender mailbox.Sender
+}
+
+func (k *parker) Fire() { k.waker.Wake() }
+
+// A sleeper is a place in a list of waiting goroutines.
+type sleeper struct {
+	node  list.Node[sleeper]
+	waker Waker
+}
+
+func wakeAll(l *list.List[sleeper]) {
+	for s := l.Pop(); s != nil; s = l.Pop() {
+		s.waker.Wake()
+	}
+}
+
+// Poking is a context that can promise to Poke its process when it ends, which
+// spares that process's waits a Done channel.
+type Poking interface{ PokesOnEnd() bool }
+
+// A Waiter is how the library blocks. Wake-ups may be spurious:
+//
+//	w := NewWaiter(ctx, loop)
+//	defer w.Close()
+//	for !condition() {
+//		if err := w.Park("what"); err != nil {
+//			return err
+//		}
+//	}
+type Waiter struct {
+	ctx  context.Context
+	self *Proc   // the process that ctx comes from
+	own  *runner // set if this goroutine is running self, whose Stop and Kill then wake it
+	loop *Loop
+	k    *parker
+}
+
+// NewWaiter prepares the calling goroutine to wait under ctx. The loop lends a
+// channel to a goroutine that has none, and may be nil.
+func NewWaiter(ctx context.Context, l *Loop) Waiter { return WaiterOf(ctx, From(ctx), l) }
+
+// WaiterOf is NewWaiter for a caller that knows From(ctx).
+func WaiterOf(ctx context.Context, self *Proc, l *Loop) Waiter {
+	w := Waiter{ctx: ctx, self: self, loop: l}
+	if self != nil {
+		if w.own = self.here(); w.own != nil {
+			w.k = &w.own.parker
+			return w
+		}
+	}
+	if l != nil {
+		w.k, _ = l.parkers.Get().(*parker)
+	}
+	if w.k == nil {
+		w.k = &parker{waker: make(Waker, 1)}
+	}
+	return w
+}
+
+// Close ends the use of w. Its Waker stays harmless.
+func (w *Waiter) Close() {
+	if w.own == nil && w.loop != nil {
+		w.loop.parkers.Put(w.k)
+	}
+}
+
+// Waker returns what ends w's Park.
+func (w *Waiter) Waker() Waker { return w.k.waker }
+
+// Park returns [Err] at once if that is not nil. Otherwise it blocks until there
+// is reason to look again, and returns nil.
+func (w *Waiter) Park(what string) error {
+	if err := ErrOf(w.ctx, w.self); err != nil {
+		return err
+	}
+	w.park(what)
+	return nil
+}
+
+func (w *Waiter) park(string) {
+	var done, kill <-chan struct{}
+	switch {
+	case w.own != nil:
+		if w.own.worker != nil {
+			w.own.worker.Handover()
+		}
+		if c, ok := w.ctx.(Poking); !(ok && c.PokesOnEnd()) && !w.self.isContext(w.ctx) {
+			done = w.ctx.Done()
+		}
+	case w.self != nil:
+		done, kill = w.ctx.Done(), w.self.killContext().Done()
+	default:
+		done = w.ctx.Done()
+	}
+	if done == nil && kill == nil {
+		<-w.k.waker
+		return
+	}
+	select {
+	case <-w.k.waker:
+	case <-done:
+	case <-kill:
+	}
+}
+
+// ParkUntil is Park with a deadline on the clock of w's loop, after which it
+// returns ErrTimeout.
+func (w *Waiter) ParkUntil(deadline time.Duration, what string) error {
+	if deadline == timerq.Never {
+		return w.Park(what)
+	}
+	if err := ErrOf(w.ctx, w.self); err != nil {
+		return err
+	}
+	timers := w.loop.timers
+	if timers.Now() >= deadline {
+		return errs.Timeout
+	}
+	timers.Set(&w.k.timer, deadline, w.k)
+	w.park(what)
+	timers.Cancel(&w.k.timer)
+	return nil
+}
+
+// Deadline returns the time d from now, for ParkUntil.
+func (l *Loop) Deadline(d time.Duration) time.Duration { return l.timers.Deadline(d) }
+
+// Block announces a wait that does not go through a Waiter.
+func Block(ctx context.Context) {
+	if p := From(ctx); p != nil {
+		if w := p.workerOn(p.loop); w != nil {
+			w.Handover()
+		}
+	}
+}
+
+// Sleep waits for d, or until p is stopped.
+func (p *Proc) Sleep(d time.Duration) error {
+	w := WaiterOf(p.Context(), p, p.loop)
+	defer w.Close()
+	for deadline := p.loop.Deadline(d); ; {
+		if err := w.ParkUntil(deadline, "sleep"); err != nil {
+			if p.is(stopped) {
+				return p.stopErr()
+			}
+			return nil
+		}
+	}
+}
+
+// Wait returns once p, which may be nil, has exited and its ties have been told.
+func (p *Proc) Wait(ctx context.Context) error {
+	if p == nil || p.is(gone) {
+		return nil
+	}
+	w := NewWaiter(ctx, p.loop)
+	defer w.Close()
+	if w.own != nil && w.self == p {
+		return fmt.Errorf("%w: a process cannot wait for its own exit", errs.Invalid)
+	}
+	if edge := (&Edge{To: p}); w.Depend(edge) {
+		defer w.Undepend()
+	}
+	s := &sleeper{waker: w.Waker()}
+	p.lock().waiters.Push(&s.node, s)
+	p.unlock()
+	defer func() {
+		p.lock().waiters.Remove(&s.node)
+		p.unlock()
+	}()
+	for !p.is(gone) {
+		if err := w.Park("exit"); err != nil {
+			return err
+		}
+	}
+	return nil
+}

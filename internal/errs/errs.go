@@ -1,0 +1,35 @@
+// Package errs holds the sentinel errors below every package that returns
+// them. Package xtc exports and documents them.
+package errs
+
+import (
+	"context"
+	"errors"
+)
+
+// One condition, one error.
+var (
+	Full            = errors.New("xtc: full")
+	NoProc          = errors.New("xtc: no such process")
+	Timeout   error = timeout{}
+	Closed          = errors.New("xtc: closed")
+	NameTaken       = errors.New("xtc: name taken")
+	TooLarge        = errors.New("xtc: too large")
+	Limit           = errors.New("xtc: resource limit reached")
+	Shutdown        = errors.New("xtc: shutdown")
+	Killed          = errors.New("xtc: killed")
+	NodeDown        = errors.New("xtc: node down")
+	Invalid         = errors.New("xtc: invalid argument")
+
+	Done           = errors.New("proc: done")
+	WrongGoroutine = errors.New("proc: receive from outside the process")
+
+	Deadlock  = errors.New("svr: call cycle")
+	Unhandled = errors.New("svr: method not handled")
+)
+
+type timeout struct{}
+
+func (timeout) Error() string        { return "xtc: timeout" }
+func (timeout) Timeout() bool        { return true }
+func (timeout) Is(target error) bool { return target == context.DeadlineExceeded }

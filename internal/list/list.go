@@ -1,0 +1,69 @@
+// Package list is an intrusive doubly linked list. Unlike container/list it is
+// typed and never allocates: the node lives in the element.
+package list
+
+// A Node is the part of an element that links it into at most one List.
+type Node[T any] struct {
+	prev, next *Node[T]
+	value      *T // nil while unlinked
+}
+
+// Linked reports whether n is in a list.
+func (n *Node[T]) Linked() bool { return n.value != nil }
+
+// A List keeps elements in the order they were added. The zero List is empty.
+type List[T any] struct{ head, tail *Node[T] }
+
+// Push appends v, whose node is n.
+func (l *List[T]) Push(n *Node[T], v *T) {
+	*n = Node[T]{prev: l.tail, value: v}
+	if l.tail == nil {
+		l.head = n
+	} else {
+		l.tail.next = n
+	}
+	l.tail = n
+}
+
+// Remove unlinks n, which is in l or in no list, and reports whether it was in l.
+func (l *List[T]) Remove(n *Node[T]) bool {
+	if !n.Linked() {
+		return false
+	}
+	if n.prev == nil {
+		l.head = n.next
+	} else {
+		n.prev.next = n.next
+	}
+	if n.next == nil {
+		l.tail = n.prev
+	} else {
+		n.next.prev = n.prev
+	}
+	*n = Node[T]{}
+	return true
+}
+
+// Front returns the oldest element, or nil.
+func (l *List[T]) Front() *T {
+	if l.head == nil {
+		return nil
+	}
+	return l.head.value
+}
+
+// Pop removes and returns the oldest element, or nil.
+func (l *List[T]) Pop() *T {
+	v := l.Front()
+	if v != nil {
+		l.Remove(l.head)
+	}
+	return v
+}
+
+// All yields the elements, oldest first. The list must not change meanwhile.
+func (l *List[T]) All(yield func(*T) bool) {
+	for n := l.head; n != nil && yield(n.value); {
+		n = n.next
+	}
+}

@@ -1,0 +1,180 @@
+// Package mailbox is a bounded queue with many senders and one receiver, and
+// the protocol by which that receiver sleeps without missing a message.
+//
+// Senders append to a shared list under a lock. The receiver takes that whole
+// list at once and works through it alone, so the two sides meet once per batch
+// and otherwise keep to a cache line each. Room is the difference between two
+// running totals, one written by each side.
+//
+// The receiver sleeps by one compare-and-swap, which fails if anything came
+// since it last looked. Whoever ends a sleep is told, and must wake it. A sender
+// that finds it [Idle] takes no lock: it claims the receiver and hands the
+// message over, as a channel does to a goroutine that is already receiving.
+package mailbox
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/list"
+)
+
+// Sleep says how the receiver sleeps, and so how to wake it.
+type Sleep uint32
+
+// The receiver's states.
+const (
+	Awake  Sleep = 0
+	Idle   Sleep = 1 // it has no mail and no goroutine: schedule it
+	Parked Sleep = 2 // its goroutine waits for new mail
+)
+
+const (
+	asleep  = uint32(Idle | Parked)
+	holding = 1 << 2 // asleep with room held, so a hand-over could pass the limit
+	pending = 1 << 3 // the receiver must look again before it sleeps
+	closed  = 1 << 4 // only signals are admitted
+	sealed  = 1 << 5 // nothing is admitted
+)
+
+// A load is a count of messages above a count of bytes, so that one atomic store
+// frees both. The limits leave each field room for the overshoot of one message.
+const (
+	byteBits = 36
+	MaxCount = 1 << 27
+	MaxBytes = 1 << 34
+)
+
+// Load returns the room that a message of n bytes takes.
+func Load(n int) uint64 { return 1<<byteBits | min(uint64(n), MaxBytes) }
+
+// A Box is a mailbox. Its lock is exported so that the owner can guard state of
+// its own with it; only the methods named Locked are called with it held.
+type Box struct {
+	sync.Mutex
+	head, tail *buf.Cell
+	in         uint64 // load ever admitted
+	seen       uint64 // a recent value of out
+	state      atomic.Uint32
+	maxCount   uint32
+	maxBytes   uint64
+	senders    *list.List[Sender]
+
+	first, last *buf.Cell     // the receiver's list
+	out         atomic.Uint64 // load ever received
+	crowded     atomic.Bool   // senders wait
+	held        uint32
+}
+
+// SetLimits sets the bounds of a Box that is not yet shared.
+func (b *Box) SetLimits(count, bytes int) {
+	b.maxCount, b.maxBytes = uint32(min(count, MaxCount)), min(uint64(bytes), MaxBytes)
+}
+
+// Put admits c, which takes load of the room; zero needs none.
+func (b *Box) Put(c *buf.Cell, load uint64) (Sleep, error) {
+	if b.Claim() {
+		b.first, b.last = c, c
+		return Idle, nil
+	}
+	b.Lock()
+	if err := b.check(load); err != nil {
+		b.Unlock()
+		return Awake, err
+	}
+	s := b.push(c, load)
+	b.Unlock()
+	return s, nil
+}
+
+// Check returns the error that Put would return now.
+func (b *Box) Check(load uint64) error {
+	b.Lock()
+	defer b.Unlock()
+	return b.check(load)
+}
+
+// SignalLocked admits c without room, even after a close.
+func (b *Box) SignalLocked(c *buf.Cell) (Sleep, error) {
+	if b.state.Load()&sealed != 0 {
+		return Awake, errs.NoProc
+	}
+	return b.push(c, 0), nil
+}
+
+// Claim makes the caller the receiver, if that is idle and the Box open and empty.
+func (b *Box) Claim() bool {
+	return b.state.Load() == uint32(Idle) && b.state.CompareAndSwap(uint32(Idle), 0)
+}
+
+// Rouse ends the receiver's sleep, or makes its next attempt to sleep fail.
+func (b *Box) Rouse() Sleep {
+	for {
+		s := b.state.Load()
+		next := s&^(asleep|holding) | pending
+		if s == next || b.state.CompareAndSwap(s, next) {
+			return Sleep(s & asleep)
+		}
+	}
+}
+
+// Closed reports whether the Box has been closed or sealed.
+func (b *Box) Closed() bool { return b.state.Load()&closed != 0 }
+
+// CloseLocked refuses all further mail but signals, and fails the waiting senders.
+func (b *Box) CloseLocked() { b.shut(closed) }
+
+// Seal refuses everything. Only the receiver calls it.
+func (b *Box) Seal() {
+	b.Lock()
+	b.shut(closed | sealed)
+	b.Unlock()
+}
+
+func (b *Box) shut(bits uint32) {
+	b.state.Or(bits)
+	if b.senders != nil {
+		for s := b.senders.Pop(); s != nil; s = b.senders.Pop() {
+			s.finish(refused).Wake()
+		}
+		b.crowded.Store(false)
+	}
+}
+
+func (b *Box) check(load uint64) error {
+	switch {
+	case b.state.Load()&closed != 0:
+		return errs.NoProc
+	case load != 0 && (b.senders != nil && b.senders.Front() != nil || !b.fits(load)):
+		return errs.Full
+	}
+	return nil
+}
+
+// fits reads the receiver's total only if its last known value says no.
+func (b *Box) fits(load uint64) bool {
+	if b.within(load) {
+		return true
+	}
+	b.seen = b.out.Load()
+	return b.in == b.seen || b.within(load)
+}
+
+func (b *Box) within(load uint64) bool {
+	used := b.in - b.seen + load
+	return used>>byteBits <= uint64(b.maxCount) && used&(1<<byteBits-1) <= b.maxBytes
+}
+
+func (b *Box) push(c *buf.Cell, load uint64) Sleep {
+	c.Load = load
+	b.in += load
+	if b.tail == nil {
+		b.head = c
+	} else {
+		b.tail.Next = c
+	}
+	b.tail = c
+	return b.Rouse()
+}

@@ -1,0 +1,107 @@
+package mailbox
+
+import (
+	"sync/atomic"
+
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/list"
+)
+
+// A Waker wakes one goroutine. It has room for one wake-up, so none is lost;
+// the goroutine tests its condition in a loop, so a spare one does no harm.
+type Waker chan struct{}
+
+// Wake never blocks. It does nothing on a nil Waker.
+func (w Waker) Wake() {
+	select {
+	case w <- struct{}{}:
+	default:
+	}
+}
+
+const (
+	waiting = iota
+	admitted
+	refused
+)
+
+// A Sender is a place in the queue for room. Whoever frees the room also admits
+// the message, so nobody can slip in before the sender has woken.
+type Sender struct {
+	node  list.Node[Sender]
+	cell  *buf.Cell
+	load  uint64
+	waker Waker
+	state atomic.Uint32
+}
+
+// Result reports whether the wait is over, and how it ended.
+func (s *Sender) Result() (done bool, err error) {
+	state := s.state.Load()
+	if state == refused {
+		err = errs.NoProc
+	}
+	return state != waiting, err
+}
+
+func (s *Sender) finish(state uint32) Waker {
+	w := s.waker
+	s.cell = nil
+	s.state.Store(state)
+	return w
+}
+
+// Enqueue admits c as soon as it is first in line and fits, and then wakes w.
+func (b *Box) Enqueue(s *Sender, c *buf.Cell, load uint64, w Waker) Sleep {
+	b.Lock()
+	defer b.Unlock()
+	if b.Closed() {
+		s.finish(refused)
+		return Awake
+	}
+	if b.senders == nil {
+		b.senders = new(list.List[Sender])
+	}
+	if b.senders.Front() == nil {
+		b.crowded.Store(true)
+		if b.fits(load) {
+			b.crowded.Store(false)
+			s.finish(admitted)
+			return b.push(c, load)
+		}
+	}
+	s.cell, s.load, s.waker = c, load, w
+	s.state.Store(waiting)
+	b.senders.Push(&s.node, s)
+	return Awake
+}
+
+// Withdraw takes s out of the queue. If it is too late, s has a Result.
+func (b *Box) Withdraw(s *Sender) Sleep {
+	b.Lock()
+	b.senders.Remove(&s.node)
+	s.cell = nil
+	b.Unlock()
+	return b.admit() // a smaller message may have waited behind it
+}
+
+func (b *Box) admit() (sleep Sleep) {
+	var few [4]Waker
+	wakers := few[:0]
+	b.Lock()
+	s := b.senders.Front()
+	for ; s != nil && b.fits(s.load); s = b.senders.Front() {
+		b.senders.Remove(&s.node)
+		sleep |= b.push(s.cell, s.load)
+		wakers = append(wakers, s.finish(admitted))
+	}
+	if s == nil {
+		b.crowded.Store(false)
+	}
+	b.Unlock()
+	for _, w := range wakers {
+		w.Wake()
+	}
+	return sleep
+}

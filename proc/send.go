@@ -1,0 +1,94 @@
+package proc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// A Msg carries bytes, a Go value or both. Its holder owns it.
+type Msg struct {
+	_     struct{}
+	From  PID // zero if it was sent from outside any process
+	Buf   xtc.Buf
+	Value any
+}
+
+// Bytes is m.Buf.Bytes.
+func (m Msg) Bytes() []byte { return m.Buf.Bytes() }
+
+// Release is m.Buf.Release.
+func (m Msg) Release() { m.Buf.Release() }
+
+// Send delivers a copy of data: up to 256 bytes go into the pooled envelope, more
+// into a pooled block.
+//
+// Sends never wait. They fail with [xtc.ErrFull] if the mailbox has no room or
+// [SendWait] callers are queued for it, and with [xtc.ErrNoProc] if the process
+// has exited or is draining. On any error the caller keeps what it passed, unchanged.
+func (p *Proc) Send(to PID, data []byte) error { return to.core().Send(p.core(), data) }
+
+// SendOwned moves b to the receiver, with no copy at any size.
+func (p *Proc) SendOwned(to PID, b xtc.Buf) error {
+	return to.core().SendMsg(p.core(), buf.Buf(b), nil)
+}
+
+// SendValue delivers v itself, so whatever v points to is shared. A [Down] or an
+// [Exit] is refused with [xtc.ErrInvalid].
+func (p *Proc) SendValue(to PID, v any) error {
+	if err := forged(v); err != nil {
+		return err
+	}
+	return to.core().SendMsg(p.core(), buf.Buf{}, v)
+}
+
+// Send is [Proc.Send] from outside any process.
+func (pid PID) Send(data []byte) error { return pid.core().Send(nil, data) }
+
+// SendOwned is [Proc.SendOwned] from outside any process.
+func (pid PID) SendOwned(b xtc.Buf) error { return (*Proc)(nil).SendOwned(pid, b) }
+
+// SendValue is [Proc.SendValue] from outside any process.
+func (pid PID) SendValue(v any) error { return (*Proc)(nil).SendValue(pid, v) }
+
+// SendWait moves m, waiting for room, and sets its From to the process that ctx
+// comes from. Waiting senders are served in order. If the receiver exits first,
+// to is resolved again. On an error the caller keeps m.
+func SendWait(ctx context.Context, to Addr, m Msg) error {
+	if err := forged(m.Value); err != nil {
+		return err
+	}
+	if to == nil {
+		return xtc.ErrNoProc
+	}
+	self := core.From(ctx)
+	var tried PID
+	for {
+		if err := core.ErrOf(ctx, self); err != nil {
+			return err
+		}
+		pid, err := to.Resolve(ctx)
+		if err != nil {
+			return err
+		}
+		if pid == tried || pid == (PID{}) {
+			return xtc.ErrNoProc
+		}
+		if err = pid.core().SendWait(ctx, self, buf.Buf(m.Buf), m.Value); !errors.Is(err, xtc.ErrNoProc) {
+			return err
+		}
+		tried = pid
+	}
+}
+
+func forged(v any) error {
+	switch v.(type) {
+	case Down, *Down, Exit, *Exit:
+		return fmt.Errorf("%w: only the runtime sends a %T", xtc.ErrInvalid, v)
+	}
+	return nil
+}

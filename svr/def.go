@@ -1,0 +1,85 @@
+package svr
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/goxtc/goxtc/internal/call"
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// A Def describes a server with state S. It is a [proc.Spec].
+type Def[S any] struct {
+	_ struct{}
+
+	// Init makes the state, anew for each start. It is required.
+	Init func(p *proc.Proc) (S, error)
+
+	Routes []Route[S]
+
+	// Info gets the other mail, and owns it. An error ends the server, and
+	// [proc.ErrDone] ends it normally. If Info is nil, such mail is logged and released.
+	Info func(s S, p *proc.Proc, m proc.Msg) error
+
+	// Terminate runs at the exit of a server whose Init succeeded, for any reason,
+	// before the AtExit functions that Init added. It can still send replies.
+	Terminate func(s S, p *proc.Proc, reason error)
+
+	// Idle makes the server exit normally after this long with no mail and no
+	// reply owed. Zero is never.
+	Idle time.Duration
+
+	// Inline promises that the handlers never block, lock a thread or call
+	// [runtime.Goexit], so that an idle server may run on its caller's goroutine.
+	Inline bool
+}
+
+// Start starts the server and returns once Init has. A Def that makes no sense gives
+// [xtc.ErrInvalid], with the field's name.
+func (d Def[S]) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error) {
+	if err := d.check(); err != nil {
+		return proc.PID{}, fmt.Errorf("%w: svr.Def.%w", xtc.ErrInvalid, err)
+	}
+	s := &server[S]{def: d}
+	s.def.Routes = slices.Clone(d.Routes)
+	if len(d.Routes) > fewRoutes {
+		s.byName = make(map[string]*Route[S], len(d.Routes))
+		for i, r := range s.def.Routes {
+			s.byName[r.method.Name()] = &s.def.Routes[i]
+		}
+	}
+	calls := &call.Server{Serve: s.serve, Inline: d.Inline}
+	s.calls = calls
+	return proc.Init(s.init).Start(ctx, append(slices.Clip(opts), func(o *core.Options) { o.Server = calls })...)
+}
+
+func (d *Def[S]) check() error {
+	switch {
+	case d.Init == nil:
+		return fmt.Errorf("Init is nil") //nolint:staticcheck // a field's name
+	case d.Idle < 0:
+		return fmt.Errorf("Idle is negative: %v", d.Idle) //nolint:staticcheck // a field's name
+	}
+	seen := make(map[string]bool, len(d.Routes))
+	for i, r := range d.Routes {
+		problem := ""
+		switch {
+		case r.method == nil || r.serve == nil:
+			problem = "has no method or no handler"
+		case r.method.Name() == "" || strings.HasPrefix(r.method.Name(), "$"):
+			problem = fmt.Sprintf("has the reserved name %q", r.method.Name())
+		case seen[r.method.Name()]:
+			problem = fmt.Sprintf("repeats the method %q", r.method.Name())
+		default:
+			seen[r.method.Name()] = true
+			continue
+		}
+		return fmt.Errorf("Routes[%d] %s", i, problem) //nolint:staticcheck // a field's name
+	}
+	return nil
+}

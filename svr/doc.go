@@ -1,0 +1,26 @@
+// Package svr is gen_server: a process that holds state and serves typed calls.
+//
+// A [Method] names an operation and its types. A [Def] routes methods to handlers,
+// which run one at a time on the server's state:
+//
+//	type Counter struct{ n int }
+//
+//	func (c *Counter) Add(ctx context.Context, d int) (int, error) { c.n += d; return c.n, nil }
+//
+//	var add = svr.NewMethod[int, int]("counter.add")
+//
+//	counter, err := svr.Def[*Counter]{
+//		Init:   func(*proc.Proc) (*Counter, error) { return new(Counter), nil },
+//		Routes: []svr.Route[*Counter]{svr.Handle(add, (*Counter).Add)},
+//	}.Start(p)
+//	n, err := add.Call(ctx, counter, 5)
+//
+// # Calls do not hang
+//
+// A reply goes to a one-shot slot, so a late one never reaches a mailbox. A server's
+// death fails its calls at once. A queued call whose caller has left is skipped. A
+// call that never started is resolved again through its [proc.Addr], and so
+// follows a name across a restart; one that started is never sent again. A call
+// that would close a cycle of local processes waiting on each other fails with
+// [ErrDeadlock], provided that each passes on the context that it was given.
+package svr

@@ -1,0 +1,64 @@
+package svr
+
+import (
+	"fmt"
+
+	"github.com/goxtc/goxtc/internal/call"
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/proc"
+)
+
+// fewRoutes is how many routes are quicker to scan than to look up.
+const fewRoutes = 8
+
+// A server is one incarnation of a Def.
+type server[S any] struct {
+	def    Def[S]
+	state  S
+	byName map[string]*Route[S]
+	calls  *call.Server
+}
+
+func (s *server[S]) init(p *proc.Proc) (proc.Body, error) {
+	(*core.Proc)(p).Attach(s.calls)
+	var err error
+	if s.state, err = s.def.Init(p); err != nil {
+		err, _ = call.AsExit(err)
+		return nil, err
+	}
+	if s.def.Terminate != nil {
+		p.AtExit(func(reason error) { s.def.Terminate(s.state, p, reason) })
+	}
+	return proc.Handler(s.info), nil
+}
+
+func (s *server[S]) info(p *proc.Proc, m proc.Msg) error {
+	if s.def.Info == nil {
+		p.Log().Warn("unexpected message", "from", m.From.String(), "type", fmt.Sprintf("%T", m.Value), "bytes", m.Buf.Len())
+		m.Release()
+		return nil
+	}
+	err, _ := call.AsExit(s.def.Info(s.state, p, m))
+	return err
+}
+
+func (s *server[S]) serve(_ *core.Proc, r call.Request) error {
+	route := s.route(r.Header().Method)
+	if route == nil {
+		call.Reject(r, ErrUnhandled)
+		return nil
+	}
+	return route.serve(s, r)
+}
+
+func (s *server[S]) route(m *call.Method) *Route[S] {
+	if s.byName != nil {
+		return s.byName[m.Name()]
+	}
+	for i := range s.def.Routes {
+		if r := &s.def.Routes[i]; r.method == m || r.method.Name() == m.Name() {
+			return r
+		}
+	}
+	return nil
+}
