@@ -28,6 +28,7 @@ type Conn struct {
 	mu      sync.Mutex // never held while taking a pump's
 	out     *sendQueue // set only while something is being sent
 	pump    *pump
+	session *session // set once a Server has started its process
 	rare    *rareState
 	reading bool
 	closing bool // no new send is accepted
@@ -57,6 +58,24 @@ func (c *Conn) more() *rareState {
 		c.rare = new(rareState)
 	}
 	return c.rare
+}
+
+// A tie is a Conn as the resource of the process that it is pumped to or served
+// by. Those are usually the same, and a process's first resource is the cheapest.
+// It is attached and detached under Conn.mu.
+type tie Conn
+
+// Release is called when p exits, and must not block.
+func (t *tie) Release(p *core.Proc) {
+	t.mu.Lock()
+	pm, ss := t.pump, t.session
+	t.mu.Unlock()
+	if pm != nil && pm.to == p {
+		pm.stop()
+	}
+	if ss.runs(p) {
+		ss.exited()
+	}
 }
 
 type closedError struct{}

@@ -40,25 +40,17 @@ func (c *Conn) Pump(to proc.PID, window int) (stop func(), err error) {
 		return nil, invalid("pump window %d is less than 1", window)
 	}
 	pm := &pump{c: c, to: core.PID(to).Proc(), window: int32(min(window, math.MaxInt32))}
-	if pm.to == nil {
-		return nil, fmt.Errorf("xnet: pump to %v: %w", to, xtc.ErrNoProc)
-	}
 	pm.mu.Lock()
 	defer pm.mu.Unlock()
 	polled, err := c.claim(pm)
 	if err != nil {
 		return nil, err
 	}
-	attached := pm.to.Attach(pm)
-	if attached && polled && pm.watch() {
+	if polled && pm.watch() {
 		return pm.stop, nil
 	}
 	if polled {
 		c.unlockRead()
-	}
-	if !attached {
-		pm.end(nil)
-		return nil, fmt.Errorf("xnet: pump to %v: %w", to, xtc.ErrNoProc)
 	}
 	pm.carry()
 	return pm.stop, nil
@@ -94,6 +86,8 @@ func (c *Conn) claim(pm *pump) (polled bool, err error) {
 		return false, errClosed
 	case c.pump != nil:
 		return false, invalid("the connection is already being pumped")
+	case pm.to == nil || !pm.to.Attach((*tie)(c)):
+		return false, fmt.Errorf("xnet: pump: %w", xtc.ErrNoProc)
 	}
 	c.setPump(pm)
 	if c.raw == nil || c.reading || c.rare != nil && c.rare.readErr != nil {
@@ -158,9 +152,6 @@ func (pm *pump) credit(ctx context.Context) {
 	}
 }
 
-// Release is called when the process exits.
-func (pm *pump) Release(*core.Proc) { pm.halt(nil) }
-
 func (pm *pump) stop() { pm.halt(nil) }
 
 func (pm *pump) halt(reason error) {
@@ -178,14 +169,16 @@ func (pm *pump) end(reason error) {
 	c := pm.c
 	if pm.carrier != nil {
 		pm.carrier.cancel()
-	} else if pm.poller != nil {
+	} else {
 		pm.poller.Remove(c.raw, pm.slot)
 		c.unlockRead()
 	}
 	c.mu.Lock()
 	c.setPump(nil)
+	if !c.session.runs(pm.to) {
+		pm.to.Detach((*tie)(c))
+	}
 	c.mu.Unlock()
-	pm.to.Detach(pm)
 	if reason != nil {
 		pm.to.Signal(nil, Closed{Conn: c, Err: reason})
 	}

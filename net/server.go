@@ -163,12 +163,24 @@ func (ss *session) start(ctx context.Context) {
 	} else if stopping {
 		pid.Stop(xtc.ErrShutdown)
 	}
-	child := core.PID(pid).Proc()
-	attached = child != nil && child.Attach(ss)
+	attached = ss.attach()
 }
 
-// Release is called when the connection's process exits, and must not block.
-func (ss *session) Release(*core.Proc) {
+// attach has exited called, and reports whether the process was still running.
+func (ss *session) attach() bool {
+	c, p := ss.conn, core.PID(ss.pid).Proc()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if p != nil && p.Attach((*tie)(c)) {
+		c.session = ss
+	}
+	return c.session != nil
+}
+
+func (ss *session) runs(p *core.Proc) bool { return ss != nil && core.PID(ss.pid).Proc() == p }
+
+// exited closes the connection of a process that has exited, without blocking.
+func (ss *session) exited() {
 	c := ss.conn
 	c.mu.Lock()
 	quick := !c.queued()
