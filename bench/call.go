@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/svr"
+)
+
+// A counter adds each request's count and answers with its total. A call in
+// goxtc has no timeout of its own, so the others do not pay for one either.
+func call() []workload {
+	return []workload{{
+		name: "call", about: "Method.Call from a Func", unit: nanoseconds,
+		entries: []entry{
+			{name: goxtc, run: callServer(false)},
+			{name: otp, erl: "call"},
+			{name: protoactor, run: onActors(callActor)},
+			{name: channels, run: callChannels},
+		},
+		targets: []target{faster(first, goxtc, 2, otp), faster(final, goxtc, 3, otp)},
+	}, {
+		name: "call-inline", about: "the same with Def.Inline", unit: nanoseconds,
+		entries: []entry{
+			{name: goxtc, run: callServer(true)},
+			{name: otp, erl: "call"},
+		},
+		targets: []target{faster(first, goxtc, 8, otp), faster(final, goxtc, 15, otp)},
+	}}
+}
+
+type counter struct{ total int }
+
+func (c *counter) add(_ context.Context, req payload) (int, error) {
+	c.total += getCount(req[:])
+	return c.total, nil
+}
+
+func callServer(inline bool) func(*round) error {
+	return onLoop(func(p *proc.Proc, r *round) error {
+		add := svr.NewMethod[payload, int]("counter.add")
+		pid, err := svr.Def[*counter]{
+			Init:   func(*proc.Proc) (*counter, error) { return new(counter), nil },
+			Routes: []svr.Route[*counter]{svr.Handle(add, (*counter).add)},
+			Inline: inline,
+		}.Start(p)
+		if err != nil {
+			return err
+		}
+		req, total := newPayload(1), 0
+		r.start()
+		for range r.n {
+			if total, err = add.Call(p, pid, req); err != nil {
+				return err
+			}
+		}
+		r.stop(r.n)
+		return check("total", total, r.n)
+	})
+}
+
+func callActor(root *actor.RootContext, r *round) (err error) {
+	sum := 0
+	pid := root.Spawn(actor.PropsFromFunc(func(c actor.Context) {
+		if req, ok := c.Message().(*payload); ok {
+			sum += getCount(req[:])
+			c.Respond(sum)
+		}
+	}))
+	const noTimeout = -1
+	req := newPayload(1)
+	var reply any
+	r.start()
+	for range r.n {
+		if reply, err = root.RequestFuture(pid, &req, noTimeout).Result(); err != nil {
+			return err
+		}
+	}
+	r.stop(r.n)
+	total, ok := reply.(int)
+	if !ok {
+		return fmt.Errorf("wrong reply: %v", reply)
+	}
+	return check("total", total, r.n)
+}
+
+func callChannels(r *round) error {
+	type request struct {
+		payload
+		reply chan int
+	}
+	requests := make(chan request)
+	defer close(requests)
+	go func() {
+		sum := 0
+		for req := range requests {
+			sum += getCount(req.payload[:])
+			req.reply <- sum
+		}
+	}()
+	req, total := request{newPayload(1), make(chan int, 1)}, 0
+	r.start()
+	for range r.n {
+		requests <- req
+		total = <-req.reply
+	}
+	r.stop(r.n)
+	return check("total", total, r.n)
+}

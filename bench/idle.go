@@ -1,0 +1,105 @@
+package main
+
+import (
+	"sync"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/goxtc/goxtc/proc"
+)
+
+func idle() []workload {
+	return []workload{{
+		name: "idle", about: "memory for each of 200,000 idle Handlers", unit: bytesEach,
+		size: 200_000,
+		entries: []entry{
+			{name: goxtc, run: onLoop(idleHandlers)},
+			{name: otp, erl: "idle"},
+			{name: protoactor, run: onActors(idleActors)},
+			{name: channels, run: idleChannels},
+		},
+		targets: []target{atMost(first, goxtc, 400), atMost(final, goxtc, 256)},
+	}}
+}
+
+// weigh measures the processes that start makes. Each must answer wake through
+// answered before it is weighed, and again afterwards to show that it was alive.
+func weigh(r *round, answered *sync.WaitGroup, start, wake func() error) error {
+	rollCall := func() error {
+		answered.Add(r.n)
+		if err := wake(); err != nil {
+			return err
+		}
+		answered.Wait()
+		return nil
+	}
+	before := liveBytes()
+	if err := start(); err != nil {
+		return err
+	}
+	if err := rollCall(); err != nil {
+		return err
+	}
+	r.value = (liveBytes() - before) / float64(r.n)
+	return rollCall()
+}
+
+// answering returns a Handler that counts each message off answered.
+func answering(answered *sync.WaitGroup) proc.Handler {
+	return func(_ *proc.Proc, m proc.Msg) error {
+		m.Release()
+		answered.Done()
+		return nil
+	}
+}
+
+func idleHandlers(p *proc.Proc, r *round) error {
+	var answered sync.WaitGroup
+	pids := make([]proc.PID, r.n)
+	return weigh(r, &answered,
+		func() error { return startAll(p, pids, answering(&answered)) },
+		func() error { return sendAll(p, pids, nil) })
+}
+
+func idleActors(root *actor.RootContext, r *round) error {
+	var answered sync.WaitGroup
+	props := actor.PropsFromFunc(func(c actor.Context) {
+		if _, ok := c.Message().(struct{}); ok {
+			answered.Done()
+		}
+	})
+	pids := make([]*actor.PID, r.n)
+	return weigh(r, &answered, func() error {
+		for i := range pids {
+			pids[i] = root.Spawn(props)
+		}
+		return nil
+	}, func() error {
+		for _, pid := range pids {
+			root.Send(pid, struct{}{})
+		}
+		return nil
+	})
+}
+
+func idleChannels(r *round) error {
+	var answered sync.WaitGroup
+	inboxes := make([]chan struct{}, r.n)
+	return weigh(r, &answered, func() error {
+		for i := range inboxes {
+			in := make(chan struct{}, 1)
+			inboxes[i] = in
+			go func() {
+				for range in {
+					answered.Done()
+				}
+			}()
+		}
+		return nil
+	}, func() error {
+		for _, in := range inboxes {
+			in <- struct{}{}
+		}
+		return nil
+	})
+}

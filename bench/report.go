@@ -1,0 +1,60 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"runtime"
+	"text/tabwriter"
+)
+
+func describeRun(o *options) string {
+	machine := runtime.GOOS + "/" + runtime.GOARCH
+	info, _ := os.ReadFile("/proc/cpuinfo") // elsewhere the model goes unnamed
+	if m := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info); m != nil {
+		machine += ", " + string(m[1])
+	}
+	return fmt.Sprintf("Median and range of %d interleaved rounds at scale %g; less is better.\n%s on %d cores (%s).",
+		o.rounds, o.scale, runtime.Version(), runtime.GOMAXPROCS(0), machine)
+}
+
+func printList(w io.Writer, ws []workload) {
+	tw := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, wl := range ws {
+		fmt.Fprintf(tw, "%s\t%s\n", wl.name, wl.about)
+	}
+	tw.Flush()
+}
+
+func printText(w io.Writer, res result) {
+	fmt.Fprintf(w, "%s: %s\n", res.name, res.about)
+	for _, e := range res.entries {
+		fmt.Fprintf(w, "  %-22s %9s %-6s %-19s %8s\n",
+			e.name, number(res.median(e.name)), res.unit, "("+res.spread(e.name)+")", res.relative(e.name))
+	}
+	for _, t := range res.targets {
+		v := res.judge(t)
+		fmt.Fprintf(w, "  %-7s %-51s %8s  %s\n", t.stage+":", v.goal, v.measured, v.outcome)
+	}
+	fmt.Fprintln(w)
+}
+
+func printMarkdown(w io.Writer, results []result) {
+	fmt.Fprintln(w, "| workload | contender | median | range | cost against goxtc |\n|---|---|--:|--:|--:|")
+	for _, res := range results {
+		title := "**" + res.name + "**: " + res.about
+		for _, e := range res.entries {
+			fmt.Fprintf(w, "| %s | %s | %s %s | %s | %s |\n",
+				title, e.name, number(res.median(e.name)), res.unit, res.spread(e.name), res.relative(e.name))
+			title = ""
+		}
+	}
+	fmt.Fprintln(w, "\n| workload | stage | target | measured | outcome |\n|---|---|---|--:|---|")
+	for _, res := range results {
+		for _, t := range res.targets {
+			v := res.judge(t)
+			fmt.Fprintf(w, "| %s | %s | %s | %s | %s |\n", res.name, t.stage, v.goal, v.measured, v.outcome)
+		}
+	}
+}
