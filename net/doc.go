@@ -6,9 +6,9 @@
 // its mailbox, beside its other mail; on Linux an idle pumped connection holds
 // no goroutine and no buffer. A [Server] runs one process per connection.
 //
-// No send copies its payload. [Conn.SendFrame] and [Conn.SendFramev] lend the
-// caller's bytes to the kernel and wait. [Conn.SendFrameOwned] takes a buffer
-// over and queues it, so that many frames leave in one system call.
+// [Conn.SendFrame] and [Conn.SendFramev] lend the caller's bytes to the kernel
+// and wait. [Conn.SendFrameOwned] takes a buffer over and queues it, so that
+// many frames leave in one system call. No send copies a payload of over 256 bytes.
 //
 // Every wait ends with its context, and with the Kill of the process that the
 // context comes from.

@@ -193,6 +193,27 @@ func TestOversizedPrefixAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestOnlyTinyFramesArePacked(t *testing.T) {
+	c := Wrap(new(script))
+	q, err := c.takeTurn(t.Context(), false) // holds the frames back
+	check(t, err)
+	payloads := [][]byte{noise(1), noise(tinyFrame), noise(tinyFrame + 1), nil}
+	for _, p := range payloads {
+		check(t, c.SendFrameOwned(t.Context(), xtc.Adopt(p)))
+	}
+	// A write may have stopped anywhere in the first frame.
+	for q.written = prefixLen; q.written >= 0; q.written-- {
+		q.gather()
+		if len(q.vec) != 3 || &q.vec[1][0] != &payloads[2][0] {
+			t.Fatalf("%d pieces, want the third payload itself between two", len(q.vec))
+		}
+		if !bytes.Equal(bytes.Join(q.vec, nil), wire(payloads...)[q.written:]) {
+			t.Fatalf("wrong bytes after %d", q.written)
+		}
+		q.vec = nil
+	}
+}
+
 func TestSendsHandOverTheCallersBytes(t *testing.T) {
 	s := new(script)
 	c := Wrap(s)

@@ -20,8 +20,12 @@ const (
 	maxQueuedFrames = 4096
 	maxQueuedBytes  = 1 << 20
 
-	batchFrames = 512 // two pieces each, which fills one system call
+	batchFrames = 512 // two pieces each at most, which fills one system call
 	maxBatches  = 8   // written in a row on a worker or a sender's goroutine
+
+	// A flush is put off this many times at most, and only for so few bytes.
+	maxPostponed = 8
+	worthACall   = 32 << 10
 )
 
 // A sendQueue orders all that is to be written to a connection: owned frames,
@@ -44,13 +48,15 @@ type sendQueue struct {
 	waiting   int // callers that hold on to the queue while they wait
 	owned     bool
 	scheduled bool
+	postponed int // times, of the scheduled flush
+	seen      int // frames at the last of those
 
 	// The owner's.
-	written  int // of the first frame, with its prefix
-	vec      [][]byte
-	rest     net.Buffers // here so that it is not allocated for each write
-	prefixes [batchFrames * prefixLen]byte
-	guard    guard
+	written int // of the first frame, with its prefix
+	vec     [][]byte
+	rest    net.Buffers // here so that it is not allocated for each write
+	packed  []byte      // prefixes and tiny frames
+	guard   guard
 }
 
 // An item is a frame, or else a turn.
@@ -222,7 +228,30 @@ func (c *Conn) takeTurn(ctx context.Context, last bool) (*sendQueue, error) {
 }
 
 // Run is the scheduled flush, on a worker.
-func (q *sendQueue) Run(*sched.Worker) { q.flush(false) }
+func (q *sendQueue) Run(w *sched.Worker) {
+	if q.postpone() {
+		w.Yield(&q.task)
+	} else {
+		q.flush(false)
+	}
+}
+
+// postpone says whether the flush should go behind the connection's handler,
+// whose turn ended while it was still answering pumped frames. Waiting for the
+// rest saves system calls, which cost far more than those answers.
+func (q *sendQueue) postpone() bool {
+	c := q.c
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pump == nil || c.pump.waiting.Load() == 0 || q.frames <= q.seen ||
+		q.postponed == maxPostponed || q.bytes >= worthACall {
+		q.postponed, q.seen = 0, 0
+		return false
+	}
+	q.postponed++
+	q.seen = q.frames
+	return true
+}
 
 func (q *sendQueue) flush(wait bool) {
 	c := q.c
@@ -281,19 +310,35 @@ func (c *Conn) passOn(q *sendQueue) bool {
 }
 
 // gather fills q.vec with what is unwritten of the frames at the head.
+//
+// The kernel spends longer on each piece than it takes to copy a tiny frame, so
+// when several frames leave together, the tiny ones are packed with the prefixes.
 func (q *sendQueue) gather() {
-	skip := q.written
-	for i, it := range q.items[q.head:] {
-		if it.turn != nil || i == batchFrames {
+	batch := q.items[q.head:min(q.head+batchFrames, len(q.items))]
+	packed, from := q.packed[:0], 0
+	for _, it := range batch {
+		if it.turn != nil {
 			break
 		}
 		payload := it.frame.Bytes()
-		prefix := q.prefixes[i*prefixLen:][:prefixLen]
-		binary.BigEndian.PutUint32(prefix, uint32(len(payload)))
-		q.add(prefix[min(skip, prefixLen):])
-		q.add(payload[max(skip-prefixLen, 0):])
-		skip = 0
+		packed = binary.BigEndian.AppendUint32(packed, uint32(len(payload)))
+		if len(payload) <= tinyFrame && q.frames > 1 {
+			packed = append(packed, payload...)
+			continue
+		}
+		q.add(packed[from:]) // stays valid if packed later grows
+		q.add(payload)
+		from = len(packed)
 	}
+	q.add(packed[from:])
+	q.packed = packed
+
+	skip := q.written
+	if skip >= len(q.vec[0]) {
+		skip -= len(q.vec[0])
+		q.vec = slices.Delete(q.vec, 0, 1)
+	}
+	q.vec[0] = q.vec[0][skip:]
 }
 
 func (q *sendQueue) add(piece []byte) {

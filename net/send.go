@@ -33,7 +33,8 @@ func (c *Conn) SendFramev(ctx context.Context, pieces ...[]byte) error {
 		return err
 	}
 	defer c.drain(q, false)
-	q.add(binary.BigEndian.AppendUint32(q.prefixes[:0], uint32(size)))
+	q.packed = binary.BigEndian.AppendUint32(q.packed[:0], uint32(size))
+	q.add(q.packed)
 	for _, p := range pieces {
 		q.add(p)
 	}
@@ -58,6 +59,8 @@ func (c *Conn) layered() bool {
 
 // SendFrameOwned queues b as one frame, so that many frames leave in one system
 // call. Those that a Handler queues leave once it has handled its waiting mail.
+// Payloads of up to 256 bytes that leave together are packed into one piece,
+// which is quicker for the kernel. Others are not copied.
 //
 // It consumes b, unless it gives an error. It waits while the queue holds 4096
 // frames or 1 MiB.
