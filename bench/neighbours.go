@@ -23,7 +23,7 @@ func neighbours() []workload {
 		targets: []target{atMost(final, goxtc, 5)},
 	}, {
 		name: "neighbours-idle", about: "CPU used by a loop of 1,000 idle Handlers", unit: "% core",
-		size:    200, // milliseconds
+		size:    500, // milliseconds
 		entries: []entry{{name: goxtc, run: onLoop(idleCPU)}},
 		// The measurement's own wake-up costs some of this.
 		targets: []target{atMost(final, goxtc, 0.1)},
