@@ -135,7 +135,7 @@ func (pm *pump) Take() (any, bool) {
 	return pm.c, true
 }
 
-func (pm *pump) Drop() { pm.credit(nil) }
+func (pm *pump) Drop() { pm.credit(context.Background()) }
 
 // credit resumes a pump whose window has just opened.
 func (pm *pump) credit(ctx context.Context) {

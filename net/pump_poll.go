@@ -38,7 +38,7 @@ func (pm *pump) watch() bool {
 		return false
 	}
 	pm.poller = poller
-	pm.kick(nil, 0) //nolint:staticcheck // no context; frames may have been read ahead
+	pm.kick(context.Background(), 0) // frames may have been read ahead
 	return true
 }
 
@@ -48,7 +48,7 @@ func (pm *pump) Readable(drain bool) {
 	if drain {
 		bits |= wary
 	}
-	pm.kick(nil, bits) //nolint:staticcheck // no context: any worker will do
+	pm.kick(context.Background(), bits)
 }
 
 // kick sets bits and makes sure that the task runs afterwards.
@@ -70,7 +70,7 @@ func (pm *pump) Run(w *sched.Worker) {
 			return
 		}
 	}
-	pm.to.Loop().Submit(nil, &pm.task) //nolint:staticcheck // no context: any worker will do
+	pm.to.Loop().Submit(context.Background(), &pm.task)
 }
 
 // step delivers frames until the socket is empty, the window is full or the
