@@ -1,0 +1,5 @@
+//go:build race && !xtcworkers
+
+package xtc_test
+
+const workers = false
