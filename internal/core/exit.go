@@ -78,6 +78,7 @@ func (p *Proc) exit(err error) {
 func (p *Proc) settle(err error) (x *extras, reason error) {
 	done := err != nil && errors.Is(err, errs.Done)
 	canceled := err != nil && !done && errors.Is(err, context.Canceled)
+	echoed := err != nil && !done && errors.Is(err, p.Fate()) // it returned why it was stopped
 	p.box.Lock()
 	defer p.box.Unlock()
 	if x = p.extras.Load(); x == nil && (err == nil || done) {
@@ -96,7 +97,7 @@ func (p *Proc) settle(err error) (x *extras, reason error) {
 	case err == nil || done || canceled && x.cause != nil:
 		reason = x.cause
 	default:
-		reason, x.reported = err, x.reported && x.cause == nil
+		reason, x.reported = err, x.reported && (x.cause == nil || echoed)
 	}
 	if s := x.startup; s != nil {
 		if s.result = reason; reason == nil {

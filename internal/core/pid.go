@@ -67,7 +67,8 @@ func Import(k Key) PID {
 func intern(k Key, p *Proc) *Proc {
 	exported.Lock()
 	defer exported.Unlock()
-	if known := exported.procs[k].Value(); known != nil {
+	// A real process replaces the stand-in for a text that was parsed before its start.
+	if known := exported.procs[k].Value(); known != nil && (p == nil || p == known) {
 		return known
 	}
 	if p == nil {

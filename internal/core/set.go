@@ -36,8 +36,13 @@ func (s *set[T]) remove(v T) bool {
 		return true
 	}
 	_, ok := s.more[v]
+	// A map never shrinks, so the set is rebuilt once most that were added have left.
 	if delete(s.more, v); len(s.more) == 0 {
-		s.more = nil // a map never shrinks
+		s.more, s.seq = nil, 0
+	} else if s.seq > 64+8*uint64(len(s.more)) {
+		for _, v := range s.take() {
+			s.add(v)
+		}
 	}
 	return ok
 }
