@@ -16,7 +16,12 @@ var ErrWrongGoroutine = errs.WrongGoroutine
 func msgOf(m core.Msg) Msg { return Msg{From: pidOf(m.From), Buf: xtc.Buf(m.Buf), Value: m.Value} }
 
 // Recv waits for the oldest message. It fails once the process is stopped.
-func (p *Proc) Recv() (Msg, error) { return p.RecvTimeout(xtc.Forever) }
+func (p *Proc) Recv() (Msg, error) {
+	if from, b, v, ok := p.core().Next(); ok {
+		return Msg{From: pidOf(from), Buf: xtc.Buf(b), Value: v}, nil
+	}
+	return p.RecvTimeout(xtc.Forever)
+}
 
 // RecvTimeout is Recv that gives up after d with [xtc.ErrTimeout].
 func (p *Proc) RecvTimeout(d time.Duration) (Msg, error) {

@@ -50,10 +50,13 @@ func (d Def[S]) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error
 	if len(d.Routes) > fewRoutes {
 		s.byName = make(map[string]*Route[S], len(d.Routes))
 		for i, r := range s.def.Routes {
-			s.byName[r.method.Name()] = &s.def.Routes[i]
+			s.byName[r.method.Label] = &s.def.Routes[i]
 		}
 	}
-	calls := &call.Server{Serve: s.serve, Inline: d.Inline}
+	calls := &call.Server{Serve: s.serve}
+	if d.Inline {
+		calls.Inline = s
+	}
 	s.calls = calls
 	return proc.Init(s.init).Start(ctx, append(slices.Clip(opts), func(o *core.Options) { o.Server = calls })...)
 }
@@ -71,12 +74,12 @@ func (d *Def[S]) check() error {
 		switch {
 		case r.method == nil || r.serve == nil:
 			problem = "has no method or no handler"
-		case r.method.Name() == "" || strings.HasPrefix(r.method.Name(), "$"):
-			problem = fmt.Sprintf("has the reserved name %q", r.method.Name())
-		case seen[r.method.Name()]:
-			problem = fmt.Sprintf("repeats the method %q", r.method.Name())
+		case r.method.Label == "" || strings.HasPrefix(r.method.Label, "$"):
+			problem = fmt.Sprintf("has the reserved name %q", r.method.Label)
+		case seen[r.method.Label]:
+			problem = fmt.Sprintf("repeats the method %q", r.method.Label)
 		default:
-			seen[r.method.Name()] = true
+			seen[r.method.Label] = true
 			continue
 		}
 		return fmt.Errorf("Routes[%d] %s", i, problem) //nolint:staticcheck // a field's name

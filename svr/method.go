@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
@@ -24,15 +23,23 @@ var (
 
 // A Method is one typed operation. Its name labels metrics and identifies it
 // across OS processes. Names that begin with "$" are the library's.
-type Method[Req, Resp any] call.Method
+type Method[Req, Resp any] call.Opaque
 
 // NewMethod returns the Method with the given name and types.
 func NewMethod[Req, Resp any](name string) *Method[Req, Resp] {
-	return (*Method[Req, Resp])(call.NewMethod(name))
+	_, reqBuf := any((*Req)(nil)).(*xtc.Buf)
+	_, respBuf := any((*Resp)(nil)).(*xtc.Buf)
+	m := new(Method[Req, Resp])
+	*m.core() = call.Method{Label: name, ReqBuf: call.IsBuf(reqBuf), RespBuf: call.IsBuf(respBuf)}
+	return m
+}
+
+func (m *Method[Req, Resp]) core() *call.Method {
+	return (*call.Opaque)(m).Method()
 }
 
 // Name returns the method's name.
-func (m *Method[Req, Resp]) Name() string { return (*call.Method)(m).Name() }
+func (m *Method[Req, Resp]) Name() string { return m.core().Label }
 
 // Every error from a call is a *CallError that unwraps to Err: the handler's error,
 // a [*proc.ExitError] if the server died, or that of the context.
@@ -57,22 +64,42 @@ func (e *CallError) Unwrap() error { return e.Err }
 
 // Call sends req and waits for the answer, and first for mailbox room if need be.
 // The only timeout is ctx's. A Req or Resp that is an [xtc.Buf] is moved.
-func (m *Method[Req, Resp]) Call(ctx context.Context, to proc.Addr, req Req) (Resp, error) {
-	c, a := m.prepare(ctx, to, req)
+func (m *Method[Req, Resp]) Call(ctx context.Context, to proc.Addr, req Req) (resp Resp, err error) {
+	a := attempt{ctx: ctx, self: core.From(ctx), to: to}
+	if err := a.aim(); err != nil {
+		return resp, a.fail(m.core(), false, err)
+	}
+	if s, invoke := m.claim(a.server); s != nil {
+		call.Move(m.core().ReqBuf, &req)
+		return m.runInline(ctx, a.self, a.server, s, invoke, &req)
+	}
+	c := m.prepare(&a, &req)
 	for {
-		if err := a.aim(&c.Call, false); err != nil {
-			return c.Resp, a.fail(&c.Call, err)
+		c.Aim(a.server, false)
+		w := core.WaiterOf(ctx, a.self, a.server.Loop())
+		missed := false
+		if err = call.Begin(&w, &c.Call, c, a.size); err != nil {
+			missed = errors.Is(err, xtc.ErrNoProc) && core.ErrOf(ctx, a.self) == nil
 		}
-		err := call.Do(c)
-		switch {
-		case err == nil:
-			return c.Resp, nil
-		case a.missed(&c.Call, err):
-		case c.Answered():
-			return c.Resp, a.fail(&c.Call, err)
-		default:
-			var none Resp
-			return none, a.fail(&c.Call, err)
+		for err == nil && !c.Answered() {
+			if wake := w.Direct(); wake != nil {
+				<-wake
+			} else if ended := w.Park(m.Name()); ended != nil && c.Leave() {
+				err = ended
+			}
+		}
+		w.Close()
+		if err == nil {
+			if resp, err = c.Resp, c.Result(); err == nil {
+				return resp, nil
+			}
+			missed = c.Dropped()
+		}
+		if missed {
+			err = a.aim()
+		}
+		if err != nil {
+			return resp, a.fail(c.Method, c.Started(), err)
 		}
 	}
 }
@@ -80,89 +107,19 @@ func (m *Method[Req, Resp]) Call(ctx context.Context, to proc.Addr, req Req) (Re
 // Cast sends req, waiting for mailbox room, and wants no answer. The handler's
 // context has ctx's values but not its end, and its error is logged.
 func (m *Method[Req, Resp]) Cast(ctx context.Context, to proc.Addr, req Req) error {
-	c, a := m.prepare(ctx, to, req)
-	if err := a.post(c, true); err != nil {
-		return a.fail(&c.Call, err)
+	a := attempt{ctx: ctx, self: core.From(ctx), to: to}
+	if err := a.post(m.prepare(&a, &req), true); err != nil {
+		return a.fail(m.core(), false, err)
 	}
 	return nil
 }
 
-func (m *Method[Req, Resp]) prepare(ctx context.Context, to proc.Addr, req Req) (*call.Of[Req, Resp], attempt) {
-	c := &call.Of[Req, Resp]{Req: req}
-	c.Method, c.From, c.Ctx = (*call.Method)(m), core.From(ctx), ctx
-	a := attempt{ctx: ctx, to: to}
+func (m *Method[Req, Resp]) prepare(a *attempt, req *Req) *call.Of[Req, Resp] {
+	c := new(call.Of[Req, Resp])
+	c.Method, c.From, c.Ctx, c.Req = m.core(), a.self, a.ctx, *req
 	if b := c.Buf(); b != nil {
+		a.size = len(b.Bytes())
 		a.lent, *b = *b, b.Move()
 	}
-	return c, a
-}
-
-// An attempt is the caller's side of a call, across the servers that it tries.
-type attempt struct {
-	ctx  context.Context
-	to   proc.Addr
-	last *core.Proc
-	lent buf.Buf // the caller's handle on the request, restored if it never starts
-}
-
-// aim points c at the server that the address gives now.
-func (a *attempt) aim(c *call.Call, cast bool) error {
-	if err := core.ErrOf(a.ctx, c.From); err != nil {
-		return err
-	}
-	for {
-		pid, ok := a.to.(proc.PID)
-		if !ok && a.to != nil {
-			var err error
-			if pid, err = a.to.Resolve(a.ctx); err != nil {
-				if a.last != nil && errors.Is(err, xtc.ErrNoProc) {
-					return a.exited()
-				}
-				return err
-			}
-		}
-		server := core.PID(pid).Proc()
-		if server == a.last {
-			return a.exited()
-		}
-		a.last = server
-		err := call.Target(server)
-		if err == nil {
-			c.Aim(server, cast)
-			return nil
-		}
-		if !errors.Is(err, xtc.ErrNoProc) {
-			return err
-		}
-	}
-}
-
-func (a *attempt) pid() proc.PID { return proc.PID(a.last.PID()) }
-
-func (a *attempt) exited() error { return &proc.ExitError{PID: a.pid(), Reason: a.last.Fate()} }
-
-// missed reports whether err means only that the server went before c started.
-func (a *attempt) missed(c *call.Call, err error) bool {
-	return c.Dropped() || err == xtc.ErrNoProc && !c.Answered() && !c.Left() //nolint:errorlint // the mailbox's own
-}
-
-// post queues r at the first server that takes it.
-func (a *attempt) post(r call.Request, cast bool) error {
-	for {
-		if err := a.aim(r.Header(), cast); err != nil {
-			return err
-		}
-		if err := call.Post(a.ctx, r); err != xtc.ErrNoProc { //nolint:errorlint // the mailbox's own
-			return err
-		}
-	}
-}
-
-// fail makes the error of a call that is over.
-func (a *attempt) fail(c *call.Call, err error) error {
-	started := c.Started()
-	if !started {
-		a.lent.Restore()
-	}
-	return &CallError{To: a.pid(), Method: c.Method.Name(), Started: started, Err: err}
+	return c
 }

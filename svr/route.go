@@ -10,6 +10,7 @@ import (
 // A Route ties a method to its handler on a server with state S.
 type Route[S any] struct {
 	method *call.Method
+	invoke any // an invoker, if the handler answers by returning
 	serve  func(s *server[S], r call.Request) error
 }
 
@@ -23,39 +24,45 @@ func Handle[S, Req, Resp any](m *Method[Req, Resp], f func(S, context.Context, R
 	if f == nil {
 		return Route[S]{}
 	}
-	return Route[S]{(*call.Method)(m), func(s *server[S], r call.Request) error {
-		c, ok := r.(*call.Of[Req, Resp])
-		if !ok {
-			call.Reject(r, ErrUnhandled)
+	invoke := func(s inliner, frame *call.Frame, req Req) (Resp, error) {
+		return f(s.(*server[S]).state, frame, req)
+	}
+	return Route[S]{m.core(), invoker[Req, Resp](invoke), func(s *server[S], r call.Request) error {
+		c := begin[Req, Resp](r)
+		if c == nil {
 			return nil
 		}
-		if !c.Start() {
-			return nil
-		}
-		resp, err := f(s.state, c.Context(), c.Req)
-		return conclude(c.Reply(), resp, err)
+		resp, err := invoke(s, &c.Frame, c.Req)
+		return conclude(c.Reply(), &resp, err)
 	}}
 }
 
-// conclude answers with what a handler returned, and returns the turn's result.
-func conclude[Resp any](r call.Reply[Resp], resp Resp, err error) error {
-	if err == nil {
-		r.Return(resp, nil)
+// begin starts r, or returns nil if it has other types or its caller has left.
+func begin[Req, Resp any](r call.Request) *call.Of[Req, Resp] {
+	c, ok := r.(*call.Of[Req, Resp])
+	if !ok {
+		call.Reject(r, ErrUnhandled)
+	}
+	if !ok || !c.Start() {
 		return nil
 	}
-	reason, stop := call.AsExit(err)
-	switch c := r.Call(); {
-	case stop && reason == proc.ErrDone: //nolint:errorlint // AsExit's own
-		r.Return(resp, nil)
-		return reason
-	case stop:
-		r.Discard(resp)
-		return reason // the caller learns of it from the exit
-	case c.Cast():
-		c.To.Log().Warn("cast failed", "method", c.Method.Name(), "reason", err)
+	return c
+}
+
+// conclude answers with what a handler returned, and returns the turn's result.
+func conclude[Resp any](r call.Reply[Resp], resp *Resp, err error) (exit error) {
+	if reason, stop := call.AsExit(err); stop {
+		if exit, err = reason, nil; exit != proc.ErrDone { //nolint:errorlint // AsExit's own
+			call.Release(r.Call().Method.RespBuf, resp)
+			return exit // the caller learns of it from the exit
+		}
+	} else if c := r.Call(); err != nil && c.Cast() {
+		c.To.Log().Warn("cast failed", "method", c.Method.Label, "reason", err)
 	}
-	r.Return(resp, err)
-	return nil
+	if r.Send(resp, err) != nil {
+		call.Release(r.Call().Method.RespBuf, resp)
+	}
+	return exit
 }
 
 // Stop returns the error with which a handler ends its server. With a nil reason

@@ -21,6 +21,10 @@ type server[S any] struct {
 
 func (s *server[S]) init(p *proc.Proc) (proc.Body, error) {
 	(*core.Proc)(p).Attach(s.calls)
+	p.AtExit(func(error) {
+		var none S
+		s.state = none // a PID that is kept must not keep the state
+	})
 	var err error
 	if s.state, err = s.def.Init(p); err != nil {
 		err, _ = call.AsExit(err)
@@ -51,12 +55,19 @@ func (s *server[S]) serve(_ *core.Proc, r call.Request) error {
 	return route.serve(s, r)
 }
 
+func (s *server[S]) invoker(m *call.Method) any {
+	if r := s.route(m); r != nil {
+		return r.invoke
+	}
+	return nil
+}
+
 func (s *server[S]) route(m *call.Method) *Route[S] {
 	if s.byName != nil {
-		return s.byName[m.Name()]
+		return s.byName[m.Label]
 	}
 	for i := range s.def.Routes {
-		if r := &s.def.Routes[i]; r.method == m || r.method.Name() == m.Name() {
+		if r := &s.def.Routes[i]; r.method == m || r.method.Label == m.Label {
 			return r
 		}
 	}

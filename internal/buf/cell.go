@@ -45,6 +45,11 @@ const (
 // hands what lay unused for two collections back to the heap.
 var pools [classes]sync.Pool
 
+func unpool(class uint8) *Cell {
+	c, _ := pools[class].Get().(*Cell)
+	return c
+}
+
 func classOf(n int) (class uint8, size int) {
 	switch {
 	case n <= 64:
@@ -68,7 +73,7 @@ func newCell(n int) *Cell {
 		return c
 	}
 	class, size := classOf(n)
-	c, _ := pools[class].Get().(*Cell)
+	c := get(class)
 	if c == nil {
 		c = makeCell(class, size)
 	}
@@ -99,7 +104,7 @@ func makeCell(class uint8, size int) (c *Cell) {
 
 // Bare returns a cell with no bytes.
 func Bare() *Cell {
-	if c, _ := pools[bare].Get().(*Cell); c != nil {
+	if c := get(bare); c != nil {
 		return c
 	}
 	return new(Cell)
@@ -107,7 +112,15 @@ func Bare() *Cell {
 
 // Fill returns a cell with a copy of b.
 func Fill(b []byte) *Cell {
-	c := newCell(len(b))
+	var c *Cell
+	if len(b) <= 64 {
+		c = get(inline64)
+	}
+	if c == nil {
+		c = newCell(len(b))
+	} else {
+		c.data = c.mem[:len(b)]
+	}
 	copy(c.data, b)
 	return c
 }
@@ -123,7 +136,7 @@ func (c *Cell) Free() {
 	if c.class == bare {
 		root := c.root
 		c.data, c.root = nil, nil
-		pools[bare].Put(c)
+		put(c)
 		if c = root; c == nil {
 			return
 		}
@@ -134,5 +147,5 @@ func (c *Cell) Free() {
 		}
 		c.shares.Store(0)
 	}
-	pools[c.class].Put(c)
+	put(c)
 }

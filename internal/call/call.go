@@ -9,11 +9,9 @@
 package call
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"runtime"
-	"sync/atomic"
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
@@ -29,7 +27,6 @@ const (
 	left                 // the caller will not read it
 	dropped              // the server exited before it got that far
 	kept                 // it is in the server's list of open calls
-	inline               // the caller's goroutine runs the handler
 	cast                 // there is no caller to answer
 )
 
@@ -39,27 +36,32 @@ var (
 )
 
 // A Method names an operation.
-type Method struct{ name string }
+type Method struct {
+	Label           string
+	ReqBuf, RespBuf IsBuf
+}
 
-// NewMethod returns a Method.
-func NewMethod(name string) *Method { return &Method{name} }
+// Opaque is a Method without exported fields, for svr to declare its own over.
+type Opaque struct{ m Method }
 
-// Name returns m's name.
-func (m *Method) Name() string { return m.name }
+// Method returns what o hides, or nil if o is nil.
+func (o *Opaque) Method() *Method {
+	if o == nil {
+		return nil
+	}
+	return &o.m
+}
 
 // A Listener is told when a call has been answered. Wake must not block.
 type Listener interface{ Wake() }
 
 // A Call is the part of a call that does not depend on its types.
 type Call struct {
-	core.Edge
-	Method *Method
+	Frame
 	From   *core.Proc
-	Ctx    context.Context // the caller's
 	Notify Listener
 
 	err  error
-	end  atomic.Pointer[ending]
 	node list.Node[Call]
 }
 
@@ -79,7 +81,7 @@ func (c *Call) Aim(server *core.Proc, isCast bool) {
 	c.To, c.err = server, nil
 	if isCast {
 		// A cast takes only values from its sender, and chains of casts have no end.
-		for h, ok := c.Ctx.(*handlerContext); ok; h, ok = c.Ctx.(*handlerContext) {
+		for h, ok := c.Ctx.(*Frame); ok; h, ok = c.Ctx.(*Frame) {
 			c.Ctx = h.Ctx
 		}
 		c.State.Store(cast)
@@ -87,11 +89,6 @@ func (c *Call) Aim(server *core.Proc, isCast bool) {
 		c.State.Store(0)
 	}
 }
-
-func (c *Call) is(bits uint32) bool { return c.State.Load()&bits != 0 }
-
-// Cast reports whether nobody wants an answer.
-func (c *Call) Cast() bool { return c.is(cast) }
 
 // Started reports whether the handler may have run.
 func (c *Call) Started() bool { return c.is(started) }
@@ -160,9 +157,7 @@ func (c *Call) answer(err error) {
 	c.err = err
 	s := c.State.Or(answered | core.Resolved)
 	c.resolved(s)
-	if s&inline == 0 {
-		c.Notify.Wake()
-	}
+	c.Notify.Wake()
 }
 
 // drop answers, after a successful claim, that the server exited before c started.
@@ -177,11 +172,9 @@ func (c *Call) drop(err error) {
 // resolved frees what an open call holds, given its state until now.
 func (c *Call) resolved(s uint32) {
 	if s&kept != 0 {
-		serverOf(c.To).forget(c)
+		ServerOf(c.To).forget(c)
 	}
-	if e := c.end.Load(); e != nil {
-		e.finish(c)
-	}
+	c.finish()
 }
 
 // Fail answers with err, unless the call is no longer open.
@@ -200,7 +193,7 @@ func Reject(r Request, err error) {
 		return
 	}
 	if c.is(cast) {
-		c.To.Log().Warn("cast refused", "method", c.Method.name, "reason", err)
+		c.To.Log().Warn("cast refused", "method", c.Method.Label, "reason", err)
 	}
 	if b := r.Buf(); b != nil && c.is(cast|started) {
 		b.Release()
@@ -222,6 +215,10 @@ func AsExit(err error) (reason error, ok bool) { //nolint:revive,staticcheck // 
 	if err == nil {
 		return nil, false
 	}
+	return asExit(err)
+}
+
+func asExit(err error) (error, bool) { //nolint:revive,staticcheck // as AsExit
 	e, ok := errors.AsType[*Exit](err)
 	switch {
 	case !ok:

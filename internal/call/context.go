@@ -2,93 +2,120 @@ package call
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
 )
 
-// A handlerContext is a Call as its handler sees it. It comes from the server and
-// has the caller's values. It ends when the caller leaves, the call is answered or
-// the server stops; that of a cast, only when the server stops.
-type handlerContext Call
+// A Frame is a call as its handler sees it: a context that comes from the server
+// and has the caller's values. It ends when the caller leaves, the call is answered
+// or the server stops; that of a cast, only when the server stops.
+type Frame struct {
+	core.Edge
+	Method *Method
+	Ctx    context.Context // the caller's
+	end    atomic.Pointer[ending]
+}
 
-// Context returns the context for c's handler.
-func (c *Call) Context() context.Context { return (*handlerContext)(c) }
-
-// An ending is the real context behind a handlerContext. Most calls never need one.
+// An ending is the real context behind a Frame. Most calls never need one.
 type ending struct {
 	context.Context
 	cancel context.CancelCauseFunc
 	unhook func() bool
 }
 
-// finish ends e for whichever reason holds.
-func (e *ending) finish(c *Call) {
+// NewInline returns the frame of a call whose caller runs the handler.
+func NewInline(ctx context.Context, m *Method, server *core.Proc) *Frame {
+	f := &Frame{Method: m, Ctx: ctx}
+	f.To = server
+	return f
+}
+
+// EndInline ends the frame from NewInline.
+func (f *Frame) EndInline() {
+	f.State.Store(core.Resolved)
+	f.finish()
+}
+
+func (f *Frame) is(bits uint32) bool { return f.State.Load()&bits != 0 }
+
+// Cast reports whether nobody wants an answer.
+func (f *Frame) Cast() bool { return f.is(cast) }
+
+// finish ends the real context, if there is one, for whichever reason holds.
+func (f *Frame) finish() {
+	e := f.end.Load()
+	if e == nil {
+		return
+	}
 	e.unhook()
 	switch {
-	case c.Ctx.Err() != nil:
+	case f.Ctx.Err() != nil:
 		<-e.Done() // the caller's own end is on its way, with the right error
-	case c.To.Stopped():
-		e.cancel(context.Cause(c.To.StopContext()))
+	case f.To.Stopped():
+		e.cancel(context.Cause(f.To.StopContext()))
 	default:
 		e.cancel(nil)
 	}
 }
 
-func (h *handlerContext) ended() bool {
-	return h.State.Load()&core.Resolved != 0 || h.To.Stopped() || !(*Call)(h).Cast() && h.Ctx.Err() != nil
+func (f *Frame) ended() bool {
+	return f.is(core.Resolved) || f.To.Stopped() || !f.Cast() && f.Ctx.Err() != nil
 }
 
-func (h *handlerContext) real() context.Context {
-	c := (*Call)(h)
-	if c.Cast() {
-		return c.To.StopContext()
+func (f *Frame) real() context.Context {
+	if f.Cast() {
+		return f.To.StopContext()
 	}
-	e := c.end.Load()
-	if e == nil {
-		server := c.To.StopContext()
-		ctx, cancel := context.WithCancelCause(c.Ctx)
-		e = &ending{ctx, cancel, context.AfterFunc(server, func() { cancel(context.Cause(server)) })}
-		if !c.end.CompareAndSwap(nil, e) {
+	if f.end.Load() == nil {
+		server := f.To.StopContext()
+		ctx, cancel := context.WithCancelCause(f.Ctx)
+		e := &ending{ctx, cancel, context.AfterFunc(server, func() { cancel(context.Cause(server)) })}
+		if !f.end.CompareAndSwap(nil, e) {
 			e.unhook()
 			cancel(nil)
-			e = c.end.Load()
 		}
 	}
-	if h.ended() {
-		e.finish(c)
+	if f.ended() {
+		f.finish()
 	}
-	return e.Context
+	return f.end.Load().Context
 }
 
-func (h *handlerContext) Deadline() (time.Time, bool) {
-	if (*Call)(h).Cast() {
+// Deadline is context.Context's.
+func (f *Frame) Deadline() (time.Time, bool) {
+	if f.Cast() {
 		return time.Time{}, false
 	}
-	return h.Ctx.Deadline()
+	return f.Ctx.Deadline()
 }
 
-func (h *handlerContext) Done() <-chan struct{} { return h.real().Done() }
+// Done is context.Context's.
+func (f *Frame) Done() <-chan struct{} { return f.real().Done() }
 
-func (h *handlerContext) Err() error {
-	if !h.ended() {
+// Err is context.Context's.
+func (f *Frame) Err() error {
+	if !f.ended() {
 		return nil
 	}
-	return h.real().Err()
+	return f.real().Err()
 }
 
-func (h *handlerContext) Value(key any) any {
+// Value is context.Context's.
+func (f *Frame) Value(key any) any {
 	if _, ok := key.(core.ProcKey); ok {
-		return h.To
+		return f.To
 	}
 	// Package context finds the cause, and the parent to join, through Value.
-	if (*Call)(h).Cast() || h.end.Load() != nil || h.ended() {
-		if v := h.real().Value(key); v != nil {
+	if f.Cast() || f.end.Load() != nil || f.ended() {
+		if v := f.real().Value(key); v != nil {
 			return v
 		}
 	}
-	return h.Ctx.Value(key)
+	return f.Ctx.Value(key)
 }
 
-// PokesOnEnd is core.Poking's. A caller that runs the handler itself cannot leave.
-func (h *handlerContext) PokesOnEnd() bool { return !(*Call)(h).is(inline) }
+// PokesOnEnd is core.Poking's. An inline call, which is never marked as started,
+// has no waiting caller to notice the end of its own context.
+func (f *Frame) PokesOnEnd() bool { return f.is(started) }

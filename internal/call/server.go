@@ -12,8 +12,10 @@ import (
 type Server struct {
 	// Serve handles a request as one of the process's turns. A call that it leaves
 	// open is answered later, or fails when the process exits.
-	Serve  func(p *core.Proc, r Request) error
-	Inline bool
+	Serve func(p *core.Proc, r Request) error
+
+	// Inline is the server itself, if a caller may run its handlers.
+	Inline any
 
 	running *Call // the process's own
 
@@ -21,7 +23,11 @@ type Server struct {
 	open list.List[Call]
 }
 
-func serverOf(p *core.Proc) *Server {
+// ServerOf returns the Server of p, or nil if p is nil or serves no calls.
+func ServerOf(p *core.Proc) *Server {
+	if p == nil {
+		return nil
+	}
 	s, _ := p.Server().(*Server)
 	return s
 }
@@ -64,5 +70,5 @@ func (s *Server) Release(p *core.Proc) {
 			break
 		}
 	}
-	s.running, s.Serve = nil, nil // a PID that is kept must not keep the state
+	s.running = nil
 }

@@ -2,11 +2,11 @@ package call
 
 import (
 	"fmt"
+	"unsafe"
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
-	"github.com/goxtc/goxtc/xtc"
 )
 
 // An Of is a call with its request and the room for its response.
@@ -16,24 +16,44 @@ type Of[Req, Resp any] struct {
 	Resp Resp
 }
 
-// bufIn returns v as a Buf, if T is xtc.Buf.
-func bufIn[T any](v *T) *buf.Buf {
-	b, _ := any(v).(*xtc.Buf)
-	return (*buf.Buf)(b)
+// IsBuf says whether a request or response type is xtc.Buf, which is declared over
+// buf.Buf but cannot be named from here.
+type IsBuf bool
+
+// bufIn returns v, of the type that is speaks of, as a Buf, or nil.
+func bufIn[T any](is IsBuf, v *T) *buf.Buf {
+	if is {
+		return (*buf.Buf)(unsafe.Pointer(v))
+	}
+	return nil
+}
+
+// Move gives v a new handle, if it is a Buf.
+func Move[T any](is IsBuf, v *T) {
+	if b := bufIn(is, v); b != nil {
+		*b = b.Move()
+	}
+}
+
+// Release releases v, if it is a Buf.
+func Release[T any](is IsBuf, v *T) {
+	if b := bufIn(is, v); b != nil {
+		b.Release()
+	}
 }
 
 // Arg is Request's.
 func (c *Of[Req, Resp]) Arg() any { return c.Req }
 
 // Buf is Request's.
-func (c *Of[Req, Resp]) Buf() *buf.Buf { return bufIn(&c.Req) }
+func (c *Of[Req, Resp]) Buf() *buf.Buf { return bufIn(c.Method.ReqBuf, &c.Req) }
 
 // Run is core.Turn's. A call whose caller has left is skipped.
 func (c *Of[Req, Resp]) Run(p *core.Proc) error {
 	if c.Left() {
 		return nil
 	}
-	s := serverOf(p)
+	s := ServerOf(p)
 	s.running = &c.Call
 	err := s.Serve(p, c)
 	if c.Open() {
@@ -46,9 +66,7 @@ func (c *Of[Req, Resp]) Run(p *core.Proc) error {
 // Drop is core.Turn's.
 func (c *Of[Req, Resp]) Drop(p *core.Proc) {
 	if c.Cast() {
-		if b := c.Buf(); b != nil {
-			b.Release()
-		}
+		Release(c.Method.ReqBuf, &c.Req)
 	} else if c.claim() == nil {
 		c.drop(p.Exited())
 	}
@@ -66,44 +84,25 @@ type Reply[T any] struct {
 // Call returns the call that r answers.
 func (r Reply[T]) Call() *Call { return r.call }
 
-// Send answers the call. If it fails, the sender keeps v.
-func (r Reply[T]) Send(v T, err error) error {
+// Send answers the call with *v. If it fails, the sender keeps that.
+func (r Reply[T]) Send(v *T, err error) error {
 	c := r.call
 	if c == nil {
 		return fmt.Errorf("%w: zero Reply", errs.Invalid)
 	}
-	var b buf.Buf
-	if bufIn(r.resp) != nil {
-		b = asBuf(v)
-		b.Bytes() // a stale handle must panic before the call is claimed
-	}
+	is := c.Method.RespBuf
 	if c.Cast() {
-		b.Release()
+		Release(is, v)
 		return nil
+	}
+	if b := bufIn(is, v); b != nil {
+		b.Bytes() // a stale handle must panic before the call is claimed
 	}
 	if refused := c.claim(); refused != nil {
 		return refused
 	}
-	*r.resp = v
-	if slot := bufIn(r.resp); slot != nil {
-		*slot = b.Move()
-	}
+	*r.resp = *v
+	Move(is, r.resp)
 	c.answer(err)
 	return nil
 }
-
-// Return is Send for a sender that has no further use for v.
-func (r Reply[T]) Return(v T, err error) {
-	if r.Send(v, err) != nil {
-		r.Discard(v)
-	}
-}
-
-// Discard releases v if it is a Buf.
-func (r Reply[T]) Discard(v T) {
-	if bufIn(r.resp) != nil {
-		asBuf(v).Release()
-	}
-}
-
-func asBuf[T any](v T) buf.Buf { return *bufIn(&v) }

@@ -13,7 +13,7 @@ type Edge struct {
 // Resolved is the bit of Edge.State that ends the wait.
 const Resolved = 1 << 31
 
-// Depend records e until Undepend, and reports whether it did. Nobody can be
+// Depend records e until Close, and reports whether it did. Nobody can be
 // waiting for a process without extras, so it cannot lie on a cycle.
 func (w *Waiter) Depend(e *Edge) bool {
 	if w.own == nil {
@@ -23,11 +23,14 @@ func (w *Waiter) Depend(e *Edge) bool {
 	if x != nil {
 		x.edge.Store(e)
 	}
-	return x != nil
+	w.depends = x != nil
+	return w.depends
 }
 
-// Undepend undoes a Depend that reported true.
-func (w *Waiter) Undepend() { w.self.extras.Load().edge.Store(nil) }
+func (w *Waiter) undepend() {
+	w.self.extras.Load().edge.Store(nil)
+	w.depends = false
+}
 
 // Deadlocked reports whether the edge that w has just recorded closes a cycle,
 // and if so removes it. Each party records before it looks, so the last one
@@ -51,7 +54,7 @@ func (w *Waiter) Deadlocked() bool {
 		}
 		from = e.To
 	}
-	w.Undepend()
+	w.undepend()
 	return true
 }
 

@@ -154,11 +154,8 @@ func (l *Loop) Resolve(ctx context.Context, name string) (*Proc, error) {
 func (l *Loop) awaitHolder(ctx context.Context, name string, holder, keeper *Proc) error {
 	r, w := &l.names, NewWaiter(ctx, l)
 	defer w.Close()
-	if w.Depend(&Edge{To: keeper}) {
-		defer w.Undepend()
-		if w.Deadlocked() {
-			return fmt.Errorf("%w: the restart of %q waits for the caller", errs.Deadlock, name)
-		}
+	if w.Depend(&Edge{To: keeper}) && w.Deadlocked() {
+		return fmt.Errorf("%w: the restart of %q waits for the caller", errs.Deadlock, name)
 	}
 	s := &sleeper{waker: w.Waker()}
 	r.mu.Lock()

@@ -73,6 +73,27 @@ func (p *Proc) discard(c *buf.Cell) {
 	}
 }
 
+// Next is the quick form of Recv, for plain mail and no timeout. If ok is false
+// the case is not that simple, and the caller goes on to Recv.
+func (p *Proc) Next() (from *Proc, b buf.Buf, v any, ok bool) {
+	r := p.here()
+	for r != nil && !r.matching && p.flags.Load() == 0 {
+		if c := p.box.After(nil); c != nil {
+			if c.Kind&(isParcel|isTurn) != 0 {
+				break
+			}
+			p.box.Remove(nil, c)
+			from, b, v = unseal(c)
+			return from, b, v, true
+		}
+		if p.flags.Load() == 0 && p.box.Sleep(mailbox.Parked) {
+			r.park("receive")
+			p.box.Unpark()
+		}
+	}
+	return nil, buf.Buf{}, nil, false
+}
+
 // Recv returns the oldest message that match accepts, or any if match is nil. It
 // waits for d at most, under ctx or else under p.
 func (p *Proc) Recv(ctx context.Context, d time.Duration, match func(Msg) bool) (Msg, error) {
@@ -89,7 +110,7 @@ func (p *Proc) Recv(ctx context.Context, d time.Duration, match func(Msg) bool) 
 		ends = 0
 	}
 	var prev *buf.Cell // the last message skipped
-	deadline, timed := timerq.Never, d == timerq.Never
+	deadline, timed := Deadline{When: timerq.Never}, d == timerq.Never
 	for {
 		flags := p.flags.Load()
 		if flags&ends != 0 {
@@ -131,7 +152,7 @@ func (p *Proc) Recv(ctx context.Context, d time.Duration, match func(Msg) bool) 
 		if own {
 			w.ctx = p.Context()
 		}
-		if deadline == timerq.Never {
+		if deadline.When == timerq.Never {
 			w.park("receive")
 		} else if w.ParkUntil(deadline, "receive") != nil {
 			d = 0 // one last look

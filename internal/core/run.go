@@ -41,11 +41,24 @@ func (t *onWorker) Run(w *sched.Worker) {
 		}
 		r.current = nil
 	}()
-	for c := p.next(mailbox.Idle); c != nil; c = p.next(mailbox.Idle) {
+	for {
+		c := p.box.First()
+		if c != nil && p.flags.Load() == 0 {
+			p.box.Remove(nil, c)
+		} else if c = p.next(mailbox.Idle); c == nil {
+			break
+		}
 		var err error
-		if p.blocks {
+		switch {
+		case p.blocks:
 			err = p.handleApart(w, c)
-		} else {
+		case c.Kind == hasBuf: // handle, by hand for the commonest mail
+			from, _ := c.From.(*Proc)
+			v := c.Value
+			c.From, c.Value = nil, nil
+			err = p.body.Handle(p, from, c.Handle(), v)
+			p.blocks = w.Evicted()
+		default:
 			err = p.handle(c)
 			p.blocks = w.Evicted()
 		}
@@ -53,7 +66,11 @@ func (t *onWorker) Run(w *sched.Worker) {
 			p.exit(err)
 			break
 		}
-		if !w.Continue() && p.box.Ready() {
+		if !p.box.Ready() {
+			if p.flags.Load() == 0 && p.box.Sleep(mailbox.Idle) {
+				break
+			}
+		} else if !w.Continue() {
 			w.Yield(&p.task)
 			break
 		}
@@ -82,8 +99,7 @@ func (p *Proc) next(how mailbox.Sleep) *buf.Cell {
 		if how == mailbox.Idle {
 			return nil
 		}
-		w := WaiterOf(p.Context(), p, p.loop)
-		w.park("receive")
+		p.runner.Load().park("receive")
 		p.box.Unpark()
 	}
 }
@@ -167,7 +183,7 @@ func (p *Proc) activate(from *Proc) {
 }
 
 // Claim makes the caller p's receiver, if p is an idle handler. It must then call
-// RunInline.
+// EnterInline and LeaveInline.
 func (p *Proc) Claim() bool {
 	if !p.box.Claim() {
 		return false
@@ -179,43 +195,38 @@ func (p *Proc) Claim() bool {
 	return true
 }
 
-// RunInline runs t as a turn of p, a server, on the calling goroutine.
-func (p *Proc) RunInline(from *Proc, t Turn) {
+// EnterInline makes the calling goroutine that of p, a claimed server.
+func (p *Proc) EnterInline() {
 	x := p.extras.Load()
 	if x.inline == nil {
 		x.inline = newRunner(p, nil)
 	}
-	r := x.inline
-	if p.runner.Load() != r {
-		p.runner.Store(r)
+	if p.runner.Load() != x.inline {
+		p.runner.Store(x.inline)
 	}
-	r.id.Store(gid.ID())
-	var err error
-	returned := false
-	defer func() {
-		if !returned {
-			err = p.panicked(recover())
-		}
-		r.id.Store(0)
-		if err != nil {
-			// Cleanup may block, which the caller has not agreed to.
-			p.Fail(err)
-		}
-		p.activate(from)
-	}()
-	err = t.Run(p)
-	returned = true
+	x.inline.id.Store(gid.ID())
+}
+
+// LeaveInline lets go of p, which exits if exit is not nil. It does so elsewhere,
+// because its cleanup may block.
+func (p *Proc) LeaveInline(from *Proc, exit error) {
+	p.extras.Load().inline.id.Store(0)
+	if exit != nil {
+		p.Fail(exit)
+	}
+	p.activate(from)
 }
 
 // crash ends p after a panic, whose value is v, or runtime.Goexit.
 func (p *Proc) crash(v any) {
 	if !p.is(exiting) {
-		p.exit(p.panicked(v))
+		p.exit(p.Panicked(v))
 	}
 }
 
-// panicked must be called while the panicking frames are still on the stack.
-func (p *Proc) panicked(v any) error {
+// Panicked returns the exit reason for a recovered v. It must be called while
+// the panicking frames are still on the stack.
+func (p *Proc) Panicked(v any) error {
 	if v == nil {
 		v = errGoexit
 	}

@@ -155,9 +155,7 @@ func (p *Proc) await(ctx context.Context, s *startup, body Body, o runOptions) (
 	w := WaiterOf(ctx, s.starter, p.loop)
 	defer w.Close()
 	s.waker = w.Waker()
-	if edge := (&Edge{To: p}); w.Depend(edge) {
-		defer w.Undepend()
-	}
+	w.Depend(&Edge{To: p})
 	p.launch(body, o)
 	for !s.ready.Load() {
 		if p.is(gone) {

@@ -31,11 +31,12 @@ func (p *Proc) After(d, period time.Duration, v any) *Timer {
 		t.post()
 		return t
 	}
-	t.when = p.loop.Deadline(d)
+	deadline := p.loop.Deadline(d)
+	t.when = deadline.When
 	x := p.lock()
 	if !p.is(exiting) {
 		x.timers.Push(&t.node, t)
-		p.loop.timers.Set(&t.timer, t.when, t)
+		p.loop.timers.Set(&t.timer, deadline, t)
 	}
 	p.unlock()
 	return t
@@ -71,7 +72,7 @@ func (t *Timer) Fire() {
 		// Keep to the first tick's rhythm, and skip the beats that have passed.
 		now := timers.Now()
 		t.when = now + min(t.period-(now-t.when)%t.period, timerq.Never-now)
-		timers.Set(&t.timer, t.when, t)
+		timers.Set(&t.timer, Deadline{When: t.when, Now: now}, t)
 	}
 	t.p.unlock()
 	if due {

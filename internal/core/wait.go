@@ -54,6 +54,8 @@ type Waiter struct {
 	own  *runner // set if this goroutine is running self, whose Stop and Kill then wake it
 	loop *Loop
 	k    *parker
+
+	depends bool
 }
 
 // NewWaiter prepares the calling goroutine to wait under ctx. The loop lends a
@@ -80,6 +82,9 @@ func WaiterOf(ctx context.Context, self *Proc, l *Loop) Waiter {
 
 // Close ends the use of w. Its Waker stays harmless.
 func (w *Waiter) Close() {
+	if w.depends {
+		w.undepend()
+	}
 	if w.own == nil && w.loop != nil {
 		w.loop.parkers.Put(w.k)
 	}
@@ -87,6 +92,16 @@ func (w *Waiter) Close() {
 
 // Waker returns what ends w's Park.
 func (w *Waiter) Waker() Waker { return w.k.waker }
+
+// Direct returns a channel that can be received from in place of Park, or nil if
+// the wait needs more than that. Every frame above a goroutine switch costs a
+// mispredicted return, which shows in the quickest waits.
+func (w *Waiter) Direct() Waker {
+	if r := w.own; r != nil && r.worker == nil && w.self.flags.Load() == 0 && w.self.isContext(w.ctx) {
+		return r.waker
+	}
+	return nil
+}
 
 // Park returns [Err] at once if that is not nil. Otherwise it blocks until there
 // is reason to look again, and returns nil.
@@ -98,16 +113,30 @@ func (w *Waiter) Park(what string) error {
 	return nil
 }
 
-func (w *Waiter) park(string) {
+// park blocks r's own process until it is woken.
+func (r *runner) park(string) {
+	if r.worker != nil {
+		r.worker.Handover()
+	}
+	<-r.waker
+}
+
+func (w *Waiter) park(what string) {
 	var done, kill <-chan struct{}
 	switch {
 	case w.own != nil:
+		if w.self.isContext(w.ctx) {
+			w.own.park(what)
+			return
+		}
+		if c, ok := w.ctx.(Poking); ok && c.PokesOnEnd() {
+			w.own.park(what)
+			return
+		}
 		if w.own.worker != nil {
 			w.own.worker.Handover()
 		}
-		if c, ok := w.ctx.(Poking); !(ok && c.PokesOnEnd()) && !w.self.isContext(w.ctx) {
-			done = w.ctx.Done()
-		}
+		done = w.ctx.Done()
 	case w.self != nil:
 		done, kill = w.ctx.Done(), w.self.killContext().Done()
 	default:
@@ -126,15 +155,15 @@ func (w *Waiter) park(string) {
 
 // ParkUntil is Park with a deadline on the clock of w's loop, after which it
 // returns ErrTimeout.
-func (w *Waiter) ParkUntil(deadline time.Duration, what string) error {
-	if deadline == timerq.Never {
+func (w *Waiter) ParkUntil(deadline Deadline, what string) error {
+	if deadline.When == timerq.Never {
 		return w.Park(what)
 	}
 	if err := ErrOf(w.ctx, w.self); err != nil {
 		return err
 	}
 	timers := w.loop.timers
-	if timers.Now() >= deadline {
+	if deadline.Now = timers.Now(); deadline.Now >= deadline.When {
 		return errs.Timeout
 	}
 	timers.Set(&w.k.timer, deadline, w.k)
@@ -143,8 +172,11 @@ func (w *Waiter) ParkUntil(deadline time.Duration, what string) error {
 	return nil
 }
 
+// A Deadline is a time on a loop's clock.
+type Deadline = timerq.Deadline
+
 // Deadline returns the time d from now, for ParkUntil.
-func (l *Loop) Deadline(d time.Duration) time.Duration { return l.timers.Deadline(d) }
+func (l *Loop) Deadline(d time.Duration) Deadline { return l.timers.Deadline(d) }
 
 // Block announces a wait that does not go through a Waiter.
 func Block(ctx context.Context) {
@@ -179,9 +211,7 @@ func (p *Proc) Wait(ctx context.Context) error {
 	if w.own != nil && w.self == p {
 		return fmt.Errorf("%w: a process cannot wait for its own exit", errs.Invalid)
 	}
-	if edge := (&Edge{To: p}); w.Depend(edge) {
-		defer w.Undepend()
-	}
+	w.Depend(&Edge{To: p})
 	s := &sleeper{waker: w.Waker()}
 	p.lock().waiters.Push(&s.node, s)
 	p.unlock()

@@ -14,6 +14,9 @@ func (b *Box) Pop() *buf.Cell {
 	return c
 }
 
+// First returns the oldest message that the receiver has already fetched, or nil.
+func (b *Box) First() *buf.Cell { return b.first }
+
 // Ready reports whether there may be mail.
 func (b *Box) Ready() bool { return b.first != nil || b.state.Load()&pending != 0 }
 
@@ -37,6 +40,8 @@ func (b *Box) Remove(prev, c *buf.Cell) {
 	}
 	if c.Next == nil {
 		b.last = prev
+	} else {
+		buf.Prefetch(c.Next)
 	}
 	c.Next = nil
 	if load := c.Load; load != 0 {

@@ -65,6 +65,8 @@ type Scheduler struct {
 
 	_ [64]byte // the flags above are read at every hop
 
+	watcherState watcherState
+
 	mu      sync.Mutex
 	idle    []*queue
 	spares  []*Worker
@@ -91,6 +93,7 @@ func New(n int) *Scheduler {
 		q.index = n - 1 - i
 		s.idle = append(s.idle, q)
 	}
+	s.watcherState.main = s.watcher
 	s.idleLen.Store(int32(n))
 	return s
 }

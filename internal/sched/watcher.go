@@ -19,7 +19,18 @@ const (
 	// the watcher does not sleep, and waits for an answer only briefly.
 	eagerRounds   = 32
 	eagerPatience = 1 << 8
+
+	// A chain of hops leaves its queue empty half the time, so the watcher ends
+	// only when it has found no work this many times running.
+	lingerRounds = 8
 )
+
+// watcherState passes from each watcher to the next, which so allocates nothing.
+type watcherState struct {
+	main     func()
+	timer    *time.Timer
+	suspects []suspect
+}
 
 // watch upholds the invariant. It follows every addition of a task.
 func (s *Scheduler) watch() {
@@ -35,42 +46,41 @@ func (s *Scheduler) startWatcher() {
 	s.mu.Lock()
 	s.running++
 	s.mu.Unlock()
-	go s.watcher()
+	go s.watcherState.main()
 }
 
 func (s *Scheduler) watcher() {
 	defer s.ended()
-	var (
-		timer    *time.Timer
-		suspects []suspect
-		eager    int
-	)
+	w := &s.watcherState
+	eager, idle := 0, 0
 	for {
-		suspects = s.probe(suspects[:0])
+		w.suspects = s.probe(w.suspects[:0])
 		looks := patience
 		if eager > 0 {
 			eager--
 			looks = eagerPatience
 		}
-		if s.evict(suspects, looks) {
+		if s.evict(w.suspects, looks) {
 			eager = eagerRounds
 		}
 		if eager > 0 || s.virtual {
 			// A sleep in a bubble would move its clock with work still queued.
 			runtime.Gosched()
 		} else {
-			if timer == nil {
-				timer = time.NewTimer(watchEvery)
+			if w.timer == nil {
+				w.timer = time.NewTimer(watchEvery)
 			} else {
-				timer.Reset(watchEvery)
+				w.timer.Reset(watchEvery)
 			}
 			select {
-			case <-timer.C:
+			case <-w.timer.C:
 			case <-s.closing:
 				runtime.Gosched()
 			}
 		}
-		if eager == 0 && !s.busy() {
+		if idle++; s.busy() {
+			idle = 0
+		} else if eager == 0 && idle >= lingerRounds {
 			s.watching.Store(false)
 			if !s.busy() || s.watching.Swap(true) {
 				return
