@@ -115,6 +115,7 @@ func TestEveryKeepsItsRhythm(t *testing.T) {
 		start := time.Now()
 		p.Every(time.Second, "tick")
 		lt.OK(t, p.Sleep(5500*time.Millisecond))
+		lt.Equal(t, p.Loop().Stats().Timers, 0) // it does not fire while a tick waits
 		next(t, p)
 		noMail(t, p)
 		for _, at := range []time.Duration{6 * time.Second, 7 * time.Second} {

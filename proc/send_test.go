@@ -297,6 +297,11 @@ func TestMailboxAgainstModel(t *testing.T) {
 			if err := reasonOf(t, p, pid); err != nil {
 				t.Fatalf("seed %d: %v", seed, err)
 			}
+			for _, l := range m.waiting { // one that gives up at the exit may let the next in
+				if <-l.result == nil {
+					m.queued = append(m.queued, l)
+				}
+			}
 			lt.Equal(t, p.Loop().Stats().Dropped, uint64(len(m.queued)))
 		})
 	}

@@ -26,7 +26,7 @@ type Func func(p *Proc) error
 // stack while idle. An error ends it; [ErrDone] ends it normally. It may block.
 type Handler func(p *Proc, m Msg) error
 
-// ErrDone, returned by a process's code, ends the process with a nil reason.
+// ErrDone ends a process with a nil reason, when its code returns it.
 var ErrDone = errs.Done
 
 // Init is a process with a set-up phase, run anew for each start.

@@ -63,16 +63,11 @@ func (t *Timer) cancel() {
 
 // Fire is timerq.Target's.
 func (t *Timer) Fire() {
-	x, timers := t.p.lock(), t.p.loop.timers
-	due := !t.stopped.Load() && !t.queued
-	t.queued = t.queued || due
-	if t.period == 0 || t.stopped.Load() {
+	x := t.p.lock()
+	due := !t.stopped.Load()
+	t.queued = due
+	if t.period == 0 {
 		x.timers.Remove(&t.node)
-	} else {
-		// Keep to the first tick's rhythm, and skip the beats that have passed.
-		now := timers.Now()
-		t.when = now + min(t.period-(now-t.when)%t.period, timerq.Never-now)
-		timers.Set(&t.timer, Deadline{When: t.when, Now: now}, t)
 	}
 	t.p.unlock()
 	if due {
@@ -88,10 +83,18 @@ func (t *Timer) post() {
 // Peek is Parcel's.
 func (t *Timer) Peek() (any, bool) { return t.value, !t.stopped.Load() }
 
-// Take is Parcel's.
+// Take is Parcel's. A repeating timer is set again only now, so that a short period
+// costs nothing while its tick waits.
 func (t *Timer) Take() (any, bool) {
 	t.p.box.Lock()
 	t.queued = false
+	if t.period != 0 && !t.stopped.Load() {
+		// Keep to the first tick's rhythm, and skip the beats that have passed.
+		timers := t.p.loop.timers
+		now := timers.Now()
+		t.when = now + min(t.period-(now-t.when)%t.period, timerq.Never-now)
+		timers.Set(&t.timer, Deadline{When: t.when, Now: now}, t)
+	}
 	t.p.box.Unlock()
 	return t.Peek()
 }
