@@ -9,25 +9,30 @@ import (
 
 // Every message takes a small cell and frees one, so these have a cache per core
 // in front of the pools. It is quicker than sync.Pool, and it trades with the
-// pools in whole chains, which matters when one core allocates and another frees.
-// It holds two chains of each class at most: about 90 KiB a core.
+// pools in whole trays, which matters when one core allocates and another frees.
+// It holds two trays of each class at most: about 90 KiB a core.
 const (
-	chainLen    = 64
+	trayLen     = 64
 	cachedCores = 256
 )
 
-var caches [cachedCores]struct {
-	classes [firstBlock]cache
-	_       [128 - 24*firstBlock]byte
-}
+var (
+	caches [cachedCores]struct {
+		classes [firstBlock]cache
+		_       [256 - 24*firstBlock]byte // cores prefetch their neighbours' lines too
+	}
+	fullTrays  [firstBlock]sync.Pool
+	emptyTrays sync.Pool
+)
 
-var chains [firstBlock]sync.Pool // of full chains
+type tray [trayLen]*Cell
 
 type cache struct {
-	head *Cell // linked by Next
-	full *Cell
-	n    int32
-	cold bool // head may have been filled on another core
+	cells  *tray // the first n are set
+	spare  *tray // full, if loaded is set, and else empty
+	n      int32
+	loaded bool
+	cold   bool // cells may have been filled on another core
 }
 
 // These two keep a goroutine on its core, as sync.Pool does. The runtime has
@@ -49,38 +54,22 @@ func get(class uint8) *Cell {
 		return unpool(class)
 	}
 	k := &caches[core].classes[class]
-	c := k.head
-	if c == nil {
-		if k.full == nil {
+	if k.n == 0 {
+		if !k.loaded {
 			procUnpin()
 			return refill(class)
 		}
-		c, k.full, k.n, k.cold = k.full, nil, chainLen, true
+		k.cells, k.spare, k.n, k.loaded, k.cold = k.spare, k.cells, trayLen, false, true
 	}
-	k.head, c.Next = c.Next, nil
 	k.n--
-	if k.cold && k.head != nil {
-		Prefetch(k.head)
+	i := uint(k.n) % trayLen
+	c := k.cells[i]
+	k.cells[i] = nil
+	if k.cold && i >= Lookahead {
+		Prefetch(k.cells[i-Lookahead])
 	}
 	procUnpin()
 	return c
-}
-
-// refill fetches a chain, which cannot be done while pinned, and tries again.
-func refill(class uint8) *Cell {
-	chain, _ := chains[class].Get().(*Cell)
-	if chain == nil {
-		return nil
-	}
-	if core := procPin(); core < cachedCores {
-		k := &caches[core].classes[class]
-		chain, k.full = k.full, chain
-	}
-	procUnpin()
-	if chain != nil {
-		chains[class].Put(chain)
-	}
-	return get(class)
 }
 
 func put(c *Cell) {
@@ -95,15 +84,54 @@ func put(c *Cell) {
 		return
 	}
 	k := &caches[core].classes[c.class]
-	var spill *Cell
-	if k.n >= chainLen {
-		spill, k.full, k.head, k.n = k.full, k.head, nil, 0
+	if k.n == trayLen || k.cells == nil {
+		if k.loaded || k.spare == nil {
+			procUnpin()
+			unload(c)
+			return
+		}
+		k.cells, k.spare, k.n, k.loaded = k.spare, k.cells, 0, k.cells != nil
 	}
-	c.Next, k.head = k.head, c
+	k.cells[uint(k.n)%trayLen] = c
 	k.n++
 	k.cold = false
 	procUnpin()
-	if spill != nil {
-		chains[c.class].Put(spill)
+}
+
+// refill and unload go to the pools, which cannot be done while pinned, and then
+// try again.
+
+func refill(class uint8) *Cell {
+	t, _ := fullTrays[class].Get().(*tray)
+	if t == nil {
+		return nil
+	}
+	for _, c := range t[trayLen-Lookahead:] {
+		Prefetch(c)
+	}
+	trade(class, t, true)
+	return get(class)
+}
+
+func unload(c *Cell) {
+	t, _ := emptyTrays.Get().(*tray)
+	if t == nil {
+		t = new(tray)
+	}
+	trade(c.class, t, false)
+	put(c)
+}
+
+// trade makes t this core's spare tray, and pools the old one.
+func trade(class uint8, t *tray, full bool) {
+	if core := procPin(); core < cachedCores {
+		k := &caches[core].classes[class]
+		t, full, k.spare, k.loaded = k.spare, k.loaded, t, full
+	}
+	procUnpin()
+	if full {
+		fullTrays[class].Put(t)
+	} else if t != nil {
+		emptyTrays.Put(t)
 	}
 }

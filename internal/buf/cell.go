@@ -14,10 +14,12 @@ type Cell struct {
 	// The envelope belongs to whoever took the cell, who clears it before
 	// making a handle or freeing the cell.
 	Next  *Cell
+	Ahead *Cell // a few places down the same list, to be prefetched
 	From  any
 	Value any
 	Load  uint64 // what it takes of a mailbox's room
 	Kind  uint8
+	Place uint8 // in its list, up to Lookahead
 
 	class  uint8
 	shares atomic.Int32 // holders of mem beyond the first, after a Split
@@ -27,6 +29,9 @@ type Cell struct {
 
 // MaxInline is the largest payload that lies in the cell's own allocation.
 const MaxInline = 256
+
+// Lookahead is how far Ahead is: enough messages to hide the wait for another core.
+const Lookahead = 6
 
 // The size classes: no bytes, two inline sizes, then blocks of 384, 512, 768,
 // 1024 and so on, which waste a third at most.

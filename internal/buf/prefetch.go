@@ -3,8 +3,7 @@
 package buf
 
 // Prefetch starts to bring c and its first inline bytes into this core's cache,
-// for writing. Cells are linked, so without it each would wait for the other core
-// in turn.
+// for writing. It accepts nil.
 //
 //go:noescape
 func Prefetch(c *Cell)

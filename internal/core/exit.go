@@ -177,7 +177,12 @@ func (p *Proc) guard(f func(error), reason error) {
 
 // depart frees what p holds and then tells the others.
 func (p *Proc) depart(reason error) {
+	defer p.leave(reason) // whatever the user's log handler does
+	defer func() { _ = recover() }()
 	p.report(reason)
+}
+
+func (p *Proc) leave(reason error) {
 	x := p.lock()
 	names, resources := x.names, x.resources.take()
 	for t := x.timers.Pop(); t != nil; t = x.timers.Pop() {

@@ -135,7 +135,7 @@ func (p *Proc) Recv(ctx context.Context, d time.Duration, match func(Msg) bool) 
 			}
 			continue
 		}
-		if flags&(draining|stopped) == draining {
+		if flags&(draining|stopped) == draining && !p.waitsInDrain(match != nil, prev != nil, d) {
 			p.endDrain()
 			continue
 		}
@@ -159,6 +159,18 @@ func (p *Proc) Recv(ctx context.Context, d time.Duration, match func(Msg) bool) 
 		}
 		p.box.Unpark()
 	}
+}
+
+// waitsInDrain reports whether a receive that has found nothing goes on waiting,
+// rather than end the drain. A handler's does if it can end by itself, so that
+// the handler gets to the rest of its mail.
+func (p *Proc) waitsInDrain(selective, skipped bool, d time.Duration) bool {
+	if p.body == nil || !selective {
+		return false
+	}
+	x := p.lock()
+	defer p.unlock()
+	return skipped && d != timerq.Never || x.monitors.Front() != nil || x.trap
 }
 
 // find removes the first cell after prev that Recv should open. If there is none

@@ -79,7 +79,9 @@ func (b *Box) Put(c *buf.Cell, load uint64) (Sleep, error) {
 		b.first, b.last = c, c
 		return Idle, nil
 	}
-	b.Lock()
+	if !b.TryLock() {
+		b.backOff()
+	}
 	if err := b.check(load); err != nil {
 		b.Unlock()
 		return Awake, err
@@ -87,6 +89,21 @@ func (b *Box) Put(c *buf.Cell, load uint64) (Sleep, error) {
 	s := b.push(c, load)
 	b.Unlock()
 	return s, nil
+}
+
+// backOff takes the lock after leaving it alone for a microsecond or two. Two cores
+// that take turns move its cache line for each message; this gives each a run.
+func (b *Box) backOff() {
+	var idle atomic.Bool
+	for range 4 {
+		for range 4000 {
+			idle.Load()
+		}
+		if b.TryLock() {
+			return
+		}
+	}
+	b.Lock()
 }
 
 // Check returns the error that Put would return now.
@@ -170,10 +187,14 @@ func (b *Box) within(load uint64) bool {
 func (b *Box) push(c *buf.Cell, load uint64) Sleep {
 	c.Load = load
 	b.in += load
-	if b.tail == nil {
-		b.head = c
+	// Until a cell's Ahead is set, it names the oldest cell whose Ahead is not.
+	if last := b.tail; last == nil {
+		b.head, c.Ahead, c.Place = c, c, 0
+	} else if last.Next = c; last.Place < buf.Lookahead {
+		c.Ahead, c.Place = last.Ahead, last.Place+1
 	} else {
-		b.tail.Next = c
+		behind := last.Ahead
+		behind.Ahead, c.Ahead, c.Place = c, behind.Next, buf.Lookahead
 	}
 	b.tail = c
 	return b.Rouse()

@@ -41,9 +41,9 @@ func (b *Box) Remove(prev, c *buf.Cell) {
 	if c.Next == nil {
 		b.last = prev
 	} else {
-		buf.Prefetch(c.Next)
+		buf.Prefetch(c.Ahead)
 	}
-	c.Next = nil
+	c.Next, c.Ahead = nil, nil
 	if load := c.Load; load != 0 {
 		c.Load = 0
 		b.free(load)
@@ -83,7 +83,9 @@ func (b *Box) Unpark() {
 }
 
 func (b *Box) refill() bool {
-	b.Lock()
+	if !b.TryLock() {
+		b.backOff()
+	}
 	head, tail := b.head, b.tail
 	b.head, b.tail = nil, nil
 	b.state.And(^uint32(pending))

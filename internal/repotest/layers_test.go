@@ -31,12 +31,15 @@ func layer(dir string) int {
 }
 
 // checkImport says why a file in from may not import to. Tests may import
-// upwards, so that a package can be tested through the ones built on it.
+// upwards, so that a package can be tested through the ones built on it, and so
+// may their helper looptest.
 func checkImport(from, to string, test bool) error {
 	switch {
 	case top(from) == "cluster" && top(to) == "internal":
 		return fmt.Errorf("%s is its own module and may not import %s", from, to)
-	case test || top(from) == top(to) || layer(to) < layer(from):
+	case !test && to == "internal/looptest":
+		return fmt.Errorf("%s imports %s outside its tests", from, to)
+	case test || from == "internal/looptest" || top(from) == top(to) || layer(to) < layer(from):
 		return nil
 	}
 	return fmt.Errorf("%s imports %s, which is not in a lower layer", from, to)
