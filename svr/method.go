@@ -30,7 +30,8 @@ func NewMethod[Req, Resp any](name string) *Method[Req, Resp] {
 	_, reqBuf := any((*Req)(nil)).(*xtc.Buf)
 	_, respBuf := any((*Resp)(nil)).(*xtc.Buf)
 	m := new(Method[Req, Resp])
-	*m.core() = call.Method{Label: name, ReqBuf: call.IsBuf(reqBuf), RespBuf: call.IsBuf(respBuf)}
+	c := m.core()
+	c.Label, c.ReqBuf, c.RespBuf = name, call.IsBuf(reqBuf), call.IsBuf(respBuf)
 	return m
 }
 
@@ -83,7 +84,7 @@ func (m *Method[Req, Resp]) Call(ctx context.Context, to proc.Addr, req Req) (re
 		}
 		for err == nil && !c.Answered() {
 			if wake := w.Direct(); wake != nil {
-				<-wake
+				wake.Wait()
 			} else if ended := w.Park(m.Name()); ended != nil && c.Leave() {
 				err = ended
 			}
@@ -91,6 +92,7 @@ func (m *Method[Req, Resp]) Call(ctx context.Context, to proc.Addr, req Req) (re
 		w.Close()
 		if err == nil {
 			if resp, err = c.Resp, c.Result(); err == nil {
+				c.Recycle()
 				return resp, nil
 			}
 			missed = c.Dropped()
@@ -115,8 +117,8 @@ func (m *Method[Req, Resp]) Cast(ctx context.Context, to proc.Addr, req Req) err
 }
 
 func (m *Method[Req, Resp]) prepare(a *attempt, req *Req) *call.Of[Req, Resp] {
-	c := new(call.Of[Req, Resp])
-	c.Method, c.From, c.Ctx, c.Req = m.core(), a.self, a.ctx, *req
+	c := call.New[Req, Resp](a.ctx, a.self, m.core())
+	c.Req = *req
 	if b := c.Buf(); b != nil {
 		a.size = len(b.Bytes())
 		a.lent, *b = *b, b.Move()

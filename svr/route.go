@@ -32,7 +32,7 @@ func Handle[S, Req, Resp any](m *Method[Req, Resp], f func(S, context.Context, R
 		if c == nil {
 			return nil
 		}
-		resp, err := invoke(s, &c.Frame, c.Req)
+		resp, err := invoke(s, c.Frame, c.Req)
 		return conclude(c.Reply(), &resp, err)
 	}}
 }

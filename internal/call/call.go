@@ -1,8 +1,8 @@
 // Package call is a request with a one-shot reply slot: what servers and state
 // machines have in common.
 //
-// A call is one object, which is the request in the server's mailbox, the
-// handler's context and the slot for the reply. The reply never passes through
+// A call is the request in the server's mailbox and the slot for the reply; its
+// Frame, the one part that is allocated anew, is the handler's context. The reply never passes through
 // the caller's mailbox, so a late one cannot turn up there, and a call costs the
 // same however full that is. One atomic word settles every race between the
 // caller leaving, the server starting, an answer and the server's death.
@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync"
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
@@ -27,6 +28,7 @@ const (
 	left                 // the caller will not read it
 	dropped              // the server exited before it got that far
 	kept                 // it is in the server's list of open calls
+	shared               // user code has its Reply, so it cannot be recycled
 	cast                 // there is no caller to answer
 )
 
@@ -39,6 +41,8 @@ var (
 type Method struct {
 	Label           string
 	ReqBuf, RespBuf IsBuf
+
+	spare sync.Pool // of cleared Ofs
 }
 
 // Opaque is a Method without exported fields, for svr to declare its own over.
@@ -57,7 +61,7 @@ type Listener interface{ Wake() }
 
 // A Call is the part of a call that does not depend on its types.
 type Call struct {
-	Frame
+	*Frame
 	From   *core.Proc
 	Notify Listener
 
@@ -97,7 +101,7 @@ func (c *Call) Started() bool { return c.is(started) }
 func (c *Call) Answered() bool { return c.is(answered) }
 
 // Open reports whether somebody still waits for an answer.
-func (c *Call) Open() bool { return !c.is(claimed | left | cast) }
+func (f *Frame) Open() bool { return !f.is(claimed | left | cast) }
 
 // Left reports whether the caller has given up.
 func (c *Call) Left() bool { return c.is(left) }
@@ -128,7 +132,10 @@ func (c *Call) Leave() bool {
 		case s&claimed != 0:
 			runtime.Gosched() // the answer is a few instructions away
 		case c.State.CompareAndSwap(s, s|left|core.Resolved):
-			c.resolved(s)
+			if s&kept != 0 {
+				ServerOf(c.To).forget(c)
+			}
+			c.finish()
 			if s&started != 0 {
 				c.To.Poke() // its handler may be waiting under this call's context
 			}
@@ -155,9 +162,12 @@ func (c *Call) claim() error {
 // answer follows a successful claim.
 func (c *Call) answer(err error) {
 	c.err = err
-	s := c.State.Or(answered | core.Resolved)
-	c.resolved(s)
-	c.Notify.Wake()
+	f, notify := c.Frame, c.Notify
+	if s := f.State.Or(answered | core.Resolved); s&kept != 0 {
+		ServerOf(f.To).forget(c)
+	}
+	f.finish() // the caller may have recycled c by now
+	notify.Wake()
 }
 
 // drop answers, after a successful claim, that the server exited before c started.
@@ -167,14 +177,6 @@ func (c *Call) drop(err error) {
 	notify := c.Notify
 	c.State.Or(answered | dropped | core.Resolved)
 	notify.Wake()
-}
-
-// resolved frees what an open call holds, given its state until now.
-func (c *Call) resolved(s uint32) {
-	if s&kept != 0 {
-		ServerOf(c.To).forget(c)
-	}
-	c.finish()
 }
 
 // Fail answers with err, unless the call is no longer open.

@@ -1,6 +1,7 @@
 package call
 
 import (
+	"context"
 	"fmt"
 	"unsafe"
 
@@ -14,6 +15,25 @@ type Of[Req, Resp any] struct {
 	Call
 	Req  Req
 	Resp Resp
+}
+
+// New returns a call of m by the process that ctx comes from.
+func New[Req, Resp any](ctx context.Context, from *core.Proc, m *Method) *Of[Req, Resp] {
+	c, _ := m.spare.Get().(*Of[Req, Resp])
+	if c == nil {
+		c = new(Of[Req, Resp])
+	}
+	c.Frame, c.From = &Frame{Method: m, Ctx: ctx}, from
+	return c
+}
+
+// Recycle ends the caller's use of an answered call.
+func (c *Of[Req, Resp]) Recycle() {
+	if !c.is(kept | shared) {
+		m := c.Method
+		*c = Of[Req, Resp]{}
+		m.spare.Put(c)
+	}
 }
 
 // IsBuf says whether a request or response type is xtc.Buf, which is declared over
@@ -50,13 +70,14 @@ func (c *Of[Req, Resp]) Buf() *buf.Buf { return bufIn(c.Method.ReqBuf, &c.Req) }
 
 // Run is core.Turn's. A call whose caller has left is skipped.
 func (c *Of[Req, Resp]) Run(p *core.Proc) error {
-	if c.Left() {
+	f := c.Frame // once answered, c may be recycled
+	if f.is(left) {
 		return nil
 	}
 	s := ServerOf(p)
 	s.running = &c.Call
 	err := s.Serve(p, c)
-	if c.Open() {
+	if f.Open() {
 		s.keep(&c.Call)
 	}
 	s.running = nil
@@ -74,6 +95,12 @@ func (c *Of[Req, Resp]) Drop(p *core.Proc) {
 
 // Reply returns the slot for c's answer.
 func (c *Of[Req, Resp]) Reply() Reply[Resp] { return Reply[Resp]{&c.Call, &c.Resp} }
+
+// Share is Reply for one that user code will hold.
+func (c *Of[Req, Resp]) Share() Reply[Resp] {
+	c.State.Or(shared)
+	return c.Reply()
+}
 
 // A Reply is the slot for a call's answer.
 type Reply[T any] struct {

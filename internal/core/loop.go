@@ -13,6 +13,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/internal/park"
 	"github.com/goxtc/goxtc/internal/sched"
 	"github.com/goxtc/goxtc/internal/timerq"
 )
@@ -35,6 +36,7 @@ type Loop struct {
 	logger   *slog.Logger
 	shards   []shard
 	maxProcs int64
+	quick    bool // see park.Spot
 
 	vocabOnce sync.Once
 	vocab     Vocabulary
@@ -76,6 +78,7 @@ func NewLoop(c Config) *Loop {
 		timers:   timerq.New(),
 		logger:   c.Logger,
 		shards:   make([]shard, c.Workers),
+		quick:    !park.InBubble(),
 		maxProcs: int64(c.MaxProcs),
 	}
 }

@@ -44,7 +44,7 @@ func (r *registry) register(name string, p, keeper *Proc) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	e := r.entries[name]
-	if e != nil && (e.holder != nil || e.keeper != keeper) {
+	if e != nil && (e.holder != nil || e.keeper != nil && e.keeper != keeper) {
 		return fmt.Errorf("%w: %q", errs.NameTaken, name)
 	}
 	x := p.lock()
@@ -56,6 +56,40 @@ func (r *registry) register(name string, p, keeper *Proc) error {
 	if late {
 		return errs.NoProc
 	}
+	e = r.entry(name)
+	e.holder = p
+	wakeAll(&e.waiters)
+	return nil
+}
+
+// Keep reserves a name for the processes that keeper starts with Options.Keeper.
+// While it has no holder that accepts mail, Resolve waits. The keeper must Unkeep
+// it by the time it exits.
+func (l *Loop) Keep(name string, keeper *Proc) error {
+	r := &l.names
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	e := r.entry(name)
+	if e.keeper != nil && e.keeper != keeper {
+		return fmt.Errorf("%w: %q", errs.NameTaken, name)
+	}
+	e.keeper = keeper
+	return nil
+}
+
+// Unkeep undoes Keep.
+func (l *Loop) Unkeep(name string, keeper *Proc) {
+	r := &l.names
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if e := r.entries[name]; e != nil && e.keeper == keeper {
+		e.keeper = nil
+		r.tidy(name, e)
+	}
+}
+
+func (r *registry) entry(name string) *nameEntry {
+	e := r.entries[name]
 	if e == nil {
 		if r.entries == nil {
 			r.entries = make(map[string]*nameEntry)
@@ -64,9 +98,7 @@ func (r *registry) register(name string, p, keeper *Proc) error {
 		r.entries[name] = e
 		r.peak = max(r.peak, len(r.entries))
 	}
-	e.holder = p
-	wakeAll(&e.waiters)
-	return nil
+	return e
 }
 
 // Unregister frees a name before its holder exits.

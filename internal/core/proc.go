@@ -111,8 +111,10 @@ type runner struct {
 	parker
 }
 
-func newRunner(p *Proc, w *sched.Worker) *runner {
-	return &runner{worker: w, current: p, parker: parker{waker: make(Waker, 1)}}
+func (l *Loop) newRunner(p *Proc, w *sched.Worker) *runner {
+	r := &runner{worker: w, current: p}
+	r.waker.Quick = l.quick
+	return r
 }
 
 // here returns p's runner if the calling goroutine is running p's code.

@@ -87,7 +87,10 @@ func (p *Proc) Next() (from *Proc, b buf.Buf, v any, ok bool) {
 			return from, b, v, true
 		}
 		if p.flags.Load() == 0 && p.box.Sleep(mailbox.Parked) {
-			r.park("receive")
+			if r.worker != nil {
+				r.worker.Handover()
+			}
+			r.waker.Wait()
 			p.box.Unpark()
 		}
 	}
@@ -233,3 +236,10 @@ func (p *Proc) Hold(size int) { p.box.Hold(mailbox.Load(size)) }
 
 // Unhold undoes Hold.
 func (p *Proc) Unhold(size int) { p.box.Unhold(mailbox.Load(size)) }
+
+// CloseIfEmpty closes p's mailbox if it has no mail, so that p can exit and lose
+// none. Only p calls it.
+func (p *Proc) CloseIfEmpty() bool { return p.box.CloseIfEmpty() }
+
+// Backlog returns roughly how many messages p has yet to finish.
+func (p *Proc) Backlog() int { return p.box.Backlog() }

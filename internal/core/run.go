@@ -26,7 +26,7 @@ func (t *onWorker) Run(w *sched.Worker) {
 	p := (*Proc)(t)
 	r, _ := w.Local.(*runner)
 	if r == nil {
-		r = newRunner(nil, w)
+		r = p.loop.newRunner(nil, w)
 		r.id.Store(gid.ID())
 		w.Local = r
 	}
@@ -57,6 +57,12 @@ func (t *onWorker) Run(w *sched.Worker) {
 			v := c.Value
 			c.From, c.Value = nil, nil
 			err = p.body.Handle(p, from, c.Handle(), v)
+			p.blocks = w.Evicted()
+		case c.Kind == isTurn: // and for calls
+			t := c.Value.(Turn)
+			c.From, c.Value = nil, nil
+			c.Free()
+			err = t.Run(p)
 			p.blocks = w.Evicted()
 		default:
 			err = p.handle(c)
@@ -199,7 +205,7 @@ func (p *Proc) Claim() bool {
 func (p *Proc) EnterInline() {
 	x := p.extras.Load()
 	if x.inline == nil {
-		x.inline = newRunner(p, nil)
+		x.inline = p.loop.newRunner(p, nil)
 	}
 	if p.runner.Load() != x.inline {
 		p.runner.Store(x.inline)

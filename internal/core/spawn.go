@@ -128,7 +128,7 @@ func (p *Proc) adopt(body Body, o runOptions) {
 }
 
 func (p *Proc) launch(body Body, o runOptions) {
-	r := newRunner(p, nil)
+	r := p.loop.newRunner(p, nil)
 	p.runner.Store(r)
 	go p.main(r, body, o)
 }

@@ -8,15 +8,16 @@ import (
 	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/list"
 	"github.com/goxtc/goxtc/internal/mailbox"
+	"github.com/goxtc/goxtc/internal/park"
 	"github.com/goxtc/goxtc/internal/timerq"
 )
 
 // A Waker ends a Park.
-type Waker = mailbox.Waker
+type Waker = *park.Spot
 
 // A parker is what one goroutine needs in order to wait.
 type parker struct {
-	waker  Waker
+	waker  park.Spot
 	timer  timerq.Timer
 	sender mailbox.Sender
 }
@@ -75,7 +76,8 @@ func WaiterOf(ctx context.Context, self *Proc, l *Loop) Waiter {
 		w.k, _ = l.parkers.Get().(*parker)
 	}
 	if w.k == nil {
-		w.k = &parker{waker: make(Waker, 1)}
+		w.k = new(parker)
+		w.k.waker.Quick = l != nil && l.quick
 	}
 	return w
 }
@@ -91,14 +93,14 @@ func (w *Waiter) Close() {
 }
 
 // Waker returns what ends w's Park.
-func (w *Waiter) Waker() Waker { return w.k.waker }
+func (w *Waiter) Waker() Waker { return &w.k.waker }
 
-// Direct returns a channel that can be received from in place of Park, or nil if
+// Direct returns a Waker that can be waited on in place of Park, or nil if
 // the wait needs more than that. Every frame above a goroutine switch costs a
 // mispredicted return, which shows in the quickest waits.
 func (w *Waiter) Direct() Waker {
 	if r := w.own; r != nil && r.worker == nil && w.self.flags.Load() == 0 && w.self.isContext(w.ctx) {
-		return r.waker
+		return &r.waker
 	}
 	return nil
 }
@@ -118,7 +120,7 @@ func (r *runner) park(string) {
 	if r.worker != nil {
 		r.worker.Handover()
 	}
-	<-r.waker
+	r.waker.Wait()
 }
 
 func (w *Waiter) park(what string) {
@@ -143,13 +145,9 @@ func (w *Waiter) park(what string) {
 		done = w.ctx.Done()
 	}
 	if done == nil && kill == nil {
-		<-w.k.waker
-		return
-	}
-	select {
-	case <-w.k.waker:
-	case <-done:
-	case <-kill:
+		w.k.waker.Wait()
+	} else {
+		w.k.waker.Select(done, kill)
 	}
 }
 

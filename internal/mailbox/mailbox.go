@@ -143,6 +143,29 @@ func (b *Box) Closed() bool { return b.state.Load()&closed != 0 }
 // CloseLocked refuses all further mail but signals, and fails the waiting senders.
 func (b *Box) CloseLocked() { b.shut(closed) }
 
+// CloseIfEmpty is CloseLocked, if there is no mail. Only the receiver calls it.
+func (b *Box) CloseIfEmpty() bool {
+	b.Lock()
+	defer b.Unlock()
+	empty := b.first == nil && b.head == nil
+	if empty {
+		b.shut(closed)
+	}
+	return empty
+}
+
+// Backlog returns the number of messages that take room, plus one unless the
+// receiver is asleep.
+func (b *Box) Backlog() int {
+	b.Lock()
+	n := int((b.in - b.out.Load()) >> byteBits)
+	b.Unlock()
+	if b.state.Load()&asleep == 0 {
+		n++
+	}
+	return n
+}
+
 // Seal refuses everything. Only the receiver calls it.
 func (b *Box) Seal() {
 	b.Lock()

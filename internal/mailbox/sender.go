@@ -6,19 +6,8 @@ import (
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/internal/park"
 )
-
-// A Waker wakes one goroutine. It has room for one wake-up, so none is lost;
-// the goroutine tests its condition in a loop, so a spare one does no harm.
-type Waker chan struct{}
-
-// Wake never blocks. It does nothing on a nil Waker.
-func (w Waker) Wake() {
-	select {
-	case w <- struct{}{}:
-	default:
-	}
-}
 
 const (
 	waiting = iota
@@ -32,7 +21,7 @@ type Sender struct {
 	node  list.Node[Sender]
 	cell  *buf.Cell
 	load  uint64
-	waker Waker
+	waker *park.Spot
 	state atomic.Uint32
 }
 
@@ -45,7 +34,7 @@ func (s *Sender) Result() (done bool, err error) {
 	return state != waiting, err
 }
 
-func (s *Sender) finish(state uint32) Waker {
+func (s *Sender) finish(state uint32) *park.Spot {
 	w := s.waker
 	s.cell = nil
 	s.state.Store(state)
@@ -53,7 +42,7 @@ func (s *Sender) finish(state uint32) Waker {
 }
 
 // Enqueue admits c as soon as it is first in line and fits, and then wakes w.
-func (b *Box) Enqueue(s *Sender, c *buf.Cell, load uint64, w Waker) Sleep {
+func (b *Box) Enqueue(s *Sender, c *buf.Cell, load uint64, w *park.Spot) Sleep {
 	b.Lock()
 	defer b.Unlock()
 	if b.Closed() {
@@ -87,7 +76,7 @@ func (b *Box) Withdraw(s *Sender) Sleep {
 }
 
 func (b *Box) admit() (sleep Sleep) {
-	var few [4]Waker
+	var few [4]*park.Spot
 	wakers := few[:0]
 	b.Lock()
 	s := b.senders.Front()

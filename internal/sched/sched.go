@@ -38,6 +38,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/goxtc/goxtc/internal/park"
 )
 
 // maxSpares bounds the parked workers beyond one per queue. They keep their grown
@@ -79,11 +81,10 @@ type Scheduler struct {
 
 // New returns a Scheduler with n queues.
 func New(n int) *Scheduler {
-	now := time.Now()
 	s := &Scheduler{
 		queues:  make([]queue, n),
-		epoch:   now,
-		virtual: now == now.Round(0), //nolint:staticcheck // only a bubble's clock has no monotonic reading
+		epoch:   time.Now(),
+		virtual: park.InBubble(),
 		cores:   runtime.GOMAXPROCS(0),
 		closing: make(chan struct{}),
 		done:    make(chan struct{}),
@@ -121,7 +122,7 @@ func (s *Scheduler) Close() {
 	s.closed = true
 	close(s.closing)
 	for _, w := range s.spares {
-		w.wake <- struct{}{}
+		w.wake.Wake()
 	}
 	s.spares = nil
 	s.running++
@@ -174,7 +175,7 @@ func (s *Scheduler) startAndUnlock(q *queue, first *Task, searching bool) {
 		w, s.spares[n] = s.spares[n], nil
 		s.spares = s.spares[:n]
 	} else {
-		w = &Worker{s: s, wake: make(chan struct{}, 1)}
+		w = &Worker{s: s, wake: park.Spot{Quick: !s.virtual}}
 		w.state.Store(away)
 		s.running++
 	}
@@ -182,7 +183,7 @@ func (s *Scheduler) startAndUnlock(q *queue, first *Task, searching bool) {
 	q.owner.Store(w)
 	s.mu.Unlock()
 	if n >= 0 {
-		w.wake <- struct{}{}
+		w.wake.Wake()
 	} else {
 		go w.main()
 	}

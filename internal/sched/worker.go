@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/gid"
+	"github.com/goxtc/goxtc/internal/park"
 )
 
 // A worker's states. The watcher moves it from running to probed to evicted;
@@ -42,7 +43,7 @@ type Worker struct {
 	checks            uint
 	checked, sliceEnd time.Duration // zero until the first checkpoint after a park
 
-	wake      chan struct{}
+	wake      park.Spot
 	first     *Task
 	searching bool
 
@@ -139,7 +140,9 @@ func (w *Worker) main() {
 				return // the thread may be altered; it ends with this goroutine
 			}
 		}
-		w.rest()
+		if w.rest() {
+			w.wake.Wait()
+		}
 	}
 }
 
@@ -254,24 +257,19 @@ func (w *Worker) checkpoint() bool {
 	return true
 }
 
-// rest returns when w has a queue to serve, or with none if it should end.
-func (w *Worker) rest() {
+// rest gives up w's queue, unless work has come, and reports whether w is now a
+// spare. If not, and w has no queue, it should end.
+func (w *Worker) rest() (spare bool) {
 	s := w.s
 	owns := w.leave()
 	s.mu.Lock()
-	if owns {
-		if s.inbox.len() > 0 || w.q.busy() {
-			s.mu.Unlock()
-			return
-		}
+	if owns && s.inbox.len() == 0 && !w.q.busy() {
 		s.putIdle(w.q)
 		w.q = nil
 	}
-	if s.closed || len(s.spares) >= len(s.queues)+maxSpares {
-		s.mu.Unlock()
-		return
+	if spare = w.q == nil && !s.closed && len(s.spares) < len(s.queues)+maxSpares; spare {
+		s.spares = append(s.spares, w)
 	}
-	s.spares = append(s.spares, w)
 	s.mu.Unlock()
-	<-w.wake
+	return spare
 }

@@ -1,0 +1,83 @@
+// Package park puts one goroutine to sleep until another wakes it.
+//
+// It does the job of a channel with room for one value. Two goroutine switches
+// are most of the cost of a call or of a round trip between Funcs, and a third of
+// each was the channel's own lock and queue, so the plain wait goes straight to
+// the runtime's scheduler. A channel remains for waits with a select, and where
+// the wait must be visible: to the race detector, or in a synctest bubble.
+package park
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// A spot's states. Any other value is the goroutine that is parked there.
+const (
+	empty = iota
+	woken
+	onChannel
+)
+
+// A Spot is where one goroutine at a time waits. It remembers one wake-up, so none
+// is lost; the goroutine tests its condition in a loop, so a spare one does no harm.
+// The zero Spot is ready for use.
+type Spot struct {
+	state atomic.Uintptr
+	ch    chan struct{}
+
+	// Quick, which is fixed before the first use, promises that the goroutine is
+	// not in a bubble.
+	Quick bool
+}
+
+// InBubble reports whether the caller is in a testing/synctest bubble, the only
+// place where the clock has no monotonic reading.
+func InBubble() bool {
+	now := time.Now()
+	return now == now.Round(0) //nolint:staticcheck // Equal would ignore that reading
+}
+
+// Wake never blocks. It does nothing on a nil Spot.
+func (s *Spot) Wake() {
+	if s == nil {
+		return
+	}
+	switch old := s.state.Swap(woken); old {
+	case empty, woken:
+	case onChannel:
+		s.ch <- struct{}{}
+	default:
+		goready(old, 0)
+	}
+}
+
+// Wait returns after a Wake.
+func (s *Spot) Wait() {
+	if !canPark || !s.Quick {
+		s.Select(nil, nil)
+		return
+	}
+	s.sleep()
+	s.state.Store(empty)
+}
+
+// Select returns after a Wake, or once a or b, which may be nil, is closed.
+func (s *Spot) Select(a, b <-chan struct{}) {
+	if s.ch == nil {
+		s.ch = make(chan struct{}, 1)
+	}
+	if s.state.CompareAndSwap(empty, onChannel) {
+		woke := false
+		select {
+		case <-s.ch:
+			woke = true
+		case <-a:
+		case <-b:
+		}
+		if !woke && !s.state.CompareAndSwap(onChannel, empty) {
+			<-s.ch // a Wake has just seen us
+		}
+	}
+	s.state.Swap(empty) // a read too, which orders us after every Wake so far
+}

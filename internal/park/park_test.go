@@ -1,0 +1,56 @@
+package park
+
+import (
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+)
+
+// Two goroutines count in turn. A lost wake-up hangs them.
+func TestNoWakeUpIsLost(t *testing.T) {
+	closed := make(chan struct{})
+	close(closed)
+	for _, quick := range []bool{false, true} {
+		const last = 40000
+		var n atomic.Int64
+		spots := [2]Spot{{Quick: quick}, {Quick: quick}}
+		count := func(me int64) {
+			if me == 1 {
+				runtime.LockOSThread()
+				defer runtime.UnlockOSThread()
+			}
+			for mine := me; mine < last; mine += 2 {
+				for try := mine; n.Load() != mine; try++ {
+					switch try % 5 {
+					case 0:
+						spots[me].Select(nil, closed)
+					case 1:
+						spots[me].Select(nil, nil)
+					default:
+						spots[me].Wait()
+					}
+				}
+				n.Add(1)
+				spots[1-me].Wake()
+			}
+		}
+		done := make(chan struct{})
+		go func() { count(1); close(done) }()
+		count(0)
+		if <-done; n.Load() != last {
+			t.Fatal(n.Load())
+		}
+	}
+}
+
+func TestInBubble(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		if !InBubble() {
+			t.Error("false inside")
+		}
+	})
+	if InBubble() {
+		t.Error("true outside")
+	}
+}
