@@ -26,6 +26,9 @@ func (n named) Resolve(ctx context.Context) (PID, error) {
 	return pidOf(p), err
 }
 
+// Holder is Resolve that never waits, for pools.
+func (n named) Holder() PID { return pidOf(n.loop.Whereis(n.name)) }
+
 func (n named) String() string { return n.name }
 
 // Register gives a process of l a name, of at most 1024 bytes, until it exits. A

@@ -2,6 +2,7 @@ package svr
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,6 +22,9 @@ type Def[S any] struct {
 	Init func(p *proc.Proc) (S, error)
 
 	Routes []Route[S]
+
+	// Interceptors run around every handler, the first outermost.
+	Interceptors []Interceptor
 
 	// Info gets the other mail, and owns it. An error ends the server, and
 	// [proc.ErrDone] ends it normally. If Info is nil, such mail is logged and released.
@@ -46,7 +50,7 @@ func (d Def[S]) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error
 		return proc.PID{}, fmt.Errorf("%w: svr.Def.%w", xtc.ErrInvalid, err)
 	}
 	s := &server[S]{def: d}
-	s.def.Routes = slices.Clone(d.Routes)
+	s.def.Routes, s.def.Interceptors = slices.Clone(d.Routes), slices.Clone(d.Interceptors)
 	if len(d.Routes) > fewRoutes {
 		s.byName = make(map[string]*Route[S], len(d.Routes))
 		for i, r := range s.def.Routes {
@@ -64,9 +68,11 @@ func (d Def[S]) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error
 func (d *Def[S]) check() error {
 	switch {
 	case d.Init == nil:
-		return fmt.Errorf("Init is nil") //nolint:staticcheck // a field's name
+		return errors.New("Init is nil") //nolint:staticcheck // a field's name
 	case d.Idle < 0:
 		return fmt.Errorf("Idle is negative: %v", d.Idle) //nolint:staticcheck // a field's name
+	case slices.ContainsFunc(d.Interceptors, func(i Interceptor) bool { return i == nil }):
+		return errors.New("Interceptors has a nil entry") //nolint:staticcheck // a field's name
 	}
 	seen := make(map[string]bool, len(d.Routes))
 	for i, r := range d.Routes {

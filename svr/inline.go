@@ -16,7 +16,7 @@ type inliner interface {
 
 // An invoker runs a Handle route on a server. Its type leaves out the server's
 // state, which a caller does not know.
-type invoker[Req, Resp any] func(s inliner, f *call.Frame, req Req) (Resp, error)
+type invoker[Req, Resp any] func(s inliner, f *call.Frame, from *core.Proc, req Req) (Resp, error)
 
 // claim takes hold of the server for one call of m, if it is inline and idle.
 func (m *Method[Req, Resp]) claim(server *core.Proc) (inliner, invoker[Req, Resp]) {
@@ -53,7 +53,7 @@ func (m *Method[Req, Resp]) runInline(ctx context.Context, self, server *core.Pr
 			err = &CallError{To: pid, Method: m.Name(), Started: true, Err: err}
 		}
 	}()
-	resp, err = invoke(s, f, *req)
+	resp, err = invoke(s, f, self, *req)
 	call.Move(f.Method.RespBuf, &resp)
 	if reason, stop := call.AsExit(err); stop {
 		exit, err = reason, nil

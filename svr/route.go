@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/goxtc/goxtc/internal/call"
+	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/proc"
 )
 
@@ -24,15 +25,22 @@ func Handle[S, Req, Resp any](m *Method[Req, Resp], f func(S, context.Context, R
 	if f == nil {
 		return Route[S]{}
 	}
-	invoke := func(s inliner, frame *call.Frame, req Req) (Resp, error) {
-		return f(s.(*server[S]).state, frame, req)
+	invoke := func(in inliner, frame *call.Frame, from *core.Proc, req Req) (resp Resp, err error) {
+		s := in.(*server[S])
+		if len(s.def.Interceptors) == 0 {
+			resp, err = f(s.state, frame, req)
+		} else {
+			resp, err = intercepted(s, frame, from, req, f)
+		}
+		s.touch()
+		return resp, err
 	}
 	return Route[S]{m.core(), invoker[Req, Resp](invoke), func(s *server[S], r call.Request) error {
 		c := begin[Req, Resp](r)
 		if c == nil {
 			return nil
 		}
-		resp, err := invoke(s, c.Frame, c.Req)
+		resp, err := invoke(s, c.Frame, c.From, c.Req)
 		return conclude(c.Reply(), &resp, err)
 	}}
 }

@@ -2,6 +2,7 @@ package svr
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
@@ -17,6 +18,7 @@ type server[S any] struct {
 	state  S
 	byName map[string]*Route[S]
 	calls  *call.Server
+	active time.Time // when it last had mail, if Idle is set
 }
 
 func (s *server[S]) init(p *proc.Proc) (proc.Body, error) {
@@ -33,10 +35,14 @@ func (s *server[S]) init(p *proc.Proc) (proc.Body, error) {
 	if s.def.Terminate != nil {
 		p.AtExit(func(reason error) { s.def.Terminate(s.state, p, reason) })
 	}
+	if s.touch(); s.def.Idle > 0 {
+		(*core.Proc)(p).AfterTurn(s.def.Idle, idleCheck[S]{s})
+	}
 	return proc.Handler(s.info), nil
 }
 
 func (s *server[S]) info(p *proc.Proc, m proc.Msg) error {
+	defer s.touch()
 	if s.def.Info == nil {
 		p.Log().Warn("unexpected message", "from", m.From.String(), "type", fmt.Sprintf("%T", m.Value), "bytes", m.Buf.Len())
 		m.Release()
@@ -48,11 +54,15 @@ func (s *server[S]) info(p *proc.Proc, m proc.Msg) error {
 
 func (s *server[S]) serve(_ *core.Proc, r call.Request) error {
 	route := s.route(r.Header().Method)
-	if route == nil {
+	switch {
+	case route != nil:
+		return route.serve(s, r)
+	case r.Header().Method.Label == call.InspectLabel:
+		s.inspect(r)
+	default:
 		call.Reject(r, ErrUnhandled)
-		return nil
 	}
-	return route.serve(s, r)
+	return nil
 }
 
 func (s *server[S]) invoker(m *call.Method) any {

@@ -37,6 +37,9 @@ var (
 	errLeft     = fmt.Errorf("%w: the caller has left", errs.Closed)
 )
 
+// InspectLabel names the method whose request is a function to run on the state.
+const InspectLabel = "$inspect"
+
 // A Method names an operation.
 type Method struct {
 	Label           string
@@ -82,6 +85,9 @@ func (c *Call) Header() *Call { return c }
 
 // Aim readies c for server, for its first try or after it was dropped.
 func (c *Call) Aim(server *core.Proc, isCast bool) {
+	if c.To != nil { // the search for a cycle may still be reading the old frame
+		c.Frame = &Frame{Method: c.Method, Ctx: c.Ctx}
+	}
 	c.To, c.err = server, nil
 	if isCast {
 		// A cast takes only values from its sender, and chains of casts have no end.
@@ -89,8 +95,6 @@ func (c *Call) Aim(server *core.Proc, isCast bool) {
 			c.Ctx = h.Ctx
 		}
 		c.State.Store(cast)
-	} else if c.is(dropped) {
-		c.State.Store(0)
 	}
 }
 

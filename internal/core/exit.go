@@ -114,7 +114,7 @@ func (p *Proc) settle(err error) (x *extras, reason error) {
 
 func (p *Proc) dropMail() {
 	for c := p.box.Pop(); c != nil; c = p.box.Pop() {
-		if _, live := peek(c); c.Kind&isSignal == 0 && (live || c.Kind&isTurn != 0) {
+		if _, live := peek(c); c.Kind&isSignal == 0 && live {
 			p.loop.dropped.Add(1)
 		}
 		p.discard(c)

@@ -91,6 +91,9 @@ func (l *Loop) Logger() *slog.Logger {
 	return l.logger
 }
 
+// Rand returns a random number, for jitter and the like.
+func (l *Loop) Rand() uint64 { return rand.Uint64() }
+
 // Submit runs t on the loop: next on this worker, if ctx's process is running on
 // it, and otherwise on any. The ctx may be nil.
 func (l *Loop) Submit(ctx context.Context, t *sched.Task) {

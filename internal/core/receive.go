@@ -35,22 +35,22 @@ func unseal(c *buf.Cell) (from *Proc, b buf.Buf, v any) {
 func (p *Proc) open(c *buf.Cell) (m Msg, ok bool, err error) {
 	kind := c.Kind
 	m.From, m.Buf, m.Value = unseal(c)
-	switch {
-	case kind&isTurn != 0:
-		return Msg{}, false, m.Value.(Turn).Run(p)
-	case kind&isParcel != 0:
+	if kind&isParcel != 0 {
 		if m.Value, ok = m.Value.(Parcel).Take(); !ok {
 			m.Buf.Release()
+			return Msg{}, false, nil
 		}
-		return m, ok, nil
+	}
+	if kind&isTurn != 0 {
+		return Msg{}, false, m.Value.(Turn).Run(p)
 	}
 	return m, true, nil
 }
 
-// peek shows a queued cell, unless it is a Turn or has been withdrawn.
+// peek shows a queued cell, unless it has been withdrawn.
 func peek(c *buf.Cell) (m Msg, ok bool) {
 	m.From, _ = c.From.(*Proc)
-	m.Value, ok = c.Value, c.Kind&isTurn == 0
+	m.Value, ok = c.Value, true
 	if c.Kind&hasBuf != 0 {
 		m.Buf = c.Handle()
 	}
@@ -66,10 +66,10 @@ func (p *Proc) discard(c *buf.Cell) {
 	_, b, v := unseal(c)
 	b.Release()
 	switch {
-	case kind&isTurn != 0:
-		v.(Turn).Drop(p)
 	case kind&isParcel != 0:
 		v.(Parcel).Drop()
+	case kind&isTurn != 0:
+		v.(Turn).Drop(p)
 	}
 }
 
@@ -221,7 +221,7 @@ func (p *Proc) withdraw() {
 	x.withdrawn, x.sweepAt = 0, 0
 	var prev *buf.Cell
 	for c := p.box.After(nil); c != nil; c = p.box.After(prev) {
-		if _, ok := peek(c); ok || c.Kind&isTurn != 0 {
+		if _, ok := peek(c); ok {
 			prev = c
 			x.sweepAt++
 			continue

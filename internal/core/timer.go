@@ -14,6 +14,7 @@ type Timer struct {
 	p       *Proc
 	value   any
 	period  time.Duration
+	kind    uint8 // isTurn, if value is one
 	stopped atomic.Bool
 
 	// Guarded by p's lock.
@@ -25,7 +26,15 @@ type Timer struct {
 
 // After delivers v after d, and then every period unless that is zero.
 func (p *Proc) After(d, period time.Duration, v any) *Timer {
-	t := &Timer{p: p, value: v, period: period}
+	return p.setTimer(d, &Timer{p: p, value: v, period: period})
+}
+
+// AfterTurn runs turn after d. No receive sees it, and its Drop is never called.
+func (p *Proc) AfterTurn(d time.Duration, turn Turn) *Timer {
+	return p.setTimer(d, &Timer{p: p, value: turn, kind: isTurn})
+}
+
+func (p *Proc) setTimer(d time.Duration, t *Timer) *Timer {
 	if d <= 0 {
 		t.queued = true
 		t.post()
@@ -77,7 +86,7 @@ func (t *Timer) Fire() {
 
 // post is refused during a drain, which ticks could otherwise prolong for ever.
 func (t *Timer) post() {
-	_ = t.p.put(t.p, seal(t.p, buf.Buf{}, t, isParcel|isSignal), 0)
+	_ = t.p.put(t.p, seal(t.p, buf.Buf{}, t, t.kind|isParcel|isSignal), 0)
 }
 
 // Peek is Parcel's.

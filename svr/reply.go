@@ -1,0 +1,48 @@
+package svr
+
+import (
+	"context"
+
+	"github.com/goxtc/goxtc/internal/call"
+)
+
+// HandleDeferred routes m to f, which answers through the [Reply], now or later.
+// If f returns an error and has not answered, that is the answer; a panic or
+// [Stop] ends the server. Its ctx is the Reply's Context.
+func HandleDeferred[S, Req, Resp any](m *Method[Req, Resp], f func(S, context.Context, Req, Reply[Resp]) error) Route[S] {
+	if f == nil {
+		return Route[S]{}
+	}
+	return Route[S]{method: m.core(), serve: func(s *server[S], r call.Request) error {
+		c := begin[Req, Resp](r)
+		if c == nil {
+			return nil
+		}
+		reply := Reply[Resp](c.Share())
+		err := intercept(s, c.Frame, c.From, &c.Req, func(ctx context.Context) error { return f(s.state, ctx, c.Req, reply) })
+		s.touch()
+		if reason, stop := call.AsExit(err); stop || err == nil {
+			return reason
+		}
+		return conclude(c.Reply(), new(Resp), err)
+	}}
+}
+
+// A Reply answers one call, once, from any goroutine. Those still open when the
+// server exits fail their callers.
+type Reply[T any] call.Reply[T]
+
+// Send answers the call with v and err. A v that is an [xtc.Buf] is moved. If the
+// call has been answered or its caller has left, the error matches [xtc.ErrClosed]
+// and the sender keeps v. The answer to a cast is accepted and discarded.
+func (r Reply[T]) Send(v T, err error) error {
+	refused := call.Reply[T](r).Send(&v, err)
+	if refused == nil {
+		call.Reply[T](r).Call().To.Poke() // it may be waiting under the context that has just ended
+	}
+	return refused
+}
+
+// Context returns the call's context, as [Handle] describes it. Its end means that
+// there is no more need to work on the answer.
+func (r Reply[T]) Context() context.Context { return call.Reply[T](r).Call().Frame }
