@@ -39,14 +39,18 @@ func (c *counter) add(_ context.Context, req payload) (int, error) {
 	return c.total, nil
 }
 
+func counterDef(add *svr.Method[payload, int], inline bool) svr.Def[*counter] {
+	return svr.Def[*counter]{
+		Init:   func(*proc.Proc) (*counter, error) { return new(counter), nil },
+		Routes: []svr.Route[*counter]{svr.Handle(add, (*counter).add)},
+		Inline: inline,
+	}
+}
+
 func callServer(inline bool) func(*round) error {
 	return onLoop(func(p *proc.Proc, r *round) error {
 		add := svr.NewMethod[payload, int]("counter.add")
-		pid, err := svr.Def[*counter]{
-			Init:   func(*proc.Proc) (*counter, error) { return new(counter), nil },
-			Routes: []svr.Route[*counter]{svr.Handle(add, (*counter).add)},
-			Inline: inline,
-		}.Start(p)
+		pid, err := counterDef(add, inline).Start(p)
 		if err != nil {
 			return err
 		}

@@ -20,7 +20,7 @@ import (
 
 func workloads() []workload {
 	return slices.Concat(
-		pingpong(), ring(), fanin(), call(), skynet(), idle(),
+		pingpong(), ring(), fanin(), call(), pool(), skynet(), idle(),
 		allocations(), owned(), fanout(), timers(), scaling(),
 		blocking(), neighbours(), echo(), connections(),
 	)

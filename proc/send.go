@@ -67,7 +67,7 @@ func SendWait(ctx context.Context, to Addr, m Msg) error {
 	}
 	self := core.From(ctx)
 	var tried PID
-	for {
+	for range core.MaxResolves {
 		if err := core.ErrOf(ctx, self); err != nil {
 			return err
 		}
@@ -83,6 +83,7 @@ func SendWait(ctx context.Context, to Addr, m Msg) error {
 		}
 		tried = pid
 	}
+	return xtc.ErrNoProc
 }
 
 func forged(v any) error {

@@ -19,6 +19,7 @@ type attempt struct {
 	server *core.Proc // the latest
 	lent   buf.Buf    // the caller's handle on the request, restored if it never starts
 	size   int
+	tries  int
 }
 
 // aim finds the server that the address gives now, which must be a new one.
@@ -38,7 +39,7 @@ func (a *attempt) aim() error {
 			}
 		}
 		server := core.PID(pid).Proc()
-		if server == a.server {
+		if a.tries++; server == a.server || a.tries > core.MaxResolves {
 			return a.exited()
 		}
 		a.server = server

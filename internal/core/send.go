@@ -10,6 +10,9 @@ import (
 	"github.com/goxtc/goxtc/internal/sched"
 )
 
+// MaxResolves bounds how many exited processes one send or call tries in turn.
+const MaxResolves = 1000
+
 // A Parcel is mail that needs to know its own fate. Its methods run as part of
 // the receiver, with no lock held. If ok is false the mail has been withdrawn.
 type Parcel interface {
