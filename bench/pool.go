@@ -20,7 +20,7 @@ func pool() []workload {
 			{name: goxtc, run: callPool(func(p *svr.Pool, _ int) proc.Addr { return p })},
 			{name: goxtc + " least loaded", run: callPool(func(p *svr.Pool, _ int) proc.Addr { return p.LeastLoaded() })},
 			{name: goxtc + " by key", run: callPool(func(p *svr.Pool, i int) proc.Addr { return p.Key(keys[i%len(keys)]) })},
-			{name: otp, erl: "pool 8"},
+			{name: otp, erl: "call_pool 8"},
 		},
 	}}
 }

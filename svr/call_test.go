@@ -64,14 +64,13 @@ func occupy(t *testing.T, p *proc.Proc, s proc.PID) func() {
 	return func() { close(gate) }
 }
 
-func failure(t *testing.T, err error, started bool, targets ...error) *svr.CallError {
+func failure(t *testing.T, err error, started bool, targets ...error) {
 	t.Helper()
 	e, ok := errors.AsType[*svr.CallError](err)
 	if !ok || e.Started != started {
 		t.Fatalf("got %#v, want a CallError with Started %v", err, started)
 	}
 	Is(t, err, targets...)
-	return e
 }
 
 func exitReason(t *testing.T, err error) error {
@@ -93,7 +92,8 @@ func alive(t *testing.T, p *proc.Proc, s proc.Addr) {
 func TestHandlerErrorGoesToTheCaller(t *testing.T) {
 	bothWays(t, func(t *testing.T, p *proc.Proc, s proc.PID) {
 		n, err := do.Call(p, s, give(3, errBoom))
-		e := failure(t, err, true, errBoom)
+		failure(t, err, true, errBoom)
+		e, _ := errors.AsType[*svr.CallError](err)
 		Equal(t, fmt.Sprint(n, e.To, e.Method), fmt.Sprint(3, s, "do"))
 		alive(t, p, s)
 	})
@@ -241,7 +241,9 @@ func TestDeathFailsQueuedAndWaitingCallsAtOnce(t *testing.T) {
 		s.Stop(errBoom)
 		free()
 		for range 5 {
-			Equal(t, exitReason(t, failure(t, <-results, false)), errBoom)
+			err := <-results
+			failure(t, err, false)
+			Equal(t, exitReason(t, err), errBoom)
 		}
 	})
 }

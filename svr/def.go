@@ -76,7 +76,7 @@ func (d *Def[S]) check() error {
 	}
 	seen := make(map[string]bool, len(d.Routes))
 	for i, r := range d.Routes {
-		problem := ""
+		var problem string
 		switch {
 		case r.method == nil || r.serve == nil:
 			problem = "has no method or no handler"

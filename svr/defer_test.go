@@ -82,7 +82,8 @@ func TestTerminateCanAnswerAndTheRestFail(t *testing.T) {
 		OK(t, err)
 		Equal(t, string(b.Bytes()), "boom")
 		_, err = failed.Wait(p)
-		Equal(t, exitReason(t, failure(t, err, true)), errBoom)
+		failure(t, err, true)
+		Equal(t, exitReason(t, err), errBoom)
 
 		d.Init = func(*proc.Proc) (*int, error) { return nil, errBoom }
 		d.Terminate = func(*int, *proc.Proc, error) { t.Error("Terminate after a failed Init") }

@@ -42,9 +42,9 @@ func (m *Method[Req, Resp]) core() *call.Method {
 // Name returns the method's name.
 func (m *Method[Req, Resp]) Name() string { return m.core().Label }
 
-// Every error from a call is a *CallError that unwraps to Err: the handler's error,
-// a [*proc.ExitError] if the server died, or that of the context.
-type CallError struct { //nolint:revive // the first sentence matters more than its form
+// CallError is the type of every error from a call. It unwraps to Err: the handler's
+// error, a [*proc.ExitError] if the server died, or that of the context.
+type CallError struct {
 	_      struct{}
 	To     proc.PID // zero if the address did not resolve
 	Method string

@@ -38,7 +38,7 @@ func TestFiresExactlyAndInOrder(t *testing.T) {
 			}
 			for range 500 {
 				now, unit := q.Now(), time.Duration(1)<<[]int{20, 24, 30, 36}[r.IntN(4)]
-				p := &probe{when: (now/unit + 1 + time.Duration(r.IntN(5))) * unit, fire: fire}
+				p := &probe{when: now.Truncate(unit) + unit*time.Duration(1+r.IntN(5)), fire: fire}
 				q.Set(&p.Timer, Deadline{p.when, now}, p)
 				want = append(want, p)
 				if i := r.IntN(len(want)); r.IntN(2) == 0 && want[i].when > now {

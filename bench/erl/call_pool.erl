@@ -1,5 +1,5 @@
 %% Round robin by a shared counter, so that no manager process adds a hop.
--module(pool).
+-module(call_pool).
 -export([run/2]).
 
 run(N, [Size]) ->
