@@ -98,6 +98,9 @@ func (c *Call) Aim(server *core.Proc, isCast bool) {
 	}
 }
 
+// Pin keeps c from being recycled, for a server that uses it after the answer.
+func (c *Call) Pin() { c.State.Or(shared) }
+
 // Started reports whether the handler may have run.
 func (c *Call) Started() bool { return c.is(started) }
 

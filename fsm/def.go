@@ -1,0 +1,99 @@
+package fsm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/goxtc/goxtc/internal/call"
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/mailbox"
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// A Def describes a state machine. It is a [proc.Spec].
+//
+// An error from Handle or Enter ends the process, and the callback's actions are
+// void. [proc.ErrDone] ends it normally.
+type Def[S comparable, D any] struct {
+	_ struct{}
+
+	// Init returns the first state and the data, anew for each start. It may insert
+	// events and set timeouts. It is required.
+	Init func(m *Machine[S, D]) (S, D, error)
+
+	// Handle gets each event, and owns its Msg unless it postpones it. It is required.
+	Handle func(m *Machine[S, D], ev Event) error
+
+	// Enter runs after each change of state. It also runs for the first state, with
+	// from equal to it, before any event; Start does not wait for that. It may set
+	// timeouts, but not change the state, postpone or insert.
+	Enter func(m *Machine[S, D], from S) error
+
+	// Terminate runs at the exit of a machine whose Init succeeded, for any reason,
+	// before the AtExit functions that Init added. It can still send replies.
+	Terminate func(m *Machine[S, D], reason error)
+}
+
+// Start starts the machine and returns once Init has. A Def that lacks Init or Handle
+// gives [xtc.ErrInvalid], with the field's name.
+func (d Def[S, D]) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error) {
+	switch {
+	case d.Init == nil:
+		return proc.PID{}, fmt.Errorf("%w: fsm.Def.Init is nil", xtc.ErrInvalid)
+	case d.Handle == nil:
+		return proc.PID{}, fmt.Errorf("%w: fsm.Def.Handle is nil", xtc.ErrInvalid)
+	}
+	m := &Machine[S, D]{def: d}
+	m.calls = &call.Server{Serve: m.serve}
+	return proc.Init(m.init).Start(ctx, append(slices.Clip(opts), func(o *core.Options) {
+		o.Server = m.calls
+		m.maxPostponed = min(cmp.Or(o.MailboxCap, core.DefaultMailboxCap), mailbox.MaxCount) + limit
+	})...)
+}
+
+func (m *Machine[S, D]) init(p *proc.Proc) (proc.Body, error) {
+	m.p, m.timeouts.owner = (*core.Proc)(p), m
+	m.p.Attach(m.calls)
+	p.AtExit(m.dispose)
+	m.unsettle() // now, so that the first Enter is ahead of whatever Init queues
+	state, data, err := m.def.Init(m)
+	if err != nil {
+		err, _ = call.AsExit(err)
+		return nil, err
+	}
+	m.state, m.next, m.Data, m.phase = state, state, data, between
+	if m.def.Terminate != nil {
+		p.AtExit(func(reason error) {
+			m.phase = exiting
+			m.def.Terminate(m, reason)
+		})
+	}
+	return proc.Handler(m.info), m.fault
+}
+
+// dispose releases and counts the events that the machine exits with. Their callers
+// are failed by the call.Server.
+func (m *Machine[S, D]) dispose(error) {
+	m.phase = exiting
+	m.calls.Serve = nil // a PID that is kept must not keep the machine
+	if m.current.req != nil && !m.matched {
+		m.current.release()
+	}
+	left := slices.Concat(m.inserted, m.queue, m.postponed)
+	if m.postponing {
+		left = append(left, m.current)
+	}
+	if m.hasMail {
+		left = append(left, m.mail)
+	}
+	for i := range left {
+		if left[i].isMail() {
+			m.p.CountDropped(1)
+		}
+		left[i].release()
+	}
+	m.inserted, m.queue, m.postponed, m.current, m.mail = nil, nil, nil, entry{}, entry{}
+}

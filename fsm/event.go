@@ -1,0 +1,121 @@
+package fsm
+
+import (
+	"strconv"
+
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/call"
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/svr"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// A Kind says where an event comes from.
+type Kind int
+
+// The kinds of event.
+const (
+	Info         Kind = iota // a message, including a proc.Down or proc.Exit
+	Request                  // a call or a cast; see Match
+	Internal                 // from Machine.Insert
+	StateTimeout             // from Machine.SetStateTimeout
+	EventTimeout             // from Machine.SetEventTimeout
+	NamedTimeout             // from Machine.SetNamedTimeout
+)
+
+// String returns the name of k's constant.
+func (k Kind) String() string {
+	names := [...]string{"Info", "Request", "Internal", "StateTimeout", "EventTimeout", "NamedTimeout"}
+	if k < 0 || int(k) >= len(names) {
+		return "Kind(" + strconv.Itoa(int(k)) + ")"
+	}
+	return names[k]
+}
+
+// An Event is one input to a machine.
+type Event struct {
+	_    struct{}
+	Kind Kind
+	Name string   // of the method or the named timeout
+	Msg  proc.Msg // of an Info or Internal event
+
+	req call.Request
+	on  *desk
+}
+
+// Match opens ev if it is a call or a cast of m: one with m's name and types. The
+// handler then owns the request, and owes an answer, which it may send later and from
+// any goroutine. An event matches only while it is being handled.
+func Match[Req, Resp any](ev Event, m *svr.Method[Req, Resp]) (req Req, reply svr.Reply[Resp], ok bool) {
+	c, ok := ev.req.(*call.Of[Req, Resp])
+	if !ok || m == nil || ev.on.current.req != ev.req || c.Method.Label != m.Name() {
+		return req, reply, false
+	}
+	ev.on.matched, ev.on.current.opened = true, true
+	return c.Req, svr.Reply[Resp](c.Reply()), true // serve has pinned it
+}
+
+// A desk holds the event that is being handled.
+type desk struct {
+	current    entry
+	matched    bool
+	postponing bool
+}
+
+// An entry is an event as the machine keeps it.
+type entry struct {
+	Event
+	size   int  // of its Buf, once postponed
+	held   bool // it takes room in the mailbox
+	opened bool // Match has given out its request, in this state or an earlier one
+}
+
+// buf returns e's Buf, which is the zero one if it has none.
+func (e *entry) buf() *buf.Buf {
+	if e.req != nil {
+		if b := e.req.Buf(); b != nil {
+			return b
+		}
+	}
+	return (*buf.Buf)(&e.Msg.Buf)
+}
+
+// abandoned reports whether e is a call whose caller has left.
+func (e *entry) abandoned() bool { return e.req != nil && e.req.Header().Left() }
+
+// isMail reports whether the loss of e counts in [xtc.Stats].
+func (e *entry) isMail() bool {
+	switch e.Msg.Value.(type) {
+	case proc.Down, proc.Exit:
+		return e.Kind == Internal
+	}
+	return e.Kind <= Internal
+}
+
+// release frees what an event that will not be handled holds.
+func (e *entry) release() {
+	if e.req != nil {
+		if c := e.req.Header(); !c.Started() && !c.Cast() {
+			return // the request is still the caller's
+		}
+	}
+	e.buf().Release()
+	if e.Kind == Internal {
+		switch v := e.Msg.Value.(type) {
+		case xtc.Buf:
+			v.Release()
+		case proc.Msg:
+			v.Release()
+		}
+	}
+}
+
+// refuse fails a request that was neither matched nor postponed.
+func (e *entry) refuse() {
+	if c := e.req.Header(); e.opened && !c.Cast() {
+		e.release() // a handler has had it, so it cannot go back to the caller
+		c.Fail(svr.ErrUnhandled)
+	} else {
+		call.Reject(e.req, svr.ErrUnhandled)
+	}
+}
