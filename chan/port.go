@@ -1,0 +1,177 @@
+package xchan
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// An entry is a value on its way out of a channel.
+type entry[T any] struct {
+	value  T
+	seq    uint64 // its place in the order of sending
+	missed uint64
+}
+
+// A source is what differs between the kinds of channel. Its lock is held.
+type source[T any] interface {
+	// next removes the oldest value, or returns ErrEmpty or xtc.ErrClosed.
+	next() (entry[T], error)
+	// settle serves everyone who can go on. It follows every change, so whoever
+	// is still queued cannot go on, and a newcomer cannot overtake them.
+	settle()
+}
+
+// A port is the receiving end that all the kinds share.
+type port[T any] struct {
+	mu     *sync.Mutex // the source's; nil in a channel's zero value
+	src    source[T]
+	takers list.List[waiter[T]]
+	back   []entry[T] // returned by pumps, oldest first
+	lent   int        // values that wait in mailboxes
+	pulls  int        // takers that are in Demand.Pull
+}
+
+// A waiter is a queued sender, receiver or pump. Whoever unlinks it does its
+// operation for it, so no wake-up can be spent on one that is giving up.
+type waiter[T any] struct {
+	node  list.Node[waiter[T]]
+	entry entry[T]
+	err   error
+	waker core.Waker
+	pump  *pump[T]
+	pulls bool
+}
+
+func (p *port[T]) lock() error {
+	if p.mu == nil {
+		return errZero
+	}
+	p.mu.Lock()
+	return nil
+}
+
+// enter locks p for an operation that may wait, unless it has been called off.
+func (p *port[T]) enter(ctx context.Context) (self *core.Proc, err error) {
+	self = core.From(ctx)
+	if err := core.ErrOf(ctx, self); err != nil {
+		return nil, err
+	}
+	return self, p.lock()
+}
+
+// await queues w in l until it has been served or ctx ends. The lock is held on
+// entry and on return.
+func (p *port[T]) await(ctx context.Context, self *core.Proc, l *list.List[waiter[T]], w *waiter[T], what string) error {
+	var loop *core.Loop
+	if self != nil {
+		loop = self.Loop()
+	}
+	cw := core.WaiterOf(ctx, self, loop)
+	defer cw.Close()
+	w.waker = cw.Waker()
+	l.Push(&w.node, w)
+	if w.pulls {
+		p.pulls++
+	}
+	for p.src.settle(); w.node.Linked(); {
+		if err := p.park(&cw, what); err != nil && w.node.Linked() {
+			p.unlink(l, w)
+			p.src.settle()
+			return err
+		}
+	}
+	return w.err
+}
+
+func (p *port[T]) park(cw *core.Waiter, what string) error {
+	p.mu.Unlock()
+	defer p.mu.Lock()
+	return cw.Park(what)
+}
+
+func (p *port[T]) unlink(l *list.List[waiter[T]], w *waiter[T]) {
+	if l.Remove(&w.node) && w.pulls {
+		p.pulls--
+	}
+}
+
+// poll receives without waiting. The lock is held.
+func (p *port[T]) poll() (entry[T], error) {
+	e, err := p.src.next()
+	if err == nil {
+		p.src.settle()
+	}
+	return e, err
+}
+
+func (p *port[T]) tryRecv() (entry[T], error) {
+	if err := p.lock(); err != nil {
+		return entry[T]{}, err
+	}
+	defer p.mu.Unlock()
+	return p.poll()
+}
+
+func (p *port[T]) recv(ctx context.Context, pulls bool) (entry[T], error) {
+	self, err := p.enter(ctx)
+	if err != nil {
+		return entry[T]{}, err
+	}
+	defer p.mu.Unlock()
+	if e, err := p.poll(); err != ErrEmpty {
+		return e, err
+	}
+	w := &waiter[T]{pulls: pulls}
+	err = p.await(ctx, self, &p.takers, w, "channel receive")
+	return w.entry, err
+}
+
+// serve gives the takers what there is.
+func (p *port[T]) serve() {
+	for w := p.takers.Front(); w != nil; w = p.takers.Front() {
+		e, err := p.src.next()
+		if err == ErrEmpty {
+			return
+		}
+		p.unlink(&p.takers, w)
+		if w.pump != nil {
+			w.pump.deliver(e, err)
+		} else {
+			w.entry, w.err = e, err
+			w.waker.Wake()
+		}
+	}
+}
+
+// giveBack returns values that a process has not received.
+func (p *port[T]) giveBack(entries ...entry[T]) {
+	if len(entries) > 0 {
+		p.back = append(p.back, entries...)
+		slices.SortFunc(p.back, func(a, b entry[T]) int { return cmp.Compare(a.seq, b.seq) })
+	}
+}
+
+func (p *port[T]) popBack() entry[T] {
+	e := p.back[0]
+	p.back[0] = entry[T]{}
+	if p.back = p.back[1:]; len(p.back) == 0 {
+		p.back = nil
+	}
+	return e
+}
+
+// lack says why there is no value. One that is lent may yet come back.
+func (p *port[T]) lack(closed bool) error {
+	if closed && p.lent == 0 {
+		return xtc.ErrClosed
+	}
+	return ErrEmpty
+}
+
+func valueOf[T any](e entry[T], err error) (T, error) { return e.value, err }
