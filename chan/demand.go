@@ -39,7 +39,7 @@ func (d *Demand[T]) Grant(n int) error {
 		return xtc.ErrClosed
 	}
 	f.credit += n
-	f.settle()
+	f.Settle()
 	return nil
 }
 
@@ -78,7 +78,7 @@ func (d *Demand[T]) TryPull() (v T, err error) {
 		return e.value, err
 	}
 	f.prime()
-	f.settle()
+	f.Settle()
 	return valueOf(f.poll())
 }
 

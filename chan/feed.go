@@ -51,7 +51,7 @@ func (f *feed[T]) notify() {
 	waiting := f.waiting
 	f.waiting = list.List[cursor[T]]{}
 	for c := waiting.Pop(); c != nil; c = waiting.Pop() {
-		c.settle()
+		c.Settle()
 	}
 }
 
@@ -88,7 +88,7 @@ type cursor[T any] struct {
 	node list.Node[cursor[T]]
 }
 
-func (c *cursor[T]) next() (entry[T], error) {
+func (c *cursor[T]) Next() (entry[T], error) {
 	f := c.feed
 	var missed uint64
 	for len(c.back) > 0 {
@@ -109,7 +109,7 @@ func (c *cursor[T]) next() (entry[T], error) {
 	return entry[T]{*f.slot(seq), seq, missed}, nil
 }
 
-func (c *cursor[T]) settle() {
+func (c *cursor[T]) Settle() {
 	c.serve()
 	switch {
 	case c.takers.Front() == nil:

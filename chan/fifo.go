@@ -31,7 +31,7 @@ func (f *fifo[T]) slot(seq uint64) *T { return &f.ring[seq&uint64(len(f.ring)-1)
 // held counts lent values too, so that there is always room for their return.
 func (f *fifo[T]) held() int { return int(f.tail-f.head) + len(f.back) + f.lent }
 
-func (f *fifo[T]) next() (e entry[T], err error) {
+func (f *fifo[T]) Next() (e entry[T], err error) {
 	switch {
 	case len(f.back) > 0:
 		return f.popBack(), nil
@@ -65,7 +65,7 @@ func (f *fifo[T]) put(v T) error {
 	return nil
 }
 
-func (f *fifo[T]) settle() {
+func (f *fifo[T]) Settle() {
 	for {
 		f.serve()
 		if f.pulls > 0 {
@@ -94,7 +94,7 @@ func (f *fifo[T]) prime() {
 func (f *fifo[T]) offer(v T) error {
 	err := f.put(v)
 	if err == nil && f.takers.Front() != nil {
-		f.settle()
+		f.Settle()
 	}
 	return err
 }
@@ -123,7 +123,7 @@ func (f *fifo[T]) close() {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	f.closed, f.credit = true, 0
-	f.settle()
+	f.Settle()
 }
 
 func (f *fifo[T]) len() int {

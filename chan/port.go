@@ -20,11 +20,11 @@ type entry[T any] struct {
 
 // A source is what differs between the kinds of channel. Its lock is held.
 type source[T any] interface {
-	// next removes the oldest value, or returns ErrEmpty or xtc.ErrClosed.
-	next() (entry[T], error)
-	// settle serves everyone who can go on. It follows every change, so whoever
+	// Next removes the oldest value, or returns ErrEmpty or xtc.ErrClosed.
+	Next() (entry[T], error)
+	// Settle serves everyone who can go on. It follows every change, so whoever
 	// is still queued cannot go on, and a newcomer cannot overtake them.
-	settle()
+	Settle()
 }
 
 // A port is the receiving end that all the kinds share.
@@ -79,10 +79,10 @@ func (p *port[T]) await(ctx context.Context, self *core.Proc, l *list.List[waite
 	if w.pulls {
 		p.pulls++
 	}
-	for p.src.settle(); w.node.Linked(); {
+	for p.src.Settle(); w.node.Linked(); {
 		if err := p.park(&cw, what); err != nil && w.node.Linked() {
 			p.unlink(l, w)
-			p.src.settle()
+			p.src.Settle()
 			return err
 		}
 	}
@@ -103,9 +103,9 @@ func (p *port[T]) unlink(l *list.List[waiter[T]], w *waiter[T]) {
 
 // poll receives without waiting. The lock is held.
 func (p *port[T]) poll() (entry[T], error) {
-	e, err := p.src.next()
+	e, err := p.src.Next()
 	if err == nil {
-		p.src.settle()
+		p.src.Settle()
 	}
 	return e, err
 }
@@ -135,7 +135,7 @@ func (p *port[T]) recv(ctx context.Context, pulls bool) (entry[T], error) {
 // serve gives the takers what there is.
 func (p *port[T]) serve() {
 	for w := p.takers.Front(); w != nil; w = p.takers.Front() {
-		e, err := p.src.next()
+		e, err := p.src.Next()
 		if err == ErrEmpty {
 			return
 		}

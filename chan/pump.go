@@ -58,7 +58,7 @@ func (p *port[T]) pump(source any, to proc.PID, window int, once bool) (stop fun
 		return nil, fmt.Errorf("xchan: pump: %w", xtc.ErrNoProc)
 	}
 	pm.queue()
-	p.src.settle()
+	p.src.Settle()
 	return pm.stop, nil
 }
 
@@ -113,7 +113,7 @@ func (pm *pump[T]) end() {
 	p.lent -= len(unread)
 	p.giveBack(unread...)
 	pm.to.Detach(pm)
-	p.src.settle()
+	p.src.Settle()
 }
 
 // Peek, Take and Drop make a parcel a core.Parcel.
@@ -143,7 +143,7 @@ func (pc *parcel[T]) Take() (any, bool) {
 		pm.end()
 	} else {
 		pm.queue()
-		pm.port.src.settle()
+		pm.port.src.Settle()
 	}
 	return pc.item, true
 }
