@@ -47,7 +47,7 @@ func (d Def[S, D]) Start(ctx context.Context, opts ...proc.Option) (proc.PID, er
 		return proc.PID{}, fmt.Errorf("%w: fsm.Def.Handle is nil", xtc.ErrInvalid)
 	}
 	m := &Machine[S, D]{def: d}
-	m.calls = &call.Server{Serve: m.serve}
+	m.calls = &call.Server{Serve: m.serve, OnLeave: &chore{m.sweep}}
 	return proc.Init(m.init).Start(ctx, append(slices.Clip(opts), func(o *core.Options) {
 		o.Server = m.calls
 		m.maxPostponed = min(cmp.Or(o.MailboxCap, core.DefaultMailboxCap), mailbox.MaxCount) + limit
@@ -78,7 +78,7 @@ func (m *Machine[S, D]) init(p *proc.Proc) (proc.Body, error) {
 // are failed by the call.Server.
 func (m *Machine[S, D]) dispose(error) {
 	m.phase = exiting
-	m.calls.Serve = nil // a PID that is kept must not keep the machine
+	m.calls.Serve, m.calls.OnLeave.(*chore).do = nil, nil // a PID that is kept must not keep the machine
 	if m.current.req != nil && !m.matched {
 		m.current.release()
 	}

@@ -53,7 +53,7 @@ type Machine[S comparable, D any] struct {
 
 	internal     int // inserted events in those three lists
 	maxPostponed int
-	sweepAt      int // see postpone
+	left         int // callers since the last sweep
 }
 
 // Proc returns the machine's process.

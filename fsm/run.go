@@ -67,14 +67,15 @@ func (m *Machine[S, D]) receive(ev Event) error {
 func (m *Machine[S, D]) unsettle() {
 	if !m.unsettled {
 		m.unsettled = true
-		m.p.SignalTurn(m.p, settler(m.settle))
+		m.p.SignalTurn(m.p, &chore{m.settle})
 	}
 }
 
-type settler func() error
+// A chore is a turn that is not an event.
+type chore struct{ do func() error }
 
-func (s settler) Run(*core.Proc) error { return s() }
-func (settler) Drop(*core.Proc)        {}
+func (c *chore) Run(*core.Proc) error { return c.do() }
+func (*chore) Drop(*core.Proc)        {}
 
 // settle carries out the actions that were taken outside Handle and Enter.
 func (m *Machine[S, D]) settle() error {
@@ -158,19 +159,6 @@ func (m *Machine[S, D]) returned(err error) error {
 }
 
 func (m *Machine[S, D]) postpone(e entry) {
-	// Calls that time out in a long state must not fill the mailbox for good. Looking
-	// for them each time the list has doubled costs a constant for each event.
-	if len(m.postponed) >= m.sweepAt {
-		m.postponed = slices.DeleteFunc(m.postponed, func(old entry) bool {
-			if !old.abandoned() {
-				return false
-			}
-			m.unqueue(&old)
-			old.release()
-			return true
-		})
-		m.sweepAt = 2 * len(m.postponed)
-	}
 	if e.Kind == Internal {
 		m.internal++
 	}
@@ -181,12 +169,31 @@ func (m *Machine[S, D]) postpone(e entry) {
 	}
 }
 
+// sweep is the turn after a caller has left. Postponed calls that nobody waits for must
+// not fill the mailbox, which would keep out the event that ends the state. It looks
+// once they could be a sixteenth of the list, which costs a constant for each.
+func (m *Machine[S, D]) sweep() error {
+	if m.left++; m.left*16 < len(m.postponed) {
+		return nil
+	}
+	m.left = 0
+	m.postponed = slices.DeleteFunc(m.postponed, func(e entry) bool {
+		if !e.abandoned() {
+			return false
+		}
+		m.unqueue(&e)
+		e.release()
+		return true
+	})
+	return nil
+}
+
 // transit carries out the actions of a callback.
 func (m *Machine[S, D]) transit() error {
 	if from := m.state; m.next != from || !m.entered {
 		m.state, m.entered = m.next, true
 		m.timeouts.cancel(m.timeouts.state)
-		m.postponed, m.sweepAt = m.requeue(m.postponed), 0
+		m.postponed = m.requeue(m.postponed)
 		if m.def.Enter != nil {
 			m.phase = entering
 			if err := m.returned(m.def.Enter(m, from)); err != nil {

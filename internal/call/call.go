@@ -145,6 +145,9 @@ func (c *Call) Leave() bool {
 			c.finish()
 			if s&started != 0 {
 				c.To.Poke() // its handler may be waiting under this call's context
+				if server := ServerOf(c.To); server != nil && server.OnLeave != nil {
+					c.To.SignalTurn(nil, server.OnLeave)
+				}
 			}
 			return true
 		}

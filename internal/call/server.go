@@ -17,6 +17,9 @@ type Server struct {
 	// Inline is the server itself, if a caller may run its handlers.
 	Inline any
 
+	// OnLeave, if set, is run each time the caller of a started call gives up.
+	OnLeave core.Turn
+
 	running *Call // the process's own
 
 	mu   sync.Mutex
