@@ -22,7 +22,6 @@ type (
 	machine = fsm.Machine[string, int]
 	def     = fsm.Def[string, int]
 	act     = func(m *machine)
-	handler = func(m *machine, ev fsm.Event) error
 )
 
 var (
