@@ -245,5 +245,8 @@ func (p *Proc) Log() *slog.Logger {
 	if name := p.Name(); name != "" {
 		log = log.With("name", name)
 	}
+	if r := p.role(); r != nil {
+		log = log.With("child", r.ID, "restarts", r.Restarts, "supervisor", r.Supervisor.Label())
+	}
 	return log
 }

@@ -23,7 +23,16 @@ type registry struct {
 type nameEntry struct {
 	holder  *Proc
 	keeper  *Proc // a supervisor that will start the next holder
+	vacated bool  // by Unregister, so no restart is on its way
 	waiters list.List[sleeper]
+}
+
+// parties returns the holder, and whoever will replace it. The entry may be nil.
+func (e *nameEntry) parties() (holder, keeper *Proc) {
+	if e == nil || e.vacated {
+		return nil, nil
+	}
+	return e.holder, e.keeper
 }
 
 // Register gives p, which may be nil, a name until it exits.
@@ -57,12 +66,12 @@ func (r *registry) register(name string, p, keeper *Proc) error {
 		return errs.NoProc
 	}
 	e = r.entry(name)
-	e.holder = p
+	e.holder, e.vacated = p, false
 	wakeAll(&e.waiters)
 	return nil
 }
 
-// Keep reserves a name for the processes that keeper starts with Options.Keeper.
+// Keep reserves a free name for the processes that keeper starts with Options.Keeper.
 // While it has no holder that accepts mail, Resolve waits. The keeper must Unkeep
 // it by the time it exits.
 func (l *Loop) Keep(name string, keeper *Proc) error {
@@ -70,7 +79,7 @@ func (l *Loop) Keep(name string, keeper *Proc) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	e := r.entry(name)
-	if e.keeper != nil && e.keeper != keeper {
+	if e.keeper != nil || e.holder != nil {
 		return fmt.Errorf("%w: %q", errs.NameTaken, name)
 	}
 	e.keeper = keeper
@@ -110,7 +119,8 @@ func (l *Loop) Unregister(name string) {
 		x := e.holder.lock()
 		x.names = slices.DeleteFunc(slices.Clone(x.names), func(n string) bool { return n == name })
 		e.holder.unlock()
-		e.holder = nil
+		e.holder, e.vacated = nil, true
+		wakeAll(&e.waiters)
 		r.tidy(name, e)
 	}
 }
@@ -160,10 +170,7 @@ func (l *Loop) Whereis(name string) *Proc {
 func (r *registry) lookup(name string) (holder, keeper *Proc) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if e := r.entries[name]; e != nil {
-		return e.holder, e.keeper
-	}
-	return nil, nil
+	return r.entries[name].parties()
 }
 
 // Resolve returns the holder of a name, waiting for the next if it is kept.
@@ -192,7 +199,7 @@ func (l *Loop) awaitHolder(ctx context.Context, name string, holder, keeper *Pro
 	s := &sleeper{waker: w.Waker()}
 	r.mu.Lock()
 	e := r.entries[name]
-	if e == nil || e.holder != holder || e.keeper != keeper {
+	if h, k := e.parties(); h != holder || k != keeper {
 		r.mu.Unlock()
 		return nil
 	}

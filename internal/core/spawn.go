@@ -29,6 +29,7 @@ type Options struct {
 	Supervised               bool     // Shutdown leaves it to its starter
 	Monitor                  *Monitor // attached before it runs
 	Keeper                   *Proc    // who has reserved Name
+	Role                     *Role
 	Server                   Server
 	Err                      error // an option was invalid
 }
@@ -144,6 +145,9 @@ func (p *Proc) tie(s *startup, o *Options) error {
 		s.monitor = m
 		m.Attach(p)
 	}
+	if o.Role != nil {
+		p.Attach(o.Role)
+	}
 	if o.Name != "" {
 		return p.loop.names.register(o.Name, p, o.Keeper)
 	}
@@ -170,7 +174,11 @@ func (p *Proc) await(ctx context.Context, s *startup, body Body, o runOptions) (
 				break
 			}
 			p.Kill()
-			_ = p.Wait(context.WithoutCancel(ctx)) // fails only if the starter is killed too
+			if p.role() != nil {
+				_ = p.WaitUntil(context.WithoutCancel(ctx), p.loop.Deadline(KillGrace)) // its supervisor goes on from there
+			} else {
+				_ = p.Wait(context.WithoutCancel(ctx)) // fails only if the starter is killed too
+			}
 			return nil, err
 		}
 	}

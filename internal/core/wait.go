@@ -200,7 +200,10 @@ func (p *Proc) Sleep(d time.Duration) error {
 }
 
 // Wait returns once p, which may be nil, has exited and its ties have been told.
-func (p *Proc) Wait(ctx context.Context) error {
+func (p *Proc) Wait(ctx context.Context) error { return p.WaitUntil(ctx, Deadline{When: timerq.Never}) }
+
+// WaitUntil is Wait with a deadline on the clock of p's loop.
+func (p *Proc) WaitUntil(ctx context.Context, deadline Deadline) error {
 	if p == nil || p.is(gone) {
 		return nil
 	}
@@ -218,7 +221,7 @@ func (p *Proc) Wait(ctx context.Context) error {
 		p.unlock()
 	}()
 	for !p.is(gone) {
-		if err := w.Park("exit"); err != nil {
+		if err := w.ParkUntil(deadline, "exit"); err != nil {
 			return err
 		}
 	}

@@ -62,8 +62,11 @@ func (l *List[T]) Pop() *T {
 }
 
 // All yields the elements, oldest first. The list must not change meanwhile.
-func (l *List[T]) All(yield func(*T) bool) {
-	for n := l.head; n != nil && yield(n.value); {
+func (l *List[T]) All(yield func(*T) bool) { l.head.Onward(yield) }
+
+// Onward is All from n's element on.
+func (n *Node[T]) Onward(yield func(*T) bool) {
+	for n != nil && yield(n.value) {
 		n = n.next
 	}
 }

@@ -1,0 +1,14 @@
+// Package sup is supervision trees, by OTP's rules.
+//
+// A [Tree] starts its children in order, restarts them as its [Strategy] and their
+// [Restart] say, and stops them in reverse, however it exits itself. If they fail
+// too often it gives up with [ErrRestartLimit], and its own supervisor takes over.
+//
+// A replacement starts only once its predecessor has fully exited. Meanwhile the
+// child's name stays reserved and [proc.Named] waits, so that a call which had not
+// started goes to the replacement.
+//
+// Like OTP's, a tree does one thing at a time: it answers no call while it starts
+// or stops a child, and a child whose Init calls it gets [svr.ErrDeadlock]. Only
+// the starts of [OnDemand] run beside it.
+package sup

@@ -1,0 +1,163 @@
+package sup
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/svr"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// ChildInfo describes a child as it is now.
+type ChildInfo struct {
+	_        struct{}
+	ID       string
+	PID      proc.PID // zero if it is not running
+	Restarts int      // by the strategy, whether for its own failure or a sibling's
+}
+
+// A result carries its error itself, so that no child's error is taken for the
+// tree's wish to stop.
+type result struct {
+	pid proc.PID
+	err error
+}
+
+type stopRequest struct {
+	id string
+	by proc.PID
+}
+
+var (
+	startMethod    = svr.NewMethod[Child, result]("sup.start_child")
+	stopMethod     = svr.NewMethod[stopRequest, result]("sup.stop_child")
+	restartMethod  = svr.NewMethod[string, result]("sup.restart_child")
+	childrenMethod = svr.NewMethod[struct{}, []ChildInfo]("sup.children")
+	demandMethod   = svr.NewMethod[Child, lead]("sup.on_demand")
+)
+
+func routes() []svr.Route[*supervisor] {
+	return []svr.Route[*supervisor]{
+		route(startMethod, (*supervisor).startChild),
+		route(stopMethod, (*supervisor).stopChild),
+		route(restartMethod, (*supervisor).restartChild),
+		svr.Handle(childrenMethod, (*supervisor).list),
+		svr.Handle(demandMethod, (*supervisor).demand),
+	}
+}
+
+// route makes the tree answer and then exit, if f has left a child stuck.
+func route[Req any](m *svr.Method[Req, result], f func(*supervisor, context.Context, Req) (proc.PID, error)) svr.Route[*supervisor] {
+	return svr.Handle(m, func(s *supervisor, ctx context.Context, req Req) (result, error) {
+		pid, err := f(s, ctx, req)
+		if stuck := s.strays.settle(); stuck != nil {
+			s.self().Fail(stuck)
+			return result{err: stuck}, nil
+		}
+		return result{pid, err}, nil
+	})
+}
+
+func ask[Req any](ctx context.Context, tree proc.Addr, m *svr.Method[Req, result], req Req) (proc.PID, error) {
+	r, err := m.Call(ctx, tree, req)
+	if err != nil {
+		return proc.PID{}, err
+	}
+	return r.pid, r.err
+}
+
+// StartChild adds c to the end of a running tree and starts it. If ctx ends during
+// its Init, it is killed. The tree forgets such a child when it has finished or been
+// stopped, and a tree that is itself restarted begins without it.
+//
+// If the ID is in use, the error matches [xtc.ErrNameTaken] and the PID is that child's.
+func StartChild(ctx context.Context, tree proc.Addr, c Child) (proc.PID, error) {
+	c, err := c.checked(1)
+	if err != nil {
+		return proc.PID{}, invalid("Child.", err)
+	}
+	return ask(ctx, tree, startMethod, c)
+}
+
+func (s *supervisor) startChild(ctx context.Context, spec Child) (proc.PID, error) {
+	if c := s.byID.m[spec.ID]; c != nil {
+		return c.pid, errTaken(c)
+	}
+	c := s.add(spec)
+	c.dynamic = true
+	return s.startOnce(ctx, c)
+}
+
+func errTaken(c *child) error {
+	return fmt.Errorf("%w: the tree has a child with the ID %q", xtc.ErrNameTaken, c.ID)
+}
+
+func errUnknown(id string) error {
+	return fmt.Errorf("%w: the tree has no child with the ID %q", xtc.ErrNoProc, id)
+}
+
+// startOnce is a start whose failure is the caller's business, not the strategy's.
+func (s *supervisor) startOnce(ctx context.Context, c *child) (proc.PID, error) {
+	err := s.start(ctx, c)
+	if err != nil {
+		s.retire(c)
+	}
+	return c.pid, err
+}
+
+// StopChild stops a child, within its Shutdown, and waits. No restart follows. One
+// from [Tree.Children] stays listed for [RestartChild], unless it is Temporary.
+//
+// An unknown ID gives [xtc.ErrNoProc]. A child cannot wait for its own exit, and
+// gets [svr.ErrDeadlock].
+func StopChild(ctx context.Context, tree proc.Addr, id string) error {
+	_, err := ask(ctx, tree, stopMethod, stopRequest{id, proc.PID(core.From(ctx).PID())})
+	return err
+}
+
+func (s *supervisor) stopChild(_ context.Context, req stopRequest) (none proc.PID, err error) {
+	c := s.byID.m[req.id]
+	switch {
+	case c == nil:
+		return none, errUnknown(req.id)
+	case req.by != none && req.by == c.pid:
+		return none, fmt.Errorf("%w: child %q would wait for its own exit", svr.ErrDeadlock, c.ID)
+	}
+	s.retire(c)
+	return none, s.stop([]*child{c})
+}
+
+// RestartChild starts a listed child that has finished or been stopped. This does not
+// count against the tree's limit. An unknown ID gives [xtc.ErrNoProc], and a child
+// that is running or waiting for a restart [xtc.ErrInvalid].
+func RestartChild(ctx context.Context, tree proc.Addr, id string) (proc.PID, error) {
+	return ask(ctx, tree, restartMethod, id)
+}
+
+func (s *supervisor) restartChild(ctx context.Context, id string) (none proc.PID, err error) {
+	c := s.byID.m[id]
+	switch {
+	case c == nil:
+		return none, errUnknown(id)
+	case c.pid != none || c.flight != nil:
+		return none, fmt.Errorf("%w: child %q is running", xtc.ErrInvalid, id)
+	case c.pending != nil:
+		return none, fmt.Errorf("%w: child %q is restarting", xtc.ErrInvalid, id)
+	}
+	return s.startOnce(ctx, c)
+}
+
+// Children lists a tree's children in the order of their first start.
+func Children(ctx context.Context, tree proc.Addr) ([]ChildInfo, error) {
+	return childrenMethod.Call(ctx, tree, struct{}{})
+}
+
+func (s *supervisor) list(context.Context, struct{}) ([]ChildInfo, error) {
+	infos := make([]ChildInfo, 0, len(s.byID.m))
+	for c := range s.children.All {
+		infos = append(infos, ChildInfo{ID: c.ID, PID: c.pid, Restarts: c.restarts})
+	}
+	return infos, nil
+}

@@ -1,0 +1,187 @@
+package sup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/svr"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// maxStarts bounds the starts that one Resolve sits through, in case each process
+// exits before it can be used.
+const maxStarts = 100
+
+// OnDemand resolves to the running holder of name, starting it as a Temporary child
+// of tree if there is none. Racing callers share one start, and its error; different
+// names start side by side. A start goes on if its callers leave.
+//
+// If the holder is exiting, as a server with [svr.Def.Idle] does, the next one starts
+// after its cleanup, and a call that it had not started goes there.
+func OnDemand(tree proc.Addr, name string, s proc.Spec) proc.Addr {
+	c, err := Child{Name: name, Spec: s, Restart: Temporary}.checked(1)
+	switch {
+	case err != nil:
+		err = invalid("OnDemand: ", err)
+	case name == "":
+		err = fmt.Errorf("%w: sup.OnDemand: Name is empty", xtc.ErrInvalid)
+	case tree == nil:
+		err = fmt.Errorf("%w: sup.OnDemand: the tree is nil", xtc.ErrInvalid)
+	}
+	return &onDemand{tree, c, err}
+}
+
+type onDemand struct {
+	tree  proc.Addr
+	child Child
+	err   error
+}
+
+func (d *onDemand) String() string { return d.child.Name }
+
+func (d *onDemand) Resolve(ctx context.Context) (none proc.PID, err error) {
+	if d.err != nil {
+		return none, d.err
+	}
+	for starts := 0; starts < maxStarts; {
+		if pid, err := d.holder(ctx); pid != none || err != nil {
+			return pid, err
+		}
+		l, err := demandMethod.Call(ctx, d.tree, d.child)
+		if err != nil || l.holder != none {
+			return l.holder, err
+		}
+		if err := await(ctx, procOf(l.after)); err != nil {
+			return none, err
+		}
+		if l.flight != nil {
+			if pid, err := l.flight.outcome(); pid != none || err != nil {
+				return pid, err
+			}
+			starts++
+		}
+	}
+	return none, fmt.Errorf("%w: %q keeps exiting as soon as it has started", xtc.ErrNoProc, d.child.Name)
+}
+
+// holder returns the name's holder if that is ready, without calling the tree.
+func (d *onDemand) holder(ctx context.Context) (none proc.PID, err error) {
+	tree, err := d.tree.Resolve(ctx)
+	if err != nil || tree == none {
+		return none, err
+	}
+	p, err := procOf(tree).Loop().Resolve(ctx, d.child.Name)
+	switch {
+	case p.Serving():
+		return proc.PID(p.PID()), nil
+	case errors.Is(err, xtc.ErrNoProc):
+		return none, nil
+	}
+	return none, err
+}
+
+// await waits for the exit of p, which may be nil, unless p waits for the caller.
+func await(ctx context.Context, p *core.Proc) error {
+	if p.Gone() {
+		return nil
+	}
+	w := core.NewWaiter(ctx, p.Loop())
+	defer w.Close()
+	if w.Depend(&core.Edge{To: p}) && w.Deadlocked() {
+		return fmt.Errorf("%w: the start on demand waits for the caller", svr.ErrDeadlock)
+	}
+	return p.Wait(ctx)
+}
+
+// A lead is the tree's answer to a demand. Callers do their own waiting, which keeps
+// the tree free and lets a cycle of starts be seen.
+type lead struct {
+	holder proc.PID // the process to use, or else
+	after  proc.PID // one to outwait before asking again,
+	flight *flight  // which may be running this
+}
+
+// A flight is a start that runs in a process of its own. The rest may be read once
+// that has exited.
+type flight struct {
+	by      proc.PID
+	id      string
+	pid     proc.PID
+	err     error
+	decided bool // the start was not cut short
+}
+
+func (f *flight) process() proc.PID {
+	if f == nil {
+		return proc.PID{}
+	}
+	return f.by
+}
+
+// outcome returns neither a PID nor an error if it is worth asking again.
+func (f *flight) outcome() (none proc.PID, err error) {
+	p := procOf(f.pid)
+	switch {
+	case !f.decided:
+		return none, nil
+	case errors.Is(f.err, proc.ErrDone): // which must not end a caller that returns it
+		return none, startError(f.id, xtc.ErrNoProc)
+	case f.err != nil:
+		return none, startError(f.id, f.err)
+	case p.Serving():
+		return f.pid, nil
+	}
+	if reason := p.Fate(); reason != nil && !errors.Is(reason, xtc.ErrShutdown) {
+		return none, p.Exited()
+	}
+	return none, nil
+}
+
+func (s *supervisor) demand(_ context.Context, spec Child) (lead, error) {
+	c, holder := s.byID.m[spec.ID], s.loop.Whereis(spec.Name)
+	switch {
+	case c != nil && c.flight != nil:
+		return lead{after: c.flight.by, flight: c.flight}, nil
+	case holder.Accepting() && !holder.Stopped():
+		return lead{holder: proc.PID(holder.PID())}, nil
+	case holder != nil:
+		return lead{after: proc.PID(holder.PID())}, nil
+	case c == nil:
+		return s.takeOff(spec)
+	case c.pid != proc.PID{} && !procOf(c.pid).Serving():
+		return lead{after: c.pid}, nil
+	}
+	return lead{}, errTaken(c)
+}
+
+func (s *supervisor) takeOff(spec Child) (lead, error) {
+	c, f := s.add(spec), &flight{id: spec.ID}
+	c.dynamic, c.onDemand = true, true
+	l := s.launcher(s.p, c)
+	by, ref, err := s.p.StartMonitor(proc.Func(func(p *proc.Proc) error {
+		l.Context = p
+		f.pid, _, f.err = l.run()
+		lost := errors.Is(f.err, xtc.ErrNameTaken) && s.loop.Whereis(spec.Name) != nil // to another tree
+		f.decided = p.Err() == nil && !lost
+		return nil
+	}), func(o *core.Options) { o.Supervised = true })
+	if err != nil {
+		s.retire(c)
+		return lead{}, startError(c.ID, err)
+	}
+	f.by, c.flight = by, f
+	s.watch(c, ref)
+	return lead{after: by, flight: f}, nil
+}
+
+// land takes over the child from a flight that has ended.
+func (s *supervisor) land(c *child) {
+	if c.pid, c.flight = c.flight.pid, nil; c.pid == (proc.PID{}) {
+		s.retire(c)
+	} else {
+		s.watch(c, s.p.Monitor(c.pid))
+	}
+}

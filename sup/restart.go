@@ -1,0 +1,125 @@
+package sup
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// exited decides what follows from the exit of c.
+func (s *supervisor) exited(c *child, reason error) error {
+	orderly := reason == nil || errors.Is(reason, xtc.ErrShutdown)
+	if c.Restart == Temporary || c.Restart == Transient && orderly {
+		s.retire(c)
+		return nil
+	}
+	if s.now()-c.since >= s.Within {
+		c.backoff = 0
+	}
+	return s.restart(c, reason)
+}
+
+// restart applies the strategy to c, which is down.
+func (s *supervisor) restart(c *child, reason error) error {
+	if s.loop.Closed() { // nothing can start, and the tree's own stop is on its way
+		s.retire(c)
+		return nil
+	}
+	if !s.allowRestart() {
+		// The child's reason is only quoted, lest it pass for the tree's.
+		return fmt.Errorf("%w: child %q, after %d restarts: %v", ErrRestartLimit, c.ID, c.restarts, reason) //nolint:errorlint // see above
+	}
+	delay := s.delay(c)
+	s.p.Log().Info("restarting child", "id", c.ID, "restart", c.restarts+1, "after", reason, "backoff", delay)
+	r := &pending{s: s, group: s.group(c)}
+	if err := s.stop(r.group); err != nil {
+		return err
+	}
+	for _, c := range r.group {
+		if c.pending = r; c.Restart == Temporary {
+			s.retire(c)
+		}
+	}
+	if delay == 0 {
+		return r.Run(s.self())
+	}
+	s.self().AfterTurn(delay, r)
+	return nil
+}
+
+// group returns the children that are restarted with c, in order. As in OTP, that
+// includes those which had finished or been stopped.
+func (s *supervisor) group(c *child) []*child {
+	switch s.Strategy {
+	case OneForAll:
+		return slices.Collect(s.children.All)
+	case RestForOne:
+		return slices.Collect(c.node.Onward)
+	}
+	return []*child{c}
+}
+
+// allowRestart counts a restart, unless it is one too many.
+func (s *supervisor) allowRestart() bool {
+	now := s.now()
+	for len(s.recent) > 0 && now-s.recent[0] > s.Within {
+		s.recent = s.recent[1:]
+	}
+	s.recent = append(s.recent, now)
+	return len(s.recent) <= s.MaxRestarts
+}
+
+// delay returns how long c's next restart waits.
+func (s *supervisor) delay(c *child) time.Duration {
+	if s.MinBackoff == 0 {
+		return 0
+	}
+	c.backoff = max(s.MinBackoff, c.backoff+min(c.backoff, s.MaxBackoff-c.backoff))
+	// At the ceiling the jitter goes downwards, so that children still spread out.
+	high := c.backoff + min(c.backoff/4, s.MaxBackoff-c.backoff)
+	low := max(s.MinBackoff, high-high/5)
+	return low + time.Duration(s.loop.Rand()%uint64(high-low+1))
+}
+
+// A pending is the second half of a restart, as a core.Turn. It starts those of its
+// group that no other restart or StopChild has claimed meanwhile.
+type pending struct {
+	s     *supervisor
+	group []*child
+	err   error // why the first of the group has just failed to start
+}
+
+func (r *pending) Run(p *core.Proc) error {
+	s := r.s
+	if r.err != nil && r.group[0].pending == r {
+		return s.restart(r.group[0], r.err)
+	}
+	for i, c := range r.group {
+		if c.pending != r {
+			continue
+		}
+		c.restarts++
+		err := s.start(s.p, c)
+		if err == nil {
+			continue
+		}
+		if stuck := s.strays.settle(); stuck != nil || p.Stopped() {
+			return stuck
+		}
+		if s.loop.Closed() {
+			s.retire(c)
+			continue
+		}
+		// The next try queues behind the tree's other mail.
+		r.group, r.err = r.group[i:], err
+		p.AfterTurn(0, r)
+		break
+	}
+	return nil
+}
+
+func (*pending) Drop(*core.Proc) {}

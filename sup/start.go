@@ -1,0 +1,105 @@
+package sup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// start starts c, for the first time or again. The ctx comes from the tree.
+func (s *supervisor) start(ctx context.Context, c *child) error {
+	c.since = s.now()
+	err := core.Err(ctx)
+	if err == nil {
+		err = s.reserve(c)
+	}
+	if err == nil {
+		var ref proc.MonitorRef
+		if c.pid, ref, err = s.launcher(ctx, c).run(); err == nil {
+			c.pending = nil
+			s.watch(c, ref)
+			return nil
+		}
+	}
+	if errors.Is(err, proc.ErrDone) {
+		s.retire(c)
+		return nil
+	}
+	return startError(c.ID, err)
+}
+
+func startError(id string, err error) error { return fmt.Errorf("sup: start of %q: %w", id, err) }
+
+// A launcher is one start of a child. It is the context that the child's Spec gets,
+// through which a nested tree finds its supervisor.
+type launcher struct {
+	context.Context
+	spec     Child
+	role     *core.Role
+	keeper   *core.Proc
+	strays   *strays
+	monitors []*core.Monitor // one for each process that the Spec has tried to start
+}
+
+func (s *supervisor) launcher(ctx context.Context, c *child) *launcher {
+	l := &launcher{Context: ctx, spec: c.Child, strays: &s.strays}
+	l.role = &core.Role{Supervisor: s.self(), ID: c.ID, Restarts: c.restarts}
+	if c.kept {
+		l.keeper = s.self()
+	}
+	return l
+}
+
+type straysKey struct{}
+
+func (l *launcher) Value(key any) any {
+	if key == (straysKey{}) {
+		return l.strays
+	}
+	return l.Context.Value(key)
+}
+
+// PokesOnEnd is core.Poking's: the context is a process or a call to one.
+func (*launcher) PokesOnEnd() bool { return true }
+
+// run starts the child, monitored by the process that l comes from.
+func (l *launcher) run() (proc.PID, proc.MonitorRef, error) {
+	pid, ref, err := proc.From(l).StartMonitor(l)
+	if err == nil {
+		return pid, ref, nil
+	}
+	for _, m := range l.monitors {
+		l.strays.kill(l.spec.ID, m.Target())
+	}
+	return proc.PID{}, ref, err
+}
+
+// Start is proc.Spec's. It keeps the faults of a user's Spec from the tree.
+func (l *launcher) Start(_ context.Context, opts ...proc.Option) (pid proc.PID, err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = &proc.PanicError{Value: v, Stack: debug.Stack()}
+		}
+	}()
+	pid, err = l.spec.Spec.Start(l, append(slices.Concat(l.spec.Options, opts), l.configure)...)
+	if err == nil && (pid == proc.PID{} || l.spec.Name != "" && l.monitors == nil) {
+		l.strays.kill(l.spec.ID, procOf(pid))
+		err = fmt.Errorf("%w: the Spec must pass its options on and return the PID", xtc.ErrInvalid)
+	}
+	return pid, err
+}
+
+func (l *launcher) configure(o *core.Options) {
+	o.Loop, o.Link, o.Supervised = l.role.Supervisor.Loop(), false, true
+	o.Keeper, o.Role = l.keeper, l.role
+	if l.spec.Name != "" {
+		o.Name = l.spec.Name
+	}
+	l.monitors = append(l.monitors, o.Monitor)
+}

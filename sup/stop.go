@@ -1,0 +1,161 @@
+package sup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// terminate stops the children on every path by which the tree exits.
+func (s *supervisor) terminate(reason error) {
+	all := slices.Collect(s.children.All)
+	for _, c := range all {
+		s.release(c)
+	}
+	err := s.stop(all)
+	if err == nil {
+		return
+	}
+	if !errors.Is(reason, ErrStuck) {
+		s.p.Log().Error("child is stuck", "reason", err)
+	}
+	if s.above != nil {
+		s.above.add(s.strays.take()...)
+	}
+}
+
+// stop stops children, last first, and returns once they have exited or are stuck.
+// Neighbours that were started on demand had no order, and stop side by side.
+func (s *supervisor) stop(children []*child) error {
+	lasting := context.WithoutCancel(s.p)
+	for end := len(children); end > 0; {
+		killed := core.Err(lasting) != nil
+		from := end - 1
+		for from > 0 && (killed || children[from].onDemand && children[from-1].onDemand) {
+			from--
+		}
+		// First the starts that are under way, then whatever runs.
+		s.halt(lasting, children[from:end], func(c *child) proc.PID { return c.flight.process() })
+		s.halt(lasting, children[from:end], func(c *child) proc.PID {
+			pid := c.pid
+			if f := c.flight; f != nil && procOf(f.by).Gone() {
+				pid = f.pid
+			}
+			s.unwatch(c)
+			c.pid, c.flight = proc.PID{}, nil
+			return pid
+		})
+		end = from
+	}
+	return s.strays.settle()
+}
+
+// halt ends the process that pick gives for each child, if any, all at once.
+func (s *supervisor) halt(ctx context.Context, children []*child, pick func(*child) proc.PID) {
+	type target struct {
+		id       string
+		p        *core.Proc
+		deadline core.Deadline
+	}
+	var targets []target
+	for _, c := range slices.Backward(children) {
+		if p := procOf(pick(c)); !p.Gone() {
+			targets = append(targets, target{c.ID, p, p.Loop().Deadline(c.Shutdown)})
+		}
+	}
+	if targets == nil {
+		return
+	}
+	w := core.NewWaiter(ctx, s.loop)
+	defer w.Close()
+	if core.Err(ctx) == nil { // else the tree has been killed, and so are they
+		// A child that calls the tree as it stops must find the tree waiting for it.
+		w.Depend(&core.Edge{To: targets[0].p})
+		for _, t := range targets {
+			t.p.Stop(xtc.ErrShutdown)
+		}
+	}
+	for _, t := range targets {
+		if w.Depend(&core.Edge{To: t.p}) {
+			w.Insist()
+		}
+		if t.p.WaitUntil(ctx, t.deadline) != nil {
+			s.strays.kill(t.id, t.p)
+		}
+	}
+	core.Block(ctx)
+	s.strays.await()
+}
+
+// strays are processes that have been killed and have yet to exit. A tree that
+// exits leaves its own to its supervisor, so that no tree above starts a second copy.
+type strays struct {
+	mu   sync.Mutex
+	list []stray
+}
+
+type stray struct {
+	id       string
+	p        *core.Proc
+	deadline core.Deadline
+}
+
+// kill kills p, which may be nil or have exited.
+func (s *strays) kill(id string, p *core.Proc) {
+	if !p.Gone() {
+		p.Kill()
+		s.add(stray{id, p, p.Loop().Deadline(core.KillGrace)})
+	}
+}
+
+func (s *strays) add(more ...stray) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.list = append(s.list, more...)
+}
+
+func (s *strays) take() []stray {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	list := s.list
+	s.list = nil
+	return list
+}
+
+// await waits for each until its deadline, even if the tree has been killed, and
+// returns those that are left. One that exits may leave others.
+func (s *strays) await() (stuck []stray) {
+	for list := s.take(); len(list) > 0; list = s.take() {
+		for _, x := range list {
+			if x.p.WaitUntil(context.Background(), x.deadline) != nil {
+				stuck = append(stuck, x)
+			}
+		}
+	}
+	s.add(stuck...)
+	return stuck
+}
+
+// settle is await with an error that names those that are left.
+func (s *strays) settle() error {
+	const most = 20
+	stuck := s.await()
+	if stuck == nil {
+		return nil
+	}
+	var names []string
+	for _, x := range stuck[:min(len(stuck), most)] {
+		names = append(names, fmt.Sprintf("%q %v", x.id, x.p.PID()))
+	}
+	if len(stuck) > most {
+		names = append(names, fmt.Sprintf("and %d more", len(stuck)-most))
+	}
+	return fmt.Errorf("%w: %s", ErrStuck, strings.Join(names, ", "))
+}

@@ -1,0 +1,160 @@
+package sup
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/proc"
+)
+
+// A supervisor is one incarnation of a Tree.
+type supervisor struct {
+	Tree
+	p    *proc.Proc
+	loop *core.Loop
+
+	children list.List[child] // in the order of their first start
+	byID     table[string]
+	byRef    table[proc.MonitorRef]
+	unnamed  int             // IDs generated
+	recent   []time.Duration // when the restarts of the last Within were made
+
+	strays strays
+	above  *strays // its own supervisor's, if it has one
+}
+
+// A child is a Child and its current incarnation.
+type child struct {
+	Child
+	node     list.Node[child]
+	dynamic  bool // it is forgotten when it ends for good
+	onDemand bool
+	kept     bool // the tree has reserved its name
+
+	pid     proc.PID        // zero unless it is running
+	ref     proc.MonitorRef // on pid, or on the flight's process
+	flight  *flight         // its start, while that runs beside the tree
+	pending *pending        // the restart that it waits for
+
+	restarts int
+	since    time.Duration // when it last started
+	backoff  time.Duration // the latest, without jitter
+}
+
+// A table is a map that gives its memory back.
+type table[K comparable] struct {
+	m    map[K]*child
+	peak int
+}
+
+func (t *table[K]) put(k K, c *child) {
+	if t.m == nil {
+		t.m = make(map[K]*child)
+	}
+	t.m[k] = c
+	t.peak = max(t.peak, len(t.m))
+}
+
+func (t *table[K]) remove(k K) {
+	delete(t.m, k)
+	t.m = core.Shrink(t.m, &t.peak)
+}
+
+func newSupervisor(p *proc.Proc, t Tree, above *strays) *supervisor {
+	return &supervisor{Tree: t, p: p, loop: (*core.Loop)(p.Loop()), above: above}
+}
+
+func (s *supervisor) self() *core.Proc { return (*core.Proc)(s.p) }
+
+func (s *supervisor) now() time.Duration { return s.loop.Deadline(0).When }
+
+func (s *supervisor) init() error {
+	s.p.AtExit(s.terminate)
+	// A generated ID must avoid those of later children too.
+	for _, spec := range s.Children {
+		s.byID.put(spec.ID, new(child))
+	}
+	s.byID.remove("")
+	all := make([]*child, len(s.Children))
+	for i, spec := range s.Children {
+		all[i] = s.add(spec)
+	}
+	for _, c := range all {
+		if err := s.start(s.p, c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *supervisor) add(spec Child) *child {
+	c := &child{Child: spec}
+	for spec.ID == "" && (c.ID == "" || s.byID.m[c.ID] != nil) {
+		s.unnamed++
+		c.ID = "#" + strconv.Itoa(s.unnamed)
+	}
+	s.children.Push(&c.node, c)
+	s.byID.put(c.ID, c)
+	return c
+}
+
+// retire is for a child that is down and that no restart will bring back.
+func (s *supervisor) retire(c *child) {
+	s.release(c)
+	c.pending = nil
+	if (c.dynamic || c.Restart == Temporary) && s.children.Remove(&c.node) {
+		s.byID.remove(c.ID)
+	}
+}
+
+// reserve makes callers of c's name wait while it has no holder.
+func (s *supervisor) reserve(c *child) error {
+	if c.kept || c.Name == "" || c.Restart == Temporary {
+		return nil
+	}
+	err := s.loop.Keep(c.Name, s.self())
+	c.kept = err == nil
+	return err
+}
+
+func (s *supervisor) release(c *child) {
+	if c.kept {
+		s.loop.Unkeep(c.Name, s.self())
+		c.kept = false
+	}
+}
+
+func (s *supervisor) watch(c *child, ref proc.MonitorRef) {
+	c.ref = ref
+	s.byRef.put(ref, c)
+}
+
+// unwatch also withdraws a queued Down.
+func (s *supervisor) unwatch(c *child) {
+	s.p.Demonitor(c.ref)
+	s.byRef.remove(c.ref)
+	c.ref = proc.MonitorRef{}
+}
+
+func (s *supervisor) info(_ *proc.Proc, m proc.Msg) error {
+	down, _ := m.Value.(proc.Down)
+	c := s.byRef.m[down.Ref]
+	if c == nil {
+		s.p.Log().Warn("unexpected message", "from", m.From.String(), "type", fmt.Sprintf("%T", m.Value))
+		m.Release()
+		return nil
+	}
+	s.byRef.remove(c.ref)
+	c.pid, c.ref = proc.PID{}, proc.MonitorRef{}
+	if err := s.strays.settle(); err != nil {
+		return err
+	}
+	if c.flight != nil {
+		s.land(c)
+		return nil
+	}
+	return s.exited(c, down.Reason)
+}
