@@ -11,9 +11,12 @@ import (
 	"github.com/goxtc/goxtc/xtc"
 )
 
-// maxStarts bounds the starts that one Resolve sits through, in case each process
-// exits before it can be used.
-const maxStarts = 100
+// A new process may exit before all who waited for it have used it. These bound how
+// often one Resolve then asks again, in case each does.
+const (
+	maxStarts  = 100
+	maxCrashes = 5
+)
 
 // OnDemand resolves to the running holder of name, starting it as a Temporary child
 // of tree if there is none. Racing callers share one start, and its error; different
@@ -46,7 +49,7 @@ func (d *onDemand) Resolve(ctx context.Context) (none proc.PID, err error) {
 	if d.err != nil {
 		return none, d.err
 	}
-	for starts := 0; starts < maxStarts; {
+	for starts, crashes := 0, 0; starts < maxStarts; {
 		if pid, err := d.holder(ctx); pid != none || err != nil {
 			return pid, err
 		}
@@ -62,6 +65,11 @@ func (d *onDemand) Resolve(ctx context.Context) (none proc.PID, err error) {
 				return pid, err
 			}
 			starts++
+			if p := procOf(l.flight.pid); !orderly(p.Fate()) {
+				if crashes++; crashes == maxCrashes {
+					return none, p.Exited()
+				}
+			}
 		}
 	}
 	return none, fmt.Errorf("%w: %q keeps exiting as soon as it has started", xtc.ErrNoProc, d.child.Name)
@@ -123,7 +131,6 @@ func (f *flight) process() proc.PID {
 
 // outcome returns neither a PID nor an error if it is worth asking again.
 func (f *flight) outcome() (none proc.PID, err error) {
-	p := procOf(f.pid)
 	switch {
 	case !f.decided:
 		return none, nil
@@ -131,11 +138,8 @@ func (f *flight) outcome() (none proc.PID, err error) {
 		return none, startError(f.id, xtc.ErrNoProc)
 	case f.err != nil:
 		return none, startError(f.id, f.err)
-	case p.Serving():
+	case procOf(f.pid).Serving():
 		return f.pid, nil
-	}
-	if reason := p.Fate(); reason != nil && !errors.Is(reason, xtc.ErrShutdown) {
-		return none, p.Exited()
 	}
 	return none, nil
 }

@@ -10,10 +10,11 @@ import (
 	"github.com/goxtc/goxtc/xtc"
 )
 
+func orderly(reason error) bool { return reason == nil || errors.Is(reason, xtc.ErrShutdown) }
+
 // exited decides what follows from the exit of c.
 func (s *supervisor) exited(c *child, reason error) error {
-	orderly := reason == nil || errors.Is(reason, xtc.ErrShutdown)
-	if c.Restart == Temporary || c.Restart == Transient && orderly {
+	if c.Restart == Temporary || c.Restart == Transient && orderly(reason) {
 		s.retire(c)
 		return nil
 	}
