@@ -41,7 +41,7 @@ const (
 	Temporary                // never, not even with its siblings
 )
 
-// NoRestarts, as [Tree.MaxRestarts], makes a tree give up at the first failure.
+// NoRestarts is the [Tree.MaxRestarts] of a tree that gives up at the first failure.
 const NoRestarts = -1
 
 // A Child describes one of a tree's processes. If its Init returns [proc.ErrDone],
