@@ -138,6 +138,14 @@ var differences = []struct {
 		"* stop a boom", "",
 	},
 	{
+		"tree_does_not_trap", oneOne + " a:permanent; start t; stranger t",
+		"t has a", "* stop a shutdown; t died boom",
+	},
+	{
+		"stop_interrupts_init", oneOne + " a:permanent; start t; interrupt t a",
+		"* start a; * stop a shutdown; t died shutdown", "t died shutdown",
+	},
+	{
 		"stopped_dynamic_child", oneOne + "; start t; add t x:permanent; terminate t x; restart t x",
 		"* start x; answer ok; t has x", "answer error; t has",
 	},

@@ -1,10 +1,12 @@
 package otptest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strings"
+	"testing/synctest"
 	"time"
 
 	"github.com/goxtc/goxtc/internal/looptest"
@@ -26,6 +28,8 @@ import (
 //	fail ID N                                the next N starts fail
 //	add T CHILD; terminate T ID; restart T ID
 //	remove T ID                              terminate, and on OTP delete_child
+//	stranger T                               a process links to T, and crashes
+//	interrupt T ID                           kill ID; stop T in its replacement's Init
 //	wait MS
 type trees struct {
 	*world
@@ -69,6 +73,13 @@ func (w trees) act(op string, pid proc.PID, args []string) {
 	case "kill":
 		pid.Kill()
 	case "shutdown":
+		pid.Stop(nil)
+	case "stranger":
+		looptest.Start(w.t, w.driver, proc.Func(func(p *proc.Proc) error { return cmp.Or(p.Link(pid), errBoom) }))
+	case "interrupt":
+		child, _ := proc.Whereis(w.driver.Loop(), args[0])
+		child.Kill()
+		synctest.Wait()
 		pid.Stop(nil)
 	case "add":
 		_, err := sup.StartChild(w.driver, pid, w.child(args[0]))
@@ -140,7 +151,13 @@ func stubborn(p *proc.Proc) error {
 
 func (w trees) server(id string) proc.Spec {
 	return svr.Def[string]{
-		Init: func(*proc.Proc) (string, error) { return id, w.begin(id) },
+		Init: func(p *proc.Proc) (string, error) {
+			// Taking time lets starts that wrongly overlap show, and a stop come between.
+			if err := p.Sleep(time.Microsecond); err != nil {
+				return id, err
+			}
+			return id, w.begin(id)
+		},
 		Info: func(_ string, _ *proc.Proc, m proc.Msg) error { return fail(m.Value.(string)) },
 		Terminate: func(_ string, _ *proc.Proc, reason error) {
 			if w.isStrict() || !errors.Is(reason, xtc.ErrKilled) {

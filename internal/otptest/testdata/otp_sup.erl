@@ -26,6 +26,13 @@ step([Op, Id | Args]) ->
 step(exit, Pid, [Reason]) -> Pid ! {exit, Reason};
 step(kill, Pid, []) -> exit(Pid, kill);
 step(shutdown, Pid, []) -> exit(Pid, shutdown);
+step(stranger, Pid, []) ->
+    {_, Ref} = spawn_monitor(fun() -> link(Pid), true = is_process_alive(Pid), exit(boom) end),
+    receive {'DOWN', Ref, _, _, boom} -> ok end;
+step(interrupt, Pid, [Id]) ->
+    ets:insert(get(tab), {{hold, Id}, self()}),
+    exit(otp_run:pid(Id), kill),
+    receive {held, Child} -> exit(Pid, shutdown), Child ! go end;
 step(add, Pid, [Child]) -> answer(supervisor:start_child(Pid, spec(Child)));
 step(remove, Pid, [Id]) ->
     answer(supervisor:terminate_child(Pid, Id)),
@@ -61,6 +68,7 @@ report() ->
 
 init({Tab, Id, What}) ->
     ets:insert(Tab, {{proc, Id, self()}}),
+    [begin Driver ! {held, self()}, receive go -> ok end end || {_, Driver} <- ets:take(Tab, {hold, Id})],
     case {What, ets:lookup(Tab, {fail, Id})} of
         {{_, _} = Tree, _} ->
             {ok, Tree};
