@@ -59,6 +59,7 @@ func (p *port[T]) lock() error {
 // enter locks p for an operation that may wait, unless it has been called off.
 func (p *port[T]) enter(ctx context.Context) (self *core.Proc, err error) {
 	self = core.From(ctx)
+	self.Sync()
 	if err := core.ErrOf(ctx, self); err != nil {
 		return nil, err
 	}
@@ -68,11 +69,7 @@ func (p *port[T]) enter(ctx context.Context) (self *core.Proc, err error) {
 // await queues w in l until it has been served or ctx ends. The lock is held on
 // entry and on return.
 func (p *port[T]) await(ctx context.Context, self *core.Proc, l *list.List[waiter[T]], w *waiter[T], what string) error {
-	var loop *core.Loop
-	if self != nil {
-		loop = self.Loop()
-	}
-	cw := core.WaiterOf(ctx, self, loop)
+	cw := core.WaiterOf(ctx, self, nil)
 	defer cw.Close()
 	w.waker = cw.Waker()
 	l.Push(&w.node, w)

@@ -91,8 +91,15 @@ func (pm *pump[T]) Release(*core.Proc) { pm.stop() }
 
 func (pm *pump[T]) stop() {
 	pm.port.mu.Lock()
-	defer pm.port.mu.Unlock()
+	unread := 0
+	for range pm.posted.All {
+		unread++
+	}
 	pm.end()
+	pm.port.mu.Unlock()
+	for range unread {
+		pm.to.Withdraw()
+	}
 }
 
 // end withdraws what has not been received, and offers it to the other takers.

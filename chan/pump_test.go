@@ -185,3 +185,19 @@ func TestStressBroadcastAccountsForEveryValue(t *testing.T) {
 	wg.Wait()
 	lt.Equal(t, len(lt.Log(l)), 0)
 }
+
+func TestStoppedPumpsDoNotPileUpInTheMailbox(t *testing.T) {
+	lt.Run(t, func(p *proc.Proc) {
+		q := newQueue(t, 1)
+		lt.OK(t, q.TrySend(1))
+		before := lt.Heap()
+		for range 20_000 {
+			stop, err := q.Pump(p.Self(), 1)
+			lt.OK(t, err)
+			stop()
+		}
+		if grown := lt.Heap() - before; grown > 500_000 {
+			t.Errorf("the heap grew by %d bytes", grown)
+		}
+	})
+}

@@ -66,6 +66,7 @@ func SendWait(ctx context.Context, to Addr, m Msg) error {
 		return xtc.ErrNoProc
 	}
 	self := core.From(ctx)
+	self.Sync()
 	var tried PID
 	for range core.MaxResolves {
 		if err := core.ErrOf(ctx, self); err != nil {

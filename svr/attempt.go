@@ -24,6 +24,7 @@ type attempt struct {
 
 // aim finds the server that the address gives now, which must be a new one.
 func (a *attempt) aim() error {
+	a.self.Sync()
 	if err := core.ErrOf(a.ctx, a.self); err != nil {
 		return err
 	}

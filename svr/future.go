@@ -37,6 +37,7 @@ func (f Future[T]) Wait(ctx context.Context) (resp T, err error) {
 	if x == nil {
 		return resp, errZeroFuture
 	}
+	core.From(ctx).Sync()
 	w := core.NewWaiter(ctx, nil)
 	defer w.Close()
 	defer x.unwatch(w.Waker())
@@ -143,7 +144,7 @@ func (f *future[T]) Wake() {
 	f.mu.Unlock()
 	c := f.request.Header()
 	if _, fixed := f.to.(proc.PID); c.Dropped() && !fixed {
-		go f.send() // it may wait for a restart, which waits for this goroutine
+		go f.server.Loop().Fork(f.send)() // it may wait for a restart, which waits for this goroutine
 	} else {
 		f.complete(true, c.Result())
 	}

@@ -20,7 +20,7 @@ func Clone(b []byte) Buf { return Fill(b).Handle() }
 
 // Adopt returns a Buf over b itself, which never enters the pool.
 func Adopt(b []byte) Buf {
-	c := Bare()
+	c := Bare().made()
 	c.data = b
 	return c.Handle()
 }
@@ -39,15 +39,20 @@ func (b Buf) Bytes() []byte {
 // Release consumes b, if it is still valid, and recycles its memory.
 func (b Buf) Release() {
 	if b.c != nil && b.consume() {
+		b.c.checks.consumed(b.gen, "released")
 		b.c.Free()
 	}
 }
 
 // Take consumes b and returns its cell, or nil for the zero Buf.
 func (b Buf) Take() *Cell {
-	if b.c != nil && !b.consume() {
+	if b.c == nil {
+		return nil
+	}
+	if !b.consume() {
 		b.stale()
 	}
+	b.c.checks.consumed(b.gen, "moved")
 	return b.c
 }
 
@@ -92,7 +97,7 @@ func (b Buf) Split(i int) (Buf, Buf) {
 	if b.c == nil {
 		return Buf{}, Buf{}
 	}
-	c := Bare()
+	c := Bare().made()
 	c.data, c.root = right, b.c.root
 	if b.c.class != bare {
 		c.root = b.c
@@ -131,5 +136,5 @@ func (b Buf) stale() {
 	if b.c.gen.Load() == b.gen&^lent {
 		panic("xtc: move of a Buf that is still in a mailbox")
 	}
-	panic("xtc: use of a Buf that was moved or released")
+	panic("xtc: use of a Buf that was " + b.c.checks.fate(b.gen&^lent))
 }

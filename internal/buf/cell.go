@@ -8,8 +8,9 @@ import (
 
 // A Cell is a Buf's header and a message's envelope.
 type Cell struct {
-	gen  atomic.Uint64
-	data []byte
+	checks checks
+	gen    atomic.Uint64
+	data   []byte
 
 	// The envelope belongs to whoever took the cell, who clears it before
 	// making a handle or freeing the cell.
@@ -21,10 +22,11 @@ type Cell struct {
 	Kind  uint8
 	Place uint8 // in its list, up to Lookahead
 
-	class  uint8
-	shares atomic.Int32 // holders of mem beyond the first, after a Split
-	root   *Cell        // the cell whose mem this piece lies in
-	mem    []byte
+	class   uint8
+	tracked bool
+	shares  atomic.Int32 // holders of mem beyond the first, after a Split
+	root    *Cell        // the cell whose mem this piece lies in
+	mem     []byte
 }
 
 // MaxInline is the largest payload that lies in the cell's own allocation.
@@ -75,15 +77,16 @@ func newCell(n int) *Cell {
 		data := make([]byte, n) // panics if n is negative
 		c := Bare()
 		c.data = data
-		return c
+		return c.made()
 	}
 	class, size := classOf(n)
 	c := get(class)
 	if c == nil {
 		c = makeCell(class, size)
 	}
+	c.checks.verify(c.mem)
 	c.data = c.mem[:n]
-	return c
+	return c.made()
 }
 
 func makeCell(class uint8, size int) (c *Cell) {
@@ -124,7 +127,8 @@ func Fill(b []byte) *Cell {
 	if c == nil {
 		c = newCell(len(b))
 	} else {
-		c.data = c.mem[:len(b)]
+		c.checks.verify(c.mem)
+		c.made().data = c.mem[:len(b)]
 	}
 	copy(c.data, b)
 	return c
@@ -138,6 +142,9 @@ func (c *Cell) Handle() Buf { return Buf{c, c.gen.Load()} }
 
 // Free recycles a cell that no valid handle refers to.
 func (c *Cell) Free() {
+	if c.tracked {
+		c.untrack()
+	}
 	if c.class == bare {
 		root := c.root
 		c.data, c.root = nil, nil
@@ -152,5 +159,6 @@ func (c *Cell) Free() {
 		}
 		c.shares.Store(0)
 	}
+	c.checks.poison(c.mem)
 	put(c)
 }

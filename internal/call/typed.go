@@ -117,6 +117,7 @@ func (r Reply[T]) Send(v *T, err error) error {
 	if c == nil {
 		return fmt.Errorf("%w: zero Reply", errs.Invalid)
 	}
+	c.To.Loop().Enter("reply", c.From)
 	is := c.Method.RespBuf
 	if c.Cast() {
 		Release(is, v)

@@ -131,12 +131,15 @@ func (e *interruption) Unwrap() []error { return []error{e.cause, e.err} }
 
 // OnEnd is context.AfterFunc for the condition of Err. f may be called twice.
 func OnEnd(ctx context.Context, f func()) (stop func() bool) {
-	stop = context.AfterFunc(ctx, f)
 	self := From(ctx)
-	if self == nil || self.isContext(ctx) {
-		return stop
+	if self == nil {
+		return context.AfterFunc(ctx, f)
 	}
-	stopEnd, stopKill := stop, context.AfterFunc(self.killContext(), f)
+	stopEnd := context.AfterFunc(ctx, self.loop.Fork(f))
+	if self.isContext(ctx) {
+		return stopEnd
+	}
+	stopKill := context.AfterFunc(self.killContext(), self.loop.Fork(f))
 	return func() bool {
 		a, b := stopEnd(), stopKill()
 		return a && b

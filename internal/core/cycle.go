@@ -16,6 +16,7 @@ const Resolved = 1 << 31
 // Depend records e until Close, and reports whether it did. Nobody can be
 // waiting for a process without extras, so it cannot lie on a cycle.
 func (w *Waiter) Depend(e *Edge) bool {
+	w.on = e.To
 	if w.own == nil {
 		return false
 	}

@@ -64,7 +64,11 @@ func (p *Proc) Exited() error { return p.loop.vocab.Exited(p, p.Fate()) }
 
 // exit ends p, whose code returned err. It runs once, as p's receiver.
 func (p *Proc) exit(err error) {
+	p.enter("")
 	x, reason := p.settle(err)
+	if d := p.loop.driver; d != nil {
+		d.Exited(p, reason)
+	}
 	p.box.Seal()
 	p.dropMail()
 	if x == nil && p.departAlone() {
@@ -183,6 +187,7 @@ func (p *Proc) depart(reason error) {
 }
 
 func (p *Proc) leave(reason error) {
+	p.enter("") // the cleanup may have blocked
 	x := p.lock()
 	names, resources := x.names, x.resources.take()
 	for t := x.timers.Pop(); t != nil; t = x.timers.Pop() {

@@ -8,6 +8,7 @@ import (
 
 // Link ties p and q both ways, or fails if either has exited.
 func (p *Proc) Link(q *Proc) error {
+	p.loop.Enter("link", q)
 	if q == nil || q.is(dead) {
 		return p.loop.vocab.Exited(q, q.Fate())
 	}
@@ -31,6 +32,7 @@ func (p *Proc) Link(q *Proc) error {
 
 // Unlink unties p and q.
 func (p *Proc) Unlink(q *Proc) {
+	p.loop.Enter("unlink", q)
 	if q != nil {
 		px, qx := lockBoth(p, q)
 		px.links.remove(q)
@@ -41,6 +43,7 @@ func (p *Proc) Unlink(q *Proc) {
 
 // TrapExits sets whether the exits of p's links reach it as mail.
 func (p *Proc) TrapExits(on bool) {
+	p.enter("")
 	p.lock().trap = on
 	p.unlock()
 }

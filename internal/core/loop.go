@@ -26,11 +26,13 @@ type Config struct {
 	Workers  int
 	MaxProcs int
 	Logger   *slog.Logger
+	Driver   Driver
 }
 
 // A Loop holds processes and everything that they share.
 type Loop struct {
 	id       uint64 // random, so that PIDs differ across loops and programs
+	driver   Driver
 	sched    *sched.Scheduler
 	timers   *timerq.Queue
 	logger   *slog.Logger
@@ -51,7 +53,7 @@ type Loop struct {
 
 	cycles sync.Mutex // settles which of two calls that close a cycle fails
 
-	closing   sync.Once
+	closing   atomic.Bool
 	remaining atomic.Int64 // processes that a closed loop waits for
 }
 
@@ -72,8 +74,13 @@ func NewLoop(c Config) *Loop {
 		c.Workers = runtime.GOMAXPROCS(0)
 	}
 	c.Workers = min(c.Workers, maxWorkers)
+	id := rand.Uint64() | 1
+	if c.Driver != nil {
+		id &= 1<<48 - 1 // PIDs then print alike in every run
+	}
 	return &Loop{
-		id:       rand.Uint64() | 1,
+		id:       id,
+		driver:   c.Driver,
 		sched:    sched.New(c.Workers),
 		timers:   timerq.New(),
 		logger:   c.Logger,
@@ -92,7 +99,12 @@ func (l *Loop) Logger() *slog.Logger {
 }
 
 // Rand returns a random number, for jitter and the like.
-func (l *Loop) Rand() uint64 { return rand.Uint64() }
+func (l *Loop) Rand() uint64 {
+	if l.driver != nil {
+		return l.driver.Rand()
+	}
+	return rand.Uint64()
+}
 
 // Submit runs t on the loop: next on this worker, if ctx's process is running on
 // it, and otherwise on any. The ctx may be nil.
@@ -181,7 +193,10 @@ func (l *Loop) Stats() Stats {
 
 // Shutdown stops the loop's processes and waits for them and for its goroutines.
 func (l *Loop) Shutdown(ctx context.Context) error {
-	l.closing.Do(l.close)
+	l.Enter("shutdown", nil)
+	if !l.closing.Swap(true) {
+		l.close()
+	}
 	Block(ctx)
 	select {
 	case <-l.sched.Done():

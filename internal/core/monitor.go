@@ -27,6 +27,7 @@ func (m *Monitor) Target() *Proc { return m.target }
 
 // Attach points m at target, which may be nil or have exited.
 func (m *Monitor) Attach(target *Proc) {
+	m.owner.loop.Enter("monitor", target)
 	m.target = target
 	if target == nil || target.is(dead) {
 		m.fire(errs.NoProc)
@@ -46,11 +47,12 @@ func (m *Monitor) Attach(target *Proc) {
 
 // Remove ends m and withdraws its Down, if that is queued.
 func (m *Monitor) Remove() {
+	m.owner.enter("")
 	if m.removed.Swap(true) {
 		return
 	}
 	if m.target == nil || !m.detach() {
-		m.owner.withdraw()
+		m.owner.Withdraw()
 	}
 }
 

@@ -37,6 +37,7 @@ func (e *nameEntry) parties() (holder, keeper *Proc) {
 
 // Register gives p, which may be nil, a name until it exits.
 func (l *Loop) Register(name string, p *Proc) error {
+	l.Enter("register", p)
 	switch {
 	case p == nil || p.is(dead):
 		return errs.NoProc
@@ -112,6 +113,7 @@ func (r *registry) entry(name string) *nameEntry {
 
 // Unregister frees a name before its holder exits.
 func (l *Loop) Unregister(name string) {
+	l.Enter("unregister", nil)
 	r := &l.names
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -163,6 +165,7 @@ func Shrink[K comparable, V any](m map[K]V, peak *int) map[K]V {
 
 // Whereis returns the holder of a name, or nil.
 func (l *Loop) Whereis(name string) *Proc {
+	l.Enter("", nil)
 	holder, _ := l.names.lookup(name)
 	return holder
 }
@@ -175,6 +178,7 @@ func (r *registry) lookup(name string) (holder, keeper *Proc) {
 
 // Resolve returns the holder of a name, waiting for the next if it is kept.
 func (l *Loop) Resolve(ctx context.Context, name string) (*Proc, error) {
+	l.Enter("", nil)
 	for {
 		holder, keeper := l.names.lookup(name)
 		switch {

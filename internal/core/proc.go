@@ -70,7 +70,7 @@ type extras struct {
 	timers    list.List[Timer]
 	waiters   list.List[sleeper]
 
-	withdrawn, sweepAt int // see withdraw
+	withdrawn, sweepAt int // see Withdraw
 
 	server Server // set before the process is shared
 	inline *runner

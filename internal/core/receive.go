@@ -47,6 +47,14 @@ func (p *Proc) open(c *buf.Cell) (m Msg, ok bool, err error) {
 	return m, true, nil
 }
 
+// received tells a simulation which message p has taken.
+func (p *Proc) received(c *buf.Cell) {
+	if d := p.loop.driver; d != nil {
+		from, _ := c.From.(*Proc)
+		d.Received(from, c.Len(), c.Value)
+	}
+}
+
 // peek shows a queued cell, unless it has been withdrawn.
 func peek(c *buf.Cell) (m Msg, ok bool) {
 	m.From, _ = c.From.(*Proc)
@@ -77,7 +85,7 @@ func (p *Proc) discard(c *buf.Cell) {
 // the case is not that simple, and the caller goes on to Recv.
 func (p *Proc) Next() (from *Proc, b buf.Buf, v any, ok bool) {
 	r := p.here()
-	for r != nil && !r.matching && p.flags.Load() == 0 {
+	for r != nil && p.loop.driver == nil && !r.matching && p.flags.Load() == 0 {
 		if c := p.box.After(nil); c != nil {
 			if c.Kind&(isParcel|isTurn) != 0 {
 				break
@@ -107,6 +115,9 @@ func (p *Proc) Recv(ctx context.Context, d time.Duration, match func(Msg) bool) 
 	if r.matching {
 		return Msg{}, fmt.Errorf("%w: receive inside a match function", errs.Invalid)
 	}
+	if d := p.loop.driver; d != nil {
+		d.Yield()
+	}
 	// Only a context made from p can choose to outlive p's stop.
 	ends, own := uint32(stopped), ctx == nil
 	if !own && From(ctx) == p {
@@ -129,6 +140,7 @@ func (p *Proc) Recv(ctx context.Context, d time.Duration, match func(Msg) bool) 
 			if c.Kind&isTurn != 0 {
 				prev = nil // it may receive too
 			}
+			p.received(c)
 			m, ok, err := p.open(c)
 			if ok {
 				return m, nil
@@ -156,8 +168,8 @@ func (p *Proc) Recv(ctx context.Context, d time.Duration, match func(Msg) bool) 
 			w.ctx = p.Context()
 		}
 		if deadline.When == timerq.Never {
-			w.park("receive")
-		} else if w.ParkUntil(deadline, "receive") != nil {
+			w.park("mail")
+		} else if w.ParkUntil(deadline, "mail") != nil {
 			d = 0 // one last look
 		}
 		p.box.Unpark()
@@ -205,10 +217,10 @@ func (p *Proc) find(r *runner, prev *buf.Cell, match func(Msg) bool) (c, last *b
 	}
 }
 
-// withdraw notes that a queued Parcel has been withdrawn. Such mail is skipped
+// Withdraw notes that a queued Parcel has been withdrawn. Such mail is skipped
 // when it is reached; a process that never gets that far sweeps it out here, at
 // a constant cost for each.
-func (p *Proc) withdraw() {
+func (p *Proc) Withdraw() {
 	r := p.here()
 	if r == nil || r.matching {
 		return

@@ -105,7 +105,8 @@ func (p *Proc) next(how mailbox.Sleep) *buf.Cell {
 		if how == mailbox.Idle {
 			return nil
 		}
-		p.runner.Load().park("receive")
+		w := WaiterOf(p.Context(), p, p.loop)
+		w.park("mail")
 		p.box.Unpark()
 	}
 }
@@ -156,14 +157,23 @@ func (p *Proc) main(r *runner, body Body, o runOptions) {
 			p.activate(nil)
 			break
 		}
-		for c := p.next(mailbox.Parked); c != nil; c = p.next(mailbox.Parked) {
-			if err := p.handle(c); err != nil {
-				p.exit(err)
-				break
-			}
-		}
+		p.serve()
 	}
 	returned = true
+}
+
+// serve gives a handler its turns on its own goroutine.
+func (p *Proc) serve() {
+	for c := p.next(mailbox.Parked); c != nil; c = p.next(mailbox.Parked) {
+		p.received(c)
+		if err := p.handle(c); err != nil {
+			p.exit(err)
+			return
+		}
+		if d := p.loop.driver; d != nil {
+			d.Yield()
+		}
+	}
 }
 
 // setUp runs init. If that fails, p has exited and the result is nil.

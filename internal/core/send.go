@@ -71,6 +71,7 @@ func (p *Proc) Send(from *Proc, data []byte) error {
 	if p == nil {
 		return errs.NoProc
 	}
+	p.enter("send")
 	load := mailbox.Load(len(data))
 	if len(data) > 16<<10 { // refusing should not cost a large copy
 		if err := p.box.Check(load); err != nil {
@@ -93,12 +94,16 @@ func (p *Proc) Send(from *Proc, data []byte) error {
 
 // SendMsg moves b and delivers it with v.
 func (p *Proc) SendMsg(from *Proc, b buf.Buf, v any) error {
+	if p != nil {
+		p.enter("send")
+	}
 	l := seal(from, b, v, 0)
 	return p.put(from, l, l.load())
 }
 
 // SendTurn queues t, which counts as a message of size bytes.
 func (p *Proc) SendTurn(from *Proc, t Turn, size int) error {
+	p.enter("request")
 	return p.put(from, seal(from, buf.Buf{}, t, isTurn), mailbox.Load(size))
 }
 
@@ -164,12 +169,14 @@ func (p *Proc) put(from *Proc, l letter, load uint64) error {
 
 // SendWait is SendMsg that waits for room. The sender is From(ctx).
 func (p *Proc) SendWait(ctx context.Context, from *Proc, b buf.Buf, v any) error {
+	p.enter("send")
 	l := seal(from, b, v, 0)
 	return p.putWait(ctx, from, l, l.load())
 }
 
 // SendTurnWait is SendTurn that waits for room. The sender is From(ctx).
 func (p *Proc) SendTurnWait(ctx context.Context, from *Proc, t Turn, size int) error {
+	p.enter("request")
 	return p.putWait(ctx, from, seal(from, buf.Buf{}, t, isTurn), mailbox.Load(size))
 }
 
@@ -194,13 +201,14 @@ func (p *Proc) awaitRoom(ctx context.Context, from *Proc, c *buf.Cell, load uint
 	if w.own != nil && from == p {
 		return errs.Full // only the sender could make room
 	}
+	w.on = p
 	s := &w.k.sender
 	p.wake(w.self, p.box.Enqueue(s, c, load, w.Waker()))
 	for {
 		if done, err := s.Result(); done {
 			return err
 		}
-		if ended := w.Park("mailbox room"); ended != nil {
+		if ended := w.Park("room in the mailbox"); ended != nil {
 			p.wake(w.self, p.box.Withdraw(s))
 			if done, err := s.Result(); done {
 				return err

@@ -76,12 +76,13 @@ func Spawn(ctx context.Context, vocab Vocabulary, body Body, o *Options) (*Proc,
 	case o.Link && parent == nil:
 		return nil, fmt.Errorf("%w: WithLink outside a process", errs.Invalid)
 	}
+	l.Enter("", nil)
 	l.vocabOnce.Do(func() { l.vocab = vocab })
 
 	p := &Proc{loop: l, ward: o.Supervised}
 	p.task.Runner = (*onWorker)(p)
 	p.box.SetLimits(cmp.Or(o.MailboxCap, DefaultMailboxCap), cmp.Or(o.MailboxBytes, DefaultMailboxBytes))
-	run := runOptions{o.Goroutine || goroutinePerProc, o.Drain, o.DrainSet}
+	run := runOptions{o.Goroutine || goroutinePerProc || l.driver != nil, o.Drain, o.DrainSet}
 	p.adopt(body, run)
 	_, setsUp := body.(Init)
 	if setsUp {
@@ -131,7 +132,12 @@ func (p *Proc) adopt(body Body, o runOptions) {
 func (p *Proc) launch(body Body, o runOptions) {
 	r := p.loop.newRunner(p, nil)
 	p.runner.Store(r)
-	go p.main(r, body, o)
+	if d := p.loop.driver; d != nil {
+		d.Enter("start", p)
+		go d.Fork(p, func() { p.main(r, body, o) })()
+	} else {
+		go p.main(r, body, o)
+	}
 }
 
 // tie makes the link, monitor and name that must exist before p runs.
@@ -165,7 +171,7 @@ func (p *Proc) await(ctx context.Context, s *startup, body Body, o runOptions) (
 		if p.is(gone) {
 			return nil, s.result
 		}
-		if err := w.Park("start"); err != nil {
+		if err := w.Park("the set-up"); err != nil {
 			x := p.lock()
 			s.abandoned = !s.ready.Load()
 			x.reported = x.reported || s.abandoned

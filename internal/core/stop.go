@@ -8,7 +8,10 @@ import (
 
 // Stop asks p, which may be nil, to exit with reason.
 func (p *Proc) Stop(reason error) {
-	if p != nil && !p.is(stopped) {
+	if p == nil {
+		return
+	}
+	if p.enter("stop"); !p.is(stopped) {
 		orderly := errors.Is(reason, errs.Shutdown)
 		p.stopAndUnlock(p.lock(), reason, orderly, nil)
 	}
@@ -33,7 +36,10 @@ func (p *Proc) stopAndUnlock(x *extras, reason error, orderly bool, peer *Proc) 
 
 // Kill stops p, which may be nil, with ErrKilled and ends all its waits.
 func (p *Proc) Kill() {
-	if p == nil || p.is(killed|dead) {
+	if p == nil {
+		return
+	}
+	if p.enter("kill"); p.is(killed | dead) {
 		return
 	}
 	x := p.lock()

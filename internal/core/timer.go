@@ -35,6 +35,7 @@ func (p *Proc) AfterTurn(d time.Duration, turn Turn) *Timer {
 }
 
 func (p *Proc) setTimer(d time.Duration, t *Timer) *Timer {
+	p.enter("set a timer")
 	if d <= 0 {
 		t.queued = true
 		t.post()
@@ -53,6 +54,7 @@ func (p *Proc) setTimer(d time.Duration, t *Timer) *Timer {
 
 // Stop ends t and withdraws its tick, if that is queued.
 func (t *Timer) Stop() {
+	t.p.enter("")
 	if t.stopped.Load() {
 		return
 	}
@@ -61,7 +63,7 @@ func (t *Timer) Stop() {
 	queued := t.queued
 	t.p.unlock()
 	if queued {
-		t.p.withdraw()
+		t.p.Withdraw()
 	}
 }
 

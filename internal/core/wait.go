@@ -57,6 +57,7 @@ type Waiter struct {
 	k    *parker
 
 	depends bool
+	on      *Proc // whom it waits for, if anyone
 }
 
 // NewWaiter prepares the calling goroutine to wait under ctx. The loop lends a
@@ -65,6 +66,9 @@ func NewWaiter(ctx context.Context, l *Loop) Waiter { return WaiterOf(ctx, From(
 
 // WaiterOf is NewWaiter for a caller that knows From(ctx).
 func WaiterOf(ctx context.Context, self *Proc, l *Loop) Waiter {
+	if l == nil && self != nil {
+		l = self.loop
+	}
 	w := Waiter{ctx: ctx, self: self, loop: l}
 	if self != nil {
 		if w.own = self.here(); w.own != nil {
@@ -87,7 +91,8 @@ func (w *Waiter) Close() {
 	if w.depends {
 		w.undepend()
 	}
-	if w.own == nil && w.loop != nil {
+	// A simulation must not depend on the stray wake-ups of a pooled parker.
+	if w.own == nil && w.loop != nil && w.loop.driver == nil {
 		w.loop.parkers.Put(w.k)
 	}
 }
@@ -99,7 +104,7 @@ func (w *Waiter) Waker() Waker { return &w.k.waker }
 // the wait needs more than that. Every frame above a goroutine switch costs a
 // mispredicted return, which shows in the quickest waits.
 func (w *Waiter) Direct() Waker {
-	if r := w.own; r != nil && r.worker == nil && w.self.flags.Load() == 0 && w.self.isContext(w.ctx) {
+	if r := w.own; r != nil && r.worker == nil && w.self.loop.driver == nil && w.self.flags.Load() == 0 && w.self.isContext(w.ctx) {
 		return &r.waker
 	}
 	return nil
@@ -115,34 +120,26 @@ func (w *Waiter) Park(what string) error {
 	return nil
 }
 
-// park blocks r's own process until it is woken.
-func (r *runner) park(string) {
-	if r.worker != nil {
-		r.worker.Handover()
-	}
-	r.waker.Wait()
+// pokes reports whether the end of w's context wakes w's own process.
+func (w *Waiter) pokes() bool {
+	c, ok := w.ctx.(Poking)
+	return ok && c.PokesOnEnd() || w.self.isContext(w.ctx)
 }
 
 func (w *Waiter) park(what string) {
+	if d := w.loop.Driver(); d != nil {
+		d.Park(what, w.on)
+		defer w.k.waker.Clear() // whether a second wake-up came before or after the first must not matter
+		defer d.Unpark()
+	}
 	var done, kill <-chan struct{}
-	switch {
-	case w.own != nil:
-		if w.self.isContext(w.ctx) {
-			w.own.park(what)
-			return
-		}
-		if c, ok := w.ctx.(Poking); ok && c.PokesOnEnd() {
-			w.own.park(what)
-			return
-		}
-		if w.own.worker != nil {
-			w.own.worker.Handover()
-		}
+	if w.own == nil || !w.pokes() {
 		done = w.ctx.Done()
-	case w.self != nil:
-		done, kill = w.ctx.Done(), w.self.killContext().Done()
-	default:
-		done = w.ctx.Done()
+	}
+	if w.own == nil && w.self != nil {
+		kill = w.self.killContext().Done()
+	} else if w.own != nil && w.own.worker != nil {
+		w.own.worker.Handover()
 	}
 	if done == nil && kill == nil {
 		w.k.waker.Wait()
@@ -187,10 +184,11 @@ func Block(ctx context.Context) {
 
 // Sleep waits for d, or until p is stopped.
 func (p *Proc) Sleep(d time.Duration) error {
+	p.enter("sleep")
 	w := WaiterOf(p.Context(), p, p.loop)
 	defer w.Close()
 	for deadline := p.loop.Deadline(d); ; {
-		if err := w.ParkUntil(deadline, "sleep"); err != nil {
+		if err := w.ParkUntil(deadline, "time to pass"); err != nil {
 			if p.is(stopped) {
 				return p.stopErr()
 			}
@@ -204,7 +202,10 @@ func (p *Proc) Wait(ctx context.Context) error { return p.WaitUntil(ctx, Deadlin
 
 // WaitUntil is Wait with a deadline on the clock of p's loop.
 func (p *Proc) WaitUntil(ctx context.Context, deadline Deadline) error {
-	if p == nil || p.is(gone) {
+	if p == nil {
+		return nil
+	}
+	if p.enter("wait for"); p.is(gone) {
 		return nil
 	}
 	w := NewWaiter(ctx, p.loop)
@@ -221,7 +222,7 @@ func (p *Proc) WaitUntil(ctx context.Context, deadline Deadline) error {
 		p.unlock()
 	}()
 	for !p.is(gone) {
-		if err := w.ParkUntil(deadline, "exit"); err != nil {
+		if err := w.ParkUntil(deadline, "the exit"); err != nil {
 			return err
 		}
 	}

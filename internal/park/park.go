@@ -62,6 +62,9 @@ func (s *Spot) Wait() {
 	s.state.Store(empty)
 }
 
+// Clear forgets a wake-up. The goroutine must test its condition afterwards.
+func (s *Spot) Clear() { s.state.Swap(empty) }
+
 // Select returns after a Wake, or once a or b, which may be nil, is closed.
 func (s *Spot) Select(a, b <-chan struct{}) {
 	if s.ch == nil {

@@ -1,0 +1,13 @@
+//go:build !xtccheck
+
+package buf
+
+// checks take no room and no time without the build tag xtccheck.
+type checks struct{}
+
+func (*checks) consumed(uint64, string) {}
+func (*checks) fate(uint64) string {
+	return "moved or released; build with -tags xtccheck to see where"
+}
+func (*checks) poison([]byte) {}
+func (*checks) verify([]byte) {}

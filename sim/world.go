@@ -1,0 +1,164 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// grace is the virtual time that a shutdown gets, as in proc.Run.
+const grace = 30 * time.Second
+
+// A world is one run. It is its loop's core.Driver.
+type world struct {
+	*config
+	seed         uint64
+	t            *testing.T
+	failedBefore bool
+	began        time.Time
+	loop         *core.Loop
+	root         *core.Proc
+	steps        atomic.Int64
+	calm         atomic.Bool // no more faults
+	over         atomic.Bool // the shutdown has ended
+	arrival      chan struct{}
+
+	// Processes that have left the simulation's control run beside each other, so
+	// even the generators need the lock. Nothing blocks while holding it.
+	mu           sync.Mutex
+	tasks        map[int64]*task // by goroutine
+	forks        int
+	ready        []*task // by id
+	settling     []*task
+	running      *task
+	delayedUntil time.Time // the end of the latest delay
+	streams      map[string]*rand.Rand
+	events       [keptEvents]event
+	recorded     int
+	failure      *Failure
+}
+
+// stream returns the generator for one kind of choice. The lock is held.
+func (w *world) stream(name string) *rand.Rand {
+	r := w.streams[name]
+	if r == nil {
+		h := fnv.New64a()
+		h.Write([]byte(name))
+		r = rand.New(rand.NewPCG(w.seed*0x9e3779b97f4a7c15, h.Sum64())) // neighbouring seeds start far apart
+		w.streams[name] = r
+	}
+	return r
+}
+
+// run is the bubble's main goroutine, and the scheduler.
+func (w *world) run(root proc.Func) {
+	w.began, w.arrival = time.Now(), make(chan struct{}, 1)
+	w.tasks, w.streams = map[int64]*task{}, map[string]*rand.Rand{}
+	c := core.Config{Logger: slog.New(slog.NewTextHandler((*logWriter)(w), &slog.HandlerOptions{ReplaceAttr: terse}))}
+	for _, opt := range w.config.loop {
+		if opt != nil {
+			opt(&c)
+		}
+	}
+	c.Driver, c.Workers = w, 1
+	w.loop = core.NewLoop(c)
+	w.exempt()
+	if w.leaks {
+		defer w.checkLeaks(buf.Track(w.owns))
+	}
+	pid, err := root.Start(context.Background(), proc.WithLoop((*xtc.Loop)(w.loop)))
+	if w.root = core.PID(pid).Proc(); err != nil {
+		w.fail(err)
+	}
+	go w.Fork(nil, w.conclude)()
+	w.schedule()
+}
+
+// conclude waits for root and shuts the loop down.
+func (w *world) conclude() {
+	defer w.over.Store(true)
+	w.mute()
+	_ = w.root.Wait(context.Background()) // cannot fail under this context
+	w.calm.Store(true)
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	if err := w.loop.Shutdown(ctx); err != nil {
+		w.fail(fmt.Errorf("%w: %w", ErrLeak, err))
+	}
+}
+
+// Exited is core.Driver's.
+func (w *world) Exited(p *core.Proc, reason error) {
+	what := "exit"
+	if reason != nil {
+		what = "exit: " + reason.Error()
+	}
+	w.mu.Lock()
+	w.record(w.self(), what, p)
+	w.mu.Unlock()
+	if p != w.root || reason == nil {
+		return
+	}
+	w.checkTest()
+	if e, ok := errors.AsType[*proc.PanicError](reason); ok {
+		reason = fmt.Errorf("%w\n%s", reason, e.Stack)
+	}
+	w.fail(reason)
+}
+
+func (w *world) checkTest() {
+	if !w.failedBefore && w.t.Failed() {
+		w.fail(errors.New("the test failed"))
+	}
+}
+
+// Rand is core.Driver's.
+func (w *world) Rand() uint64 { return w.draw("loop") }
+
+func (w *world) draw(stream string) uint64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.stream(stream).Uint64()
+}
+
+func (w *world) checkLeaks(t *buf.Tracker) {
+	left := t.Stop()
+	var b strings.Builder
+	for _, site := range slices.Sorted(maps.Keys(left)) {
+		fmt.Fprintf(&b, "\n\t%d made at %s", left[site], site)
+	}
+	if len(left) > 0 {
+		w.fail(fmt.Errorf("%w: Bufs were never released:%s", ErrLeak, b.String()))
+	}
+}
+
+// A logWriter turns the loop's log into events.
+type logWriter world
+
+func (l *logWriter) Write(line []byte) (int, error) {
+	(*world)(l).note("log "+strings.TrimSpace(string(line)), nil)
+	return len(line), nil
+}
+
+// terse drops the time, which an event has, and stacks, which differ between runs.
+func terse(_ []string, a slog.Attr) slog.Attr {
+	if a.Key == slog.TimeKey || a.Key == "stack" {
+		return slog.Attr{}
+	}
+	return a
+}
