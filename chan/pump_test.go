@@ -188,7 +188,7 @@ func TestStressBroadcastAccountsForEveryValue(t *testing.T) {
 
 func TestStoppedPumpsDoNotPileUpInTheMailbox(t *testing.T) {
 	lt.Run(t, func(p *proc.Proc) {
-		q := newQueue(t, 1)
+		q := newQueue[int](t, 1)
 		lt.OK(t, q.TrySend(1))
 		before := lt.Heap()
 		for range 20_000 {

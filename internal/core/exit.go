@@ -170,7 +170,7 @@ func (p *Proc) guard(f func(error), reason error) {
 		if goexit {
 			v = errGoexit
 		}
-		p.Log().Error("process cleanup panicked", "panic", v, "stack", string(debug.Stack()))
+		p.logError("process cleanup panicked", "panic", v, "stack", string(debug.Stack()))
 		if goexit {
 			p.cleanUp(reason)
 		}
@@ -181,12 +181,7 @@ func (p *Proc) guard(f func(error), reason error) {
 
 // depart frees what p holds and then tells the others.
 func (p *Proc) depart(reason error) {
-	defer p.leave(reason) // whatever the user's log handler does
-	defer func() { _ = recover() }()
 	p.report(reason)
-}
-
-func (p *Proc) leave(reason error) {
 	p.enter("") // the cleanup may have blocked
 	x := p.lock()
 	names, resources := x.names, x.resources.take()
@@ -238,10 +233,16 @@ func (p *Proc) report(reason error) {
 	p.unlock()
 	switch {
 	case stack != nil:
-		p.Log().Error("process panicked", "reason", reason, "stack", string(stack))
+		p.logError("process panicked", "reason", reason, "stack", string(stack))
 	case !quiet && !errors.Is(reason, errs.Shutdown):
-		p.Log().Error("process failed", "reason", reason)
+		p.logError("process failed", "reason", reason)
 	}
+}
+
+// logError must not let a faulty log handler cut an exit short.
+func (p *Proc) logError(msg string, args ...any) {
+	defer func() { _ = recover() }()
+	p.Log().Error(msg, args...)
 }
 
 // Log returns the loop's logger with p's PID and name.
