@@ -56,19 +56,23 @@ func (f Future[T]) Wait(ctx context.Context) (resp T, err error) {
 		if edge != nil && w.Depend(edge) && w.Deadlocked() {
 			err = ErrDeadlock
 		} else if err = w.Park("future"); err != nil {
-			x.abandon() // if it is the call's own context that has ended, say so exactly
+			x.conclude(ctx)
 		}
 	}
 }
 
 // Then runs fn with the result as one of p's turns: between a handler's messages,
 // or inside a Func's receive. An error from fn ends p. It needs no mailbox room.
+//
+// If p exits first and nobody else has asked for the result, an [xtc.Buf] that fn
+// would have owned is released: the response, or the request of a call that never started.
 func (f Future[T]) Then(p *proc.Proc, fn func(T, error) error) {
 	x := f.f
 	if x == nil {
 		x = &future[T]{done: true, err: errZeroFuture}
 	}
 	t := &then[T]{x, (*core.Proc)(p), fn}
+	t.p.Sync()
 	x.mu.Lock()
 	done := x.done
 	x.unread++
@@ -126,6 +130,30 @@ func (f *future[T]) abandon() {
 	f.mu.Unlock()
 	if left {
 		f.complete(false, err)
+	}
+}
+
+// conclude waits, on the goroutine of ctx, for a call whose own context has ended. That
+// takes a moment at most, but may be in other hands, and only the result says who owns
+// the request.
+func (f *future[T]) conclude(ctx context.Context) {
+	if core.Err(f.ctx) == nil {
+		return
+	}
+	f.abandon()
+	var loop *core.Loop
+	if self := core.From(ctx); self != nil {
+		loop = self.Loop()
+	}
+	w := core.NewWaiter(context.Background(), loop)
+	defer w.Close()
+	defer f.unwatch(w.Waker())
+	for {
+		if _, done := f.watch(w.Waker()); done {
+			return
+		}
+		core.Block(ctx)
+		_ = w.Park("future") // cannot fail under this context
 	}
 }
 
@@ -205,12 +233,14 @@ func (t *then[T]) Run(*core.Proc) error {
 	return err
 }
 
-// Drop releases a response that nobody else has asked for.
+// Drop releases a response that nobody else has asked for, or a request that has
+// come back with nobody to be told so.
 func (t *then[T]) Drop(*core.Proc) {
 	f := t.f
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.unread--; f.unread == 0 && len(f.wakers) == 0 && f.request != nil {
 		call.Release(f.method.RespBuf, &f.value)
+		f.lent.Release() // does nothing if the call started
 	}
 }
