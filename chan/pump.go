@@ -48,6 +48,7 @@ func (p *port[T]) pump(source any, to proc.PID, window int, once bool) (stop fun
 	if err := positive("pump window", window); err != nil {
 		return nil, err
 	}
+	core.PID(to).Proc().Sync()
 	if err := p.lock(); err != nil {
 		return nil, err
 	}
@@ -59,7 +60,7 @@ func (p *port[T]) pump(source any, to proc.PID, window int, once bool) (stop fun
 	}
 	pm.queue()
 	p.src.Settle()
-	return pm.stop, nil
+	return func() { pm.to.Sync(); pm.stop() }, nil
 }
 
 func (pm *pump[T]) queue() {
