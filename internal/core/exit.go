@@ -93,11 +93,11 @@ func (p *Proc) settle(err error) (x *extras, reason error) {
 	if x.failure != nil && (err == nil || canceled || done) {
 		err, canceled, done = x.failure, false, x.failure == errs.Done //nolint:errorlint // Fail made it exact
 	}
-	switch {
+	switch abandoned := x.startup != nil && x.startup.abandoned; {
 	case x.stack != nil:
 		reason, x.reported = err, false
-	case p.is(killed):
-		reason, x.reported = errs.Killed, x.startup != nil && x.startup.abandoned
+	case abandoned || p.is(killed): // a starter that gave up may not have got to its Kill yet
+		reason, x.reported = errs.Killed, abandoned
 	case err == nil || done || canceled && x.cause != nil:
 		reason = x.cause
 	default:
