@@ -1,6 +1,7 @@
 package xnet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/poll"
+	"github.com/goxtc/goxtc/internal/simnet"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -47,6 +49,8 @@ type rareState struct {
 	deadline [2]time.Time // the user's, by direction
 	cut      [2]bool      // a context's end has put a past deadline in their place
 
+	wrapped bool // it is simulated, and another Conn runs over it
+
 	readers   waitList // for Conn.reading
 	readGuard guard    // belongs to whoever set reading
 	undone    *xtc.Buf // likewise: a frame that a pump read and could not deliver
@@ -71,7 +75,7 @@ func (t *tie) Release(p *core.Proc) {
 	pm, ss := t.pump, t.session
 	t.mu.Unlock()
 	if pm != nil && pm.to == p {
-		pm.stop()
+		pm.halt(nil)
 	}
 	if ss.runs(p) {
 		ss.exited()
@@ -91,9 +95,14 @@ func Dial(ctx context.Context, network, addr string, opts ...Option) (*Conn, err
 	if err != nil {
 		return nil, err
 	}
-	nc, err := await(ctx, func(ctx context.Context) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, network, addr)
-	})
+	var nc net.Conn
+	if cfg.sim != nil {
+		nc, err = simnet.Of(ctx).Dial(ctx, network, addr)
+	} else {
+		nc, err = await(ctx, func(ctx context.Context) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		})
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -107,10 +116,12 @@ func prepare(ctx context.Context, network string, opts []Option) (*config, error
 	default:
 		return nil, invalid("network %q is not tcp, tcp4, tcp6 or unix", network)
 	}
-	if err := core.Err(ctx); err != nil {
-		return nil, err
+	cfg, err := newConfig(opts)
+	if simnet.Of(ctx) != nil {
+		cfg.sim = core.From(ctx).Loop()
+		cfg.enter("")
 	}
-	return newConfig(opts)
+	return cfg, cmp.Or(core.Err(ctx), err)
 }
 
 // Wrap takes over any stream, such as a TLS connection. From then on, read,
@@ -120,6 +131,7 @@ func prepare(ctx context.Context, network string, opts []Option) (*config, error
 // If an option is invalid, every send and receive says so.
 func Wrap(c net.Conn, opts ...Option) *Conn {
 	cfg, err := newConfig(opts)
+	cfg.sim = simUnder(c)
 	conn := newConn(c, cfg)
 	if err != nil {
 		conn.rare = &rareState{readErr: err, writeErr: err}
@@ -152,6 +164,7 @@ func (c *Conn) RemoteAddr() net.Addr { return c.nc.RemoteAddr() }
 // then miss the last frames. Where the peer may still be sending, call
 // [Conn.CloseWrite] and receive until the end first.
 func (c *Conn) Close() error {
+	c.cfg.enter("close a connection")
 	c.mu.Lock()
 	again := c.closing
 	c.closing = true
@@ -161,9 +174,9 @@ func (c *Conn) Close() error {
 	}
 	c.mu.Unlock()
 	if queued {
-		t := time.AfterFunc(c.cfg.closeTimeout, func() {
+		t := time.AfterFunc(c.cfg.closeTimeout, c.cfg.sim.Fork(func() {
 			_ = c.abort(fmt.Errorf("%w with frames unsent: %w", errClosed, xtc.ErrTimeout))
-		})
+		}))
 		if q, err := c.takeTurn(context.Background(), true); err == nil {
 			c.drain(q, false)
 		}
@@ -184,6 +197,7 @@ func (c *Conn) Close() error {
 // CloseWrite writes the queued frames and then ends the stream in this
 // direction. The peer receives [io.EOF], and may still send.
 func (c *Conn) CloseWrite(ctx context.Context) error {
+	c.cfg.enter("end a stream")
 	half, ok := c.nc.(interface{ CloseWrite() error })
 	if !ok {
 		return fmt.Errorf("xnet: half-close of %T: %w", c.nc, errors.ErrUnsupported)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/simnet"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -44,9 +45,14 @@ func Listen(ctx context.Context, network, addr string, opts ...Option) (*Listene
 	} else if addr == "" && network != "unix" {
 		addr = "127.0.0.1:0"
 	}
-	ln, err := await(ctx, func(ctx context.Context) (net.Listener, error) {
-		return new(net.ListenConfig).Listen(ctx, network, addr)
-	})
+	var ln net.Listener
+	if cfg.sim != nil {
+		ln, err = simnet.Of(ctx).Listen(network, addr)
+	} else {
+		ln, err = await(ctx, func(ctx context.Context) (net.Listener, error) {
+			return new(net.ListenConfig).Listen(ctx, network, addr)
+		})
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +62,7 @@ func Listen(ctx context.Context, network, addr string, opts ...Option) (*Listene
 // Accept waits for a connection. If descriptors or kernel memory have run out,
 // its error matches [xtc.ErrLimit], and the client stays in the backlog.
 func (l *Listener) Accept(ctx context.Context) (*Conn, error) {
+	l.cfg.enter("accept")
 	if err := l.lock(ctx); err != nil {
 		return nil, err
 	}
@@ -80,7 +87,7 @@ func (l *Listener) lock(ctx context.Context) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	err := l.others.wait(ctx, &l.mu, "another Accept", func() bool { return !l.accepting })
+	err := l.others.wait(ctx, l.cfg.sim, &l.mu, "another Accept", func() bool { return !l.accepting })
 	if err == nil {
 		l.accepting = true
 	}
@@ -93,6 +100,8 @@ func (l *Listener) unlock() {
 	l.accepting = false
 	l.others.wakeAll()
 }
+
+func (l *Listener) simulation() *core.Loop { return l.cfg.sim }
 
 func (l *Listener) interrupt(_ direction, on bool) {
 	var t time.Time
@@ -108,6 +117,7 @@ func (l *Listener) Addr() net.Addr { return l.ln.Addr() }
 // Close stops listening, and removes a Unix socket's file. Accept then gives
 // [xtc.ErrClosed]. Accepted connections stay open.
 func (l *Listener) Close() error {
+	l.cfg.enter("close a listener")
 	err := l.ln.Close()
 	if errors.Is(err, net.ErrClosed) {
 		return errClosed

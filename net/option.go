@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -20,6 +21,7 @@ type Option func(*config)
 type config struct {
 	maxFrame     int
 	closeTimeout time.Duration
+	sim          *core.Loop // set if the network is simulated
 }
 
 // WithMaxFrame limits the payload of a frame, sent or received, to n bytes,

@@ -36,6 +36,7 @@ type Closed struct {
 // carries on with the first frame that was not. A connection has one pump at a
 // time.
 func (c *Conn) Pump(to proc.PID, window int) (stop func(), err error) {
+	c.cfg.enter("pump")
 	if window < 1 {
 		return nil, invalid("pump window %d is less than 1", window)
 	}
@@ -146,13 +147,13 @@ func (pm *pump) credit(ctx context.Context) {
 		pm.kick(ctx, 0)
 		return
 	}
-	select {
-	case pm.carrier.credit <- struct{}{}:
-	default:
-	}
+	pm.carrier.credit.Wake()
 }
 
-func (pm *pump) stop() { pm.halt(nil) }
+func (pm *pump) stop() {
+	pm.c.cfg.enter("stop a pump")
+	pm.halt(nil)
+}
 
 func (pm *pump) halt(reason error) {
 	pm.mu.Lock()
@@ -187,33 +188,34 @@ func (pm *pump) end(reason error) {
 // A carrier is the goroutine of a pump that cannot use the poller.
 type carrier struct {
 	cancel context.CancelFunc
-	credit chan struct{}
+	credit core.Waker
 }
 
 func (pm *pump) carry() {
 	ctx, cancel := context.WithCancel(context.Background())
-	pm.carrier = &carrier{cancel: cancel, credit: make(chan struct{}, 1)}
-	go func() {
+	w := core.NewWaiter(ctx, pm.to.Loop())
+	pm.carrier = &carrier{cancel: cancel, credit: w.Waker()}
+	// The Waiter is never closed: late credits would wake its next user.
+	go pm.to.Loop().Fork(func() {
 		r, err := pm.c.lockRead(ctx, pm)
 		if err == nil {
-			err = pm.relay(ctx, r)
+			err = pm.relay(ctx, &w, r)
 			pm.c.unlockRead()
 		}
 		pm.halt(err)
-	}()
+	})()
 }
 
 // relay reads and delivers frames until the stream or the pump ends.
-func (pm *pump) relay(ctx context.Context, r *rareState) error {
+func (pm *pump) relay(ctx context.Context, w *core.Waiter, r *rareState) error {
 	for {
 		for pm.full() {
-			select {
-			case <-pm.carrier.credit:
-			case <-ctx.Done():
-				return nil
+			if err := w.Park("room in the pump's window"); err != nil {
+				return err // the pump has ended, so nobody is told
 			}
 		}
 		frame, err := pm.c.recv(ctx, r)
+		pm.to.Sync()
 		if err != nil {
 			return err
 		}

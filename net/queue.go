@@ -165,7 +165,7 @@ func (c *Conn) waitRoom(ctx context.Context, q *sendQueue) error {
 	q.waiting++
 	defer func() { q.waiting-- }()
 	c.help(q)
-	err := q.room.wait(ctx, &c.mu, "room to send", func() bool { return q.hasRoom() || c.refusal() != nil })
+	err := q.room.wait(ctx, c.cfg.sim, &c.mu, "room to send", func() bool { return q.hasRoom() || c.refusal() != nil })
 	if err != nil {
 		return err
 	}
@@ -204,7 +204,7 @@ func (c *Conn) takeTurn(ctx context.Context, last bool) (*sendQueue, error) {
 	q.push(item{turn: t})
 	q.waiting++
 	c.help(q)
-	err := t.waiter.wait(ctx, &c.mu, "a turn to send", func() bool { return t.granted })
+	err := t.waiter.wait(ctx, c.cfg.sim, &c.mu, "a turn to send", func() bool { return t.granted })
 	q.waiting--
 	if !t.granted {
 		i := slices.IndexFunc(q.items, func(it item) bool { return it.turn == t })
@@ -277,7 +277,7 @@ func (c *Conn) drain(q *sendQueue, wait bool) {
 		}
 		if !wait && (err == poll.ErrAgain || c.raw == nil || batch == maxBatches) {
 			c.mu.Unlock()
-			go c.drain(q, true)
+			go c.cfg.sim.Fork(func() { c.drain(q, true) })()
 			return
 		}
 		q.gather()

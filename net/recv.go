@@ -22,6 +22,7 @@ import (
 // A payload of 257 bytes to 16 KiB may share a 16 KiB block with its
 // neighbours, and keeps all of it alive. Clone one that is to be kept for long.
 func (c *Conn) RecvFrame(ctx context.Context) (xtc.Buf, error) {
+	c.cfg.enter("receive a frame")
 	if err := core.Err(ctx); err != nil {
 		return xtc.Buf{}, err
 	}
@@ -37,6 +38,7 @@ func (c *Conn) RecvFrame(ctx context.Context) (xtc.Buf, error) {
 // ahead. It gives [xtc.ErrInvalid] while c is pumped, and while a frame that
 // has been begun must be finished with RecvFrame.
 func (c *Conn) Read(p []byte) (int, error) {
+	c.cfg.enter("read")
 	ctx := context.Background()
 	r, err := c.lockRead(ctx, nil)
 	if err != nil {
@@ -61,7 +63,7 @@ func (c *Conn) lockRead(ctx context.Context, pm *pump) (*rareState, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r := c.more()
-	err := r.readers.wait(ctx, &c.mu, "another reader", func() bool {
+	err := r.readers.wait(ctx, c.cfg.sim, &c.mu, "another reader", func() bool {
 		return !c.reading || c.closed || c.pump != pm
 	})
 	switch {

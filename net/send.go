@@ -21,6 +21,7 @@ func (c *Conn) SendFrame(ctx context.Context, b []byte) error { return c.SendFra
 // A send that ends with its frame partly written closes the connection, since
 // the peer could not find the next frame.
 func (c *Conn) SendFramev(ctx context.Context, pieces ...[]byte) error {
+	c.cfg.enter("send a frame")
 	var size uint64
 	for _, p := range pieces {
 		size += uint64(len(p))
@@ -50,10 +51,13 @@ func cutShort(err error) error {
 	return fmt.Errorf("%w after a failed send: %s", errClosed, err.Error())
 }
 
+// A layer is a stream that runs over another.
+type layer interface{ NetConn() net.Conn }
+
 // layered says whether c's stream, like TLS, runs over another, so that a write
 // may have been cut short there even though it counts no byte as written.
 func (c *Conn) layered() bool {
-	_, ok := c.nc.(interface{ NetConn() net.Conn })
+	_, ok := c.nc.(layer)
 	return ok
 }
 
@@ -67,6 +71,7 @@ func (c *Conn) layered() bool {
 // If a write fails, the queued frames are dropped, and later sends,
 // [Conn.Flush] and [Conn.Close] report why.
 func (c *Conn) SendFrameOwned(ctx context.Context, b xtc.Buf) error {
+	c.cfg.enter("queue a frame")
 	size := b.Len()
 	if size > c.cfg.maxFrame {
 		return tooLarge(uint64(size), c.cfg.maxFrame)
@@ -81,7 +86,7 @@ func (c *Conn) SendFrameOwned(ctx context.Context, b xtc.Buf) error {
 	if p := core.From(ctx); p != nil && c.raw != nil {
 		p.Loop().Submit(ctx, &q.task)
 	} else {
-		go q.flush(true)
+		go c.cfg.sim.Fork(func() { q.flush(true) })()
 	}
 	return nil
 }
@@ -89,6 +94,7 @@ func (c *Conn) SendFrameOwned(ctx context.Context, b xtc.Buf) error {
 // Flush waits until the kernel has taken every frame queued so far, and reports
 // the failure of any. If ctx ends first, the frames stay queued.
 func (c *Conn) Flush(ctx context.Context) error {
+	c.cfg.enter("flush")
 	q, err := c.takeTurn(ctx, false)
 	if err == nil {
 		c.drain(q, false)
@@ -98,6 +104,7 @@ func (c *Conn) Flush(ctx context.Context) error {
 
 // Write writes p to the raw stream, with no prefix, after the queued frames.
 func (c *Conn) Write(p []byte) (int, error) {
+	c.cfg.enter("write")
 	ctx := context.Background()
 	q, err := c.takeTurn(ctx, false)
 	if err != nil {

@@ -56,7 +56,7 @@ func (s Server) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error
 	s.Shutdown = cmp.Or(s.Shutdown, defaultShutdown)
 	s.Options = append(slices.Clone(s.Options), func(o *core.Options) { o.Supervised = true })
 	return proc.Func(func(p *proc.Proc) error {
-		srv := &server{Server: s, p: p}
+		srv := &server{Server: s, p: p, loop: core.From(p).Loop()}
 		starts, cancel := context.WithCancelCause(p)
 		err := srv.accept(starts)
 		cancel(xtc.ErrShutdown)
@@ -70,7 +70,8 @@ func (s Server) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error
 // A server is one run of a Server.
 type server struct {
 	Server
-	p *proc.Proc
+	p    *proc.Proc
+	loop *core.Loop
 
 	mu       sync.Mutex
 	sessions []*session
@@ -92,7 +93,7 @@ type session struct {
 func (s *server) await(ctx context.Context, n int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.changed.wait(ctx, &s.mu, "connections to end", func() bool { return len(s.sessions) < n })
+	return s.changed.wait(ctx, s.loop, &s.mu, "connections to end", func() bool { return len(s.sessions) < n })
 }
 
 func (s *server) accept(starts context.Context) error {
@@ -107,7 +108,8 @@ func (s *server) accept(starts context.Context) error {
 		switch {
 		case err == nil:
 			pause = 0
-			go s.open(c).start(starts)
+			ss := s.open(c)
+			go s.loop.Fork(func() { ss.start(starts) })()
 			continue
 		case s.p.Err() != nil:
 			return nil
@@ -191,7 +193,7 @@ func (ss *session) exited() {
 	if quick {
 		ss.finish()
 	} else {
-		go ss.close()
+		go ss.srv.loop.Fork(ss.close)()
 	}
 }
 

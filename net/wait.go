@@ -16,12 +16,12 @@ import (
 type waitList []core.Waker
 
 // wait returns once done is true or ctx has ended. The caller holds mu, which
-// is released meanwhile.
-func (l *waitList) wait(ctx context.Context, mu *sync.Mutex, what string, done func() bool) error {
+// is released meanwhile. The loop may be nil outside a simulation.
+func (l *waitList) wait(ctx context.Context, loop *core.Loop, mu *sync.Mutex, what string, done func() bool) error {
 	if done() {
 		return nil
 	}
-	w := core.NewWaiter(ctx, nil)
+	w := core.NewWaiter(ctx, loop)
 	defer w.Close()
 	me := w.Waker()
 	*l = append(*l, me)
@@ -72,6 +72,7 @@ const (
 // An interrupter can make the I/O under way fail with a timeout, and undo that.
 type interrupter interface {
 	interrupt(d direction, on bool)
+	simulation() *core.Loop // or nil
 }
 
 // A guard ends one I/O call when its context ends. It costs nothing unless the
@@ -94,17 +95,25 @@ type alarm struct {
 // Blocking is called before the I/O waits.
 func (g *guard) Blocking() {
 	core.Block(g.ctx)
-	if g.alarm != nil || core.From(g.ctx) == nil && g.ctx.Done() == nil {
+	if g.alarm != nil {
+		return
+	}
+	plain := core.From(g.ctx) == nil
+	if plain && g.ctx.Done() == nil {
 		return
 	}
 	a := new(alarm)
 	g.alarm = a
-	a.stop = core.OnEnd(g.ctx, func() {
+	ring := func() {
 		a.once.Do(func() {
 			a.fired = true
 			g.target.interrupt(g.dir, true)
 		})
-	})
+	}
+	if plain { // OnEnd knows no loop then
+		ring = g.target.simulation().Fork(ring)
+	}
+	a.stop = core.OnEnd(g.ctx, ring)
 }
 
 // finish takes the error of the I/O. If the context is to blame for it, finish
@@ -151,6 +160,7 @@ func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadline(inbound
 func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadline(outbound, t) }
 
 func (c *Conn) setDeadline(d direction, t time.Time) error {
+	c.enterDeadline()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
@@ -176,6 +186,8 @@ func (c *Conn) applyDeadline(d direction) error {
 	}
 	return c.nc.SetWriteDeadline(t)
 }
+
+func (c *Conn) simulation() *core.Loop { return c.cfg.sim }
 
 func (c *Conn) interrupt(d direction, on bool) {
 	c.mu.Lock()

@@ -39,7 +39,7 @@ func Rand(ctx context.Context) *rand.Rand {
 func Calm(ctx context.Context) {
 	w := mustWorld(ctx)
 	w.Enter("calm", nil)
-	w.calm.Store(true)
+	w.endFaults()
 }
 
 // Settle returns when every other process waits, and none is held up by a delay. Outside a

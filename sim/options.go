@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/simnet"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -24,6 +25,7 @@ type config struct {
 	victim    func(proc.PID, string) bool
 	delayRate float64
 	maxDelay  time.Duration
+	netFaults simnet.Faults
 
 	err error
 }

@@ -44,7 +44,7 @@ func (w *world) schedule() {
 		}
 		if err != nil {
 			w.fail(err)
-			w.calm.Store(true)
+			w.endFaults()
 			for _, p := range w.loop.Procs() {
 				p.Kill()
 			}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/simnet"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -33,6 +34,7 @@ type world struct {
 	began        time.Time
 	loop         *core.Loop
 	root         *core.Proc
+	net          *simnet.Network
 	steps        atomic.Int64
 	calm         atomic.Bool // no more faults
 	over         atomic.Bool // the shutdown has ended
@@ -77,6 +79,7 @@ func (w *world) run(root proc.Func) {
 	}
 	c.Driver, c.Workers = w, 1
 	w.loop = core.NewLoop(c)
+	w.net = simnet.New(w.loop, w.netFaults, w.draw, func(event string) { w.note(event, nil) })
 	w.exempt()
 	if w.leaks {
 		defer w.checkLeaks(buf.Track(w.owns))
@@ -94,12 +97,18 @@ func (w *world) conclude() {
 	defer w.over.Store(true)
 	w.mute()
 	_ = w.root.Wait(context.Background()) // cannot fail under this context
-	w.calm.Store(true)
+	w.endFaults()
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
 	if err := w.loop.Shutdown(ctx); err != nil {
 		w.fail(fmt.Errorf("%w: %w", ErrLeak, err))
 	}
+}
+
+// endFaults ends the random faults. The lock is not held.
+func (w *world) endFaults() {
+	w.calm.Store(true)
+	w.net.Calm()
 }
 
 // Exited is core.Driver's.

@@ -1,0 +1,48 @@
+package xnet
+
+import (
+	"net"
+
+	"github.com/goxtc/goxtc/internal/core"
+)
+
+// enter begins an operation that a simulation orders among the others. It may hold
+// the caller up, so no lock is held.
+func (c *config) enter(op string) {
+	if c.sim != nil {
+		c.sim.Enter(op, nil)
+	}
+}
+
+// simUnder returns the loop of the simulated Conn that nc runs over, or nil.
+func simUnder(nc net.Conn) *core.Loop {
+	for {
+		switch c := nc.(type) {
+		case *Conn:
+			if c.cfg.sim != nil {
+				c.mu.Lock()
+				c.more().wrapped = true
+				c.mu.Unlock()
+			}
+			return c.cfg.sim
+		case layer:
+			nc = c.NetConn()
+		default:
+			return nil
+		}
+	}
+}
+
+// enterDeadline is enter for setting a deadline. A Conn that wraps c does that under
+// its own lock, and has entered already.
+func (c *Conn) enterDeadline() {
+	if c.cfg.sim == nil {
+		return
+	}
+	c.mu.Lock()
+	wrapped := c.more().wrapped
+	c.mu.Unlock()
+	if !wrapped {
+		c.cfg.enter("")
+	}
+}
