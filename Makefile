@@ -1,5 +1,5 @@
 # make test    every test; needs only Go
-# make lint    golangci-lint, go vet and go build for each system
+# make lint    golangci-lint, go vet and go build for each system; xtcvet
 # make bench   goxtc beside its peers; for flags, make bench ARGS=-h
 # make fuzz    each fuzz target for FUZZTIME
 # make tidy    go mod tidy in each module
@@ -36,6 +36,8 @@ lint:
 		($(call each,GOOS=$$os $(GO) vet ./...)) && \
 		($(call each,GOOS=$$os golangci-lint run ./...)) || exit 1; \
 	done
+	@dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && $(GO) build -o "$$dir/" ./cmd/xtcvet && \
+		($(call each,$$dir/xtcvet ./...))
 
 bench:
 	@$(GO) -C bench run . $(value ARGS)

@@ -83,7 +83,7 @@ func TestReportNamesWhoMissedOut(t *testing.T) {
 			lt.Equal(t, r.Sent, 1)
 			lt.Equal(t, slices.Equal(r.Failed, []pg.Failure{{PID: full, Err: xtc.ErrFull}}), true)
 		}
-		lt.Panics(t, func() { b.Len() })
+		lt.Panics(t, func() { b.Len() }) //xtcvet:ignore the use must panic
 		forged := g.SendValue(p, proc.Down{})
 		lt.Equal(t, len(forged.Failed), 2)
 		lt.Is(t, forged.Failed[0].Err, xtc.ErrInvalid)
@@ -101,7 +101,7 @@ func TestGroupsWithoutMembers(t *testing.T) {
 		b := xtc.Alloc(1)
 		r := g.SendOwned(t.Context(), b)
 		lt.Equal(t, r.Sent+len(r.Failed)+len(g.Members()), 0)
-		lt.Panics(t, func() { b.Len() })
+		lt.Panics(t, func() { b.Len() }) //xtcvet:ignore the use must panic
 	}
 }
 

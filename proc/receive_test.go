@@ -30,8 +30,8 @@ func TestMatchOnlyBorrows(t *testing.T) {
 		lt.OK(t, p.Send(p.Self(), []byte("safe")))
 		m, err := p.RecvMatch(p, func(m proc.Msg) bool {
 			m.Release()
-			lt.Panics(t, func() { m.Buf.Move() })
-			lt.Panics(t, func() { _ = p.SendOwned(p.Self(), m.Buf) })
+			lt.Panics(t, func() { m.Buf.Move() })                     //xtcvet:ignore the use must panic
+			lt.Panics(t, func() { _ = p.SendOwned(p.Self(), m.Buf) }) //xtcvet:ignore the use must panic
 			_, err := p.RecvTimeout(0)
 			lt.Is(t, err, xtc.ErrInvalid)
 			return true
@@ -51,7 +51,7 @@ func TestReceiveFromWrongGoroutine(t *testing.T) {
 		lt.OK(t, pid.SendValue(func(q *proc.Proc) error {
 			errs := make(chan error)
 			go func() {
-				_, err := q.Recv()
+				_, err := q.Recv() //xtcvet:ignore the receive must be refused
 				errs <- err
 			}()
 			lt.Is(t, <-errs, proc.ErrWrongGoroutine)

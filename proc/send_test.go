@@ -128,7 +128,7 @@ func TestRefusedSendLeavesTheBuffer(t *testing.T) {
 		lt.Is(t, proc.SendWait(p, nil, proc.Msg{Buf: b}), xtc.ErrNoProc)
 
 		b.Release()
-		lt.Panics(t, func() { _ = p.SendOwned(p.Self(), b) })
+		lt.Panics(t, func() { _ = p.SendOwned(p.Self(), b) }) //xtcvet:ignore the use must panic
 		noMail(t, p)
 	})
 }

@@ -233,7 +233,7 @@ func TestDeathFailsQueuedAndWaitingCallsAtOnce(t *testing.T) {
 			go func() {
 				b := xtc.Alloc(1)
 				_, err := echo.Call(context.Background(), s, b)
-				b.Len()
+				b.Len() //xtcvet:ignore the call must have left b to its caller
 				results <- err
 			}()
 		}

@@ -53,7 +53,7 @@ func TestConsumedHandlePanics(t *testing.T) {
 		b.Release()
 		lt.Equal(t, successor.Len(), 8)
 		for _, use := range append(consumers, func(b xtc.Buf) { b.Len() }) {
-			lt.Panics(t, func() { use(b) })
+			lt.Panics(t, func() { use(b) }) //xtcvet:ignore the use must panic
 		}
 	}
 }

@@ -152,6 +152,12 @@ func prints(name string) bool {
 // givesUp reports whether what follows a call does not matter: a test has
 // failed, or the call ends the goroutine behind an interface.
 func givesUp(fn *types.Func) bool {
-	return fn != nil && (hasPrefix(fn.Name(), "Fatal", "Panic", "FailNow") ||
-		fn.Pkg() != nil && fn.Pkg().Path() == "testing" && hasPrefix(fn.Name(), "Error", "Fail", "Skip"))
+	if fn == nil {
+		return false
+	}
+	switch fn.Name() {
+	case "Fatal", "Fatalf", "Fatalln", "Panic", "Panicf", "Panicln", "FailNow":
+		return true
+	}
+	return fn.Pkg() != nil && fn.Pkg().Path() == "testing" && (fn.Name() == "Fail" || hasPrefix(fn.Name(), "Error", "Skip"))
 }

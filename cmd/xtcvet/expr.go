@@ -52,8 +52,6 @@ func (f *flow) outcome(e ast.Expr, s *state) bool {
 			}
 			return true
 		})
-	case *ast.KeyValueExpr:
-		f.eval(e.Value, s)
 	case *ast.UnaryExpr:
 		f.unary(e, s)
 	case *ast.BinaryExpr:
@@ -70,13 +68,32 @@ func (f *flow) isRelease(sel *ast.SelectorExpr) bool {
 }
 
 func (f *flow) children(n ast.Node, s *state) {
+	var list []ast.Expr
 	ast.Inspect(n, func(child ast.Node) bool {
+		if pair, ok := child.(*ast.KeyValueExpr); ok {
+			child = pair.Value
+		}
 		if e, ok := child.(ast.Expr); ok && child != n {
-			f.eval(e, s)
+			list = append(list, e)
 			return false
 		}
 		return true
 	})
+	f.evalAll(list, s)
+}
+
+// evalAll runs arguments, results or elements. A handle may travel beside the
+// error that says whether it is still valid.
+func (f *flow) evalAll(list []ast.Expr, s *state) {
+	run := f.eval
+	for _, e := range list {
+		if p, _ := f.placeOf(e); s.is(outcomeFact, p) {
+			run = f.glance
+		}
+	}
+	for _, e := range list {
+		run(e, s)
+	}
 }
 
 func (f *flow) unary(e *ast.UnaryExpr, s *state) {
@@ -136,14 +153,17 @@ func (f *flow) isBuiltin(call *ast.CallExpr, name string) bool {
 // operands runs the parts of a call, but not the call.
 func (f *flow) operands(call *ast.CallExpr, s *state) {
 	f.eval(call.Fun, s)
-	run := f.eval
-	if name := f.calleeName(call); rules[name].releases || f.isBuiltin(call, "len") || f.isBuiltin(call, "cap") {
-		run = f.glance
-	} else if prints(name) {
-		run = func(e ast.Expr, s *state) { f.outcome(e, s) }
-	}
-	for _, arg := range call.Args {
-		run(arg, s)
+	switch name := f.calleeName(call); {
+	case rules[name].releases || f.isBuiltin(call, "len") || f.isBuiltin(call, "cap"):
+		for _, arg := range call.Args {
+			f.glance(arg, s)
+		}
+	case prints(name):
+		for _, arg := range call.Args {
+			f.outcome(arg, s)
+		}
+	default:
+		f.evalAll(call.Args, s)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"go/token"
 	"go/types"
 	"maps"
+	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/cfg"
@@ -258,7 +259,7 @@ func isBool(t types.Type) bool {
 func (f *flow) assign(lhs, rhs []ast.Expr, s *state) []*state {
 	if p, t := f.placeOf(lhs[0]); len(lhs) == 1 && p != "" && isBool(t) {
 		yes, no := f.branch(rhs[0], s)
-		all := append(yes[:len(yes):len(yes)], no...)
+		all := slices.Concat(yes, no)
 		for i, s := range all {
 			s.forget(p)
 			s.facts[string(p)] = i < len(yes)

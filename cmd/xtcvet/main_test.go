@@ -27,8 +27,15 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func TestCases(t *testing.T) {
+func plainOnly(t *testing.T) {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the checker shares nothing between goroutines, and is many times slower under the detector")
+	}
 	t.Parallel()
+}
+
+func TestCases(t *testing.T) {
+	plainOnly(t)
 	dir, err := filepath.Abs(root)
 	if err != nil {
 		t.Fatal(err)
@@ -37,10 +44,7 @@ func TestCases(t *testing.T) {
 }
 
 func TestCommand(t *testing.T) {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		t.Skip("the checker shares nothing between goroutines, and is many times slower under the detector")
-	}
-	t.Parallel()
+	plainOnly(t)
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
@@ -67,7 +71,7 @@ func TestCommand(t *testing.T) {
 // Each rule must fit a real function, and each public function that is given a
 // Buf or a Msg must have a rule or be known to borrow it.
 func TestRulesCoverTheAPI(t *testing.T) {
-	t.Parallel()
+	plainOnly(t)
 	borrows := map[string]bool{"xtc.Buf.Bytes": true, "xtc.Buf.Len": true, "xtc.Buf.Cap": true, "proc.Msg.Bytes": true}
 	unseen := maps.Clone(rules)
 	for _, fn := range publicFuncs(t) {

@@ -96,3 +96,24 @@ func ignored(p *proc.Proc, to proc.PID) {
 	defer to.SendOwned(xtc.Alloc(1)) // want `error of SendOwned is ignored`
 	_ = p.Send(to, nil)
 }
+
+func Panics(func()) {}
+
+func expectsPanics(b xtc.Buf) {
+	b.Release()
+	Panics(func() { b.Len() }) // want `b is used`
+	Panics(func() { b.Cap() }) // want `b is used`
+}
+
+func together(to proc.PID, a, b, c xtc.Buf) (xtc.Buf, error) {
+	if maybe() {
+		err := to.SendOwned(a)
+		use(a, err)
+	}
+	if maybe() {
+		err := to.SendOwned(b)
+		use(err, b.Len()) // want `b is used`
+	}
+	err := to.SendOwned(c)
+	return c, err
+}
