@@ -1,4 +1,5 @@
 # make test    every test; needs only Go
+# make test-ktls  the tests of kernel TLS, under qemu; see .ci/ktls
 # make lint    golangci-lint, go vet and go build for each system; xtcvet
 # make bench   goxtc beside its peers; for flags, make bench ARGS=-h
 # make fuzz    each fuzz target for FUZZTIME
@@ -14,13 +15,14 @@ each = status=0; for m in $(MODULES); do (cd $$m && echo "== $$m: $(1)" && $(1))
 
 TEST = $(GO) test -count=1 -timeout=10m
 
-.PHONY: test lint bench fuzz tidy
+.PHONY: test test-ktls lint bench fuzz tidy
 .NOTPARALLEL:
 
 # Under -race each process gets a goroutine, which exposes races between
 # processes. With the tag xtcworkers the detector checks the workers instead.
 test:
 	@$(call each,$(TEST) ./...)
+	$(TEST) -tags xtccheck ./xtc ./pg ./svr ./examples/broker
 	@if why=$$($(GO) test -race -run=NONE ./internal/repotest 2>&1); then \
 		($(call each,$(TEST) -race ./...)) && \
 		($(call each,$(TEST) -race -tags xtcworkers ./...)); \
@@ -28,6 +30,9 @@ test:
 		echo "The race detector does not work here, so its two runs are left out: $$why"; \
 		test "$$XTC_REQUIRE_TOOLS" != 1; \
 	fi
+
+test-ktls:
+	@GO=$(GO) bash .ci/ktls $(value ARGS)
 
 lint:
 	@command -v golangci-lint >/dev/null || { echo "make lint needs golangci-lint v2 on PATH"; exit 1; }

@@ -42,7 +42,8 @@ func Calm(ctx context.Context) {
 	w.endFaults()
 }
 
-// Settle returns when every other process waits, and none is held up by a delay. Outside a
+// Settle returns when every other process waits and none is held up by a delay. It
+// does not wait for timers, or for bytes that latency keeps in the network. Outside a
 // simulation it is [synctest.Wait], which must not be called inside one.
 func Settle(ctx context.Context) {
 	w := worldOf(ctx)

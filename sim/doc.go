@@ -14,6 +14,9 @@
 // library; until then it runs beside the others. So these stay outside exact replay:
 // memory that processes share, goroutines that the program starts itself, a select
 // with several ready cases, the order of a map, other sources of randomness than
-// [Rand], and real I/O. A process must not hold a [sync.Mutex] that another wants
+// [Rand], real I/O, and a channel method with neither a context nor a PID straight
+// after such a block.
+//
+// A process must not hold a [sync.Mutex] that another wants
 // while it waits, since a bubble does not see a wait for a mutex.
 package sim

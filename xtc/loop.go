@@ -58,7 +58,7 @@ type Stats struct {
 	Procs     int    // processes now
 	Timers    int    // timers and timeouts now pending
 	Spawned   uint64 // processes ever started
-	Dropped   uint64 // messages that were accepted, but still queued when their receiver exited
+	Dropped   uint64 // messages that were accepted, but still queued when their receiver exited; a call among them may be sent again
 	Handovers uint64 // times that a blocked worker's queue passed to another
 }
 
