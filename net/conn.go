@@ -49,6 +49,8 @@ type rareState struct {
 	deadline [2]time.Time // the user's, by direction
 	cut      [2]bool      // a context's end has put a past deadline in their place
 
+	files *Transfer // set once a file has been sent
+
 	wrapped bool // it is simulated, and another Conn runs over it
 
 	readers   waitList // for Conn.reading
@@ -145,11 +147,15 @@ func newConn(nc net.Conn, cfg *config) *Conn {
 	switch nc.(type) {
 	case *net.TCPConn, *net.UnixConn:
 		if raw, err := nc.(syscall.Conn).SyscallConn(); err == nil && poll.Supported {
-			c.raw = raw
+			c.raw = cfg.lending(nc, raw)
 		}
 	}
 	return c
 }
+
+// NetConn returns the stream that c runs over, for queries and socket options.
+// Reading, writing or closing it directly corrupts c.
+func (c *Conn) NetConn() net.Conn { return c.nc }
 
 // LocalAddr returns this end's address.
 func (c *Conn) LocalAddr() net.Addr { return c.nc.LocalAddr() }
@@ -227,6 +233,9 @@ func (c *Conn) abort(cause error) error {
 	}
 	if pm != nil {
 		pm.halt(cause)
+	}
+	if zc := c.lender(); zc != nil {
+		zc.Close()
 	}
 	return c.nc.Close()
 }

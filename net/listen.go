@@ -17,6 +17,7 @@ import (
 // A Listener accepts connections. Any goroutine may use it.
 type Listener struct {
 	ln  deadlineListener
+	own contextListener // set if it watches contexts itself
 	cfg *config
 
 	// A listener has one deadline, so one caller at a time waits on it.
@@ -67,12 +68,10 @@ func (l *Listener) Accept(ctx context.Context) (*Conn, error) {
 		return nil, err
 	}
 	defer l.unlock()
-	g := guard{ctx: ctx, target: l}
-	g.Blocking()
-	nc, err := l.ln.Accept()
-	switch _, err = g.finish(err); {
+	nc, err := l.accept(ctx)
+	switch {
 	case err == nil:
-		return newConn(nc, l.cfg), nil
+		return newConn(nc, l.configFor(nc)), nil
 	case errors.Is(err, net.ErrClosed):
 		return nil, errClosed
 	case exhausted(err):

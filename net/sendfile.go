@@ -1,0 +1,268 @@
+package xnet
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"syscall"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/poll"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+const (
+	// A send that never has to wait looks at its context this often.
+	fileChunk = 2 << 20
+	// copyChunk is the buffer for bytes that must pass through user space.
+	copyChunk = 64 << 10
+)
+
+// A Transfer says which way bytes went.
+type Transfer struct {
+	Direct int64 // moved inside the kernel, by sendfile or splice
+	Copied int64 // read into user space and written
+	// Fallback is why the kernel's path is not in use, or nil if it is. It matches
+	// [errors.ErrUnsupported] if the system, the stream or the file has none.
+	Fallback error
+	_        struct{}
+}
+
+// SendFile writes n bytes of f, from offset off, to the raw stream after the
+// queued frames, and returns how many it wrote. It neither uses nor moves f's
+// own offset, so many connections may send one file at once.
+//
+// On Linux, over a plain socket or kernel TLS, the bytes never enter user space.
+// Otherwise they are read and written; [Conn.SendFileStats] tells which. The
+// kernel may read the file until the peer has the bytes, so replace a file that
+// is being served rather than write to it.
+//
+// If the file ends early, the error matches [io.ErrUnexpectedEOF]. After that or
+// the end of ctx the connection stays open, unless a layer such as TLS was cut short.
+func (c *Conn) SendFile(ctx context.Context, f *os.File, off, n int64) (int64, error) {
+	c.cfg.enter("send a file")
+	if _, err := checkRegion(f, off, n); err != nil {
+		return 0, err
+	}
+	q, err := c.takeTurn(ctx, false)
+	if err != nil {
+		return 0, err
+	}
+	defer c.drain(q, false)
+	s := fileSend{c: c, q: q, f: f, off: off, end: off + n}
+	err = s.run(ctx, nil)
+	return s.off - off, err
+}
+
+// SendFileFrame sends one frame whose payload is head, which may be empty, and
+// then n bytes of f from offset off, sent as by [Conn.SendFile].
+//
+// A file that is too short from the start gives [io.ErrUnexpectedEOF], and nothing
+// is sent. A send that ends with its frame partly written, as when the file shrinks
+// meanwhile, closes the connection.
+func (c *Conn) SendFileFrame(ctx context.Context, head []byte, f *os.File, off, n int64) error {
+	c.cfg.enter("send a file")
+	size, err := checkRegion(f, off, n)
+	if err != nil {
+		return err
+	}
+	total := uint64(len(head)) + uint64(n)
+	if total > uint64(c.cfg.maxFrame) {
+		return tooLarge(total, c.cfg.maxFrame)
+	}
+	s := fileSend{c: c, f: f, off: off, end: off + n}
+	if n > 0 && s.end > size { // devices and the like hold more than their size says
+		if _, err := f.ReadAt(make([]byte, 1), s.end-1); err != nil {
+			return s.explain(err)
+		}
+	}
+	if s.q, err = c.takeTurn(ctx, false); err != nil {
+		return err
+	}
+	defer c.drain(s.q, false)
+	err = s.run(ctx, [][]byte{binary.BigEndian.AppendUint32(nil, uint32(total)), head})
+	if err != nil && s.begun {
+		_ = c.abort(cutShort(err))
+	}
+	return err
+}
+
+// SendFileStats counts the bytes of files that c has sent. Fallback is about the
+// latest send or, before the first, about the connection alone.
+func (c *Conn) SendFileStats() Transfer {
+	c.mu.Lock()
+	files := c.more().files
+	c.mu.Unlock()
+	if files != nil {
+		return *files
+	}
+	return Transfer{Fallback: c.withSocket(func(syscall.RawConn) error { return nil })}
+}
+
+// checkRegion checks the arguments of a send, and returns the size of the file.
+func checkRegion(f *os.File, off, n int64) (int64, error) {
+	if f == nil {
+		return 0, invalid("nil file")
+	}
+	if off < 0 || n < 0 || n > math.MaxInt64-off {
+		return 0, invalid("no file has %d bytes at offset %d", n, off)
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return 0, fmt.Errorf("xnet: %w", err)
+	}
+	if info.Mode()&(os.ModeDir|os.ModeNamedPipe|os.ModeSocket) != 0 {
+		return 0, invalid("%q cannot be read at an offset", f.Name())
+	}
+	return info.Size(), nil
+}
+
+// A socketLender is a wrapped stream that may let plain bytes be written to its
+// socket, as kernel TLS does. If ok, it has called f.
+type socketLender interface {
+	WithWriteSocket(f func(syscall.RawConn) error) (ok bool, err error)
+}
+
+// withSocket calls f with a socket that takes the stream's bytes, or says why
+// there is none.
+func (c *Conn) withSocket(f func(syscall.RawConn) error) error {
+	if c.raw != nil {
+		return f(c.raw)
+	}
+	if l, ok := c.nc.(socketLender); ok && poll.Supported {
+		if ok, err := l.WithWriteSocket(f); ok || err != nil {
+			return err
+		}
+	}
+	return c.notPlain()
+}
+
+func (c *Conn) notPlain() error {
+	return fmt.Errorf("xnet: %T is not a plain Linux socket: %w", c.nc, errors.ErrUnsupported)
+}
+
+// A fileSend is one region on its way, sent by the owner of q.
+type fileSend struct {
+	c        *Conn
+	q        *sendQueue
+	f        *os.File
+	off, end int64 // what is left
+	begun    bool  // some byte has been written
+	Transfer
+}
+
+// run sends head and then the region.
+func (s *fileSend) run(ctx context.Context, head [][]byte) (err error) {
+	defer s.record()
+	core.Block(ctx) // the disk may be slow, however ready the socket is
+	// A lender may first have to finish its handshake, so even asking can wait.
+	_, err = s.lend(ctx, func(syscall.RawConn) (int, error) { return 0, nil })
+	if err == nil && head != nil {
+		_, err = s.write(ctx, head, nil)
+		head = nil
+	}
+	if err == nil {
+		err = s.direct(ctx)
+	}
+	if errors.Is(err, errors.ErrUnsupported) {
+		s.Fallback = err
+		err = s.copy(ctx, head)
+	}
+	return s.explain(err)
+}
+
+// lend calls f with the socket, until ctx ends.
+func (s *fileSend) lend(ctx context.Context, f func(syscall.RawConn) (int, error)) (n int, err error) {
+	if err := core.Err(ctx); err != nil {
+		return 0, err
+	}
+	g := &s.q.guard
+	*g = guard{ctx: ctx, target: s.c, dir: outbound}
+	if s.c.raw == nil {
+		g.Blocking()
+	}
+	_, err = g.finish(s.c.withSocket(func(sock syscall.RawConn) (err error) {
+		n, err = f(sock)
+		return err
+	}))
+	if err != nil {
+		err = s.c.orClosed(err)
+	}
+	return n, err
+}
+
+func (s *fileSend) direct(ctx context.Context) error {
+	file, err := s.f.SyscallConn()
+	for err == nil && s.off < s.end {
+		var n int
+		n, err = s.lend(ctx, func(sock syscall.RawConn) (int, error) {
+			return poll.SendFile(sock, file, s.off, int(min(s.end-s.off, fileChunk)), &s.q.guard)
+		})
+		s.off += int64(n)
+		s.Direct += int64(n)
+	}
+	return err
+}
+
+// copy reads and writes what is left. Any head leaves with the first piece.
+func (s *fileSend) copy(ctx context.Context, head [][]byte) error {
+	b := xtc.Alloc(int(min(s.end-s.off, copyChunk)))
+	defer b.Release()
+	for ; s.off < s.end || head != nil; head = nil {
+		if err := core.Err(ctx); err != nil {
+			return err
+		}
+		p := b.Bytes()[:min(s.end-s.off, copyChunk)]
+		n, readErr := s.f.ReadAt(p, s.off)
+		if n == 0 && readErr != nil {
+			return readErr
+		}
+		n, err := s.write(ctx, head, p[:n])
+		s.off += int64(n)
+		s.Copied += int64(n)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// write writes head and body, and returns how much of body that was.
+func (s *fileSend) write(ctx context.Context, head [][]byte, body []byte) (int, error) {
+	skip := 0
+	for _, p := range head {
+		s.q.add(p)
+		skip += len(p)
+	}
+	s.q.add(body)
+	n, err := s.c.write(ctx, s.q, true)
+	s.begun = s.begun || n > 0
+	if err != nil && s.c.layered() {
+		_ = s.c.abort(cutShort(err))
+	}
+	return max(n-skip, 0), err
+}
+
+func (s *fileSend) explain(err error) error {
+	if err == io.EOF {
+		return fmt.Errorf("xnet: file %q ends before offset %d: %w", s.f.Name(), s.end, io.ErrUnexpectedEOF)
+	}
+	return err
+}
+
+// record adds the send to the connection's counts, which are replaced whole so
+// that a query need not hold the lock.
+func (s *fileSend) record() {
+	s.c.mu.Lock()
+	defer s.c.mu.Unlock()
+	r, sum := s.c.more(), s.Transfer
+	if r.files != nil {
+		sum.Direct += r.files.Direct
+		sum.Copied += r.files.Copied
+	}
+	r.files = &sum
+}
