@@ -21,7 +21,8 @@ type Option func(*config)
 type config struct {
 	maxFrame     int
 	closeTimeout time.Duration
-	sim          *core.Loop // set if the network is simulated
+	zeroCopy     *zeroCopyConfig // or nil
+	sim          *core.Loop      // set if the network is simulated
 }
 
 // WithMaxFrame limits the payload of a frame, sent or received, to n bytes,
@@ -38,6 +39,9 @@ func newConfig(opts []Option) (*config, error) {
 		if o != nil {
 			o(c)
 		}
+	}
+	if z := c.zeroCopy; z != nil && z.threshold < 0 {
+		return c, invalid("zero-copy threshold %d is negative", z.threshold)
 	}
 	if c.maxFrame < 1 || c.maxFrame > math.MaxInt32 {
 		return c, invalid("frame limit %d is not from 1 to %d", c.maxFrame, math.MaxInt32)

@@ -13,6 +13,7 @@ import (
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/internal/sched"
+	"github.com/goxtc/goxtc/internal/zerocopy"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -38,6 +39,7 @@ const (
 type sendQueue struct {
 	task sched.Task
 	c    *Conn
+	zc   zerocopy.Sender // c's, or nil
 
 	// Under c.mu.
 	items     []item // from head on
@@ -54,6 +56,7 @@ type sendQueue struct {
 	// The owner's.
 	written int // of the first frame, with its prefix
 	vec     [][]byte
+	lend    bool        // vec's last piece is for zc
 	rest    net.Buffers // here so that it is not allocated for each write
 	packed  []byte      // prefixes and tiny frames
 	guard   guard
@@ -81,7 +84,7 @@ var sendQueues = sync.Pool{New: func() any {
 func (c *Conn) queue() *sendQueue {
 	if c.out == nil {
 		c.out = sendQueues.Get().(*sendQueue)
-		c.out.c = c
+		c.out.c, c.out.zc = c, c.lender()
 	}
 	return c.out
 }
@@ -91,7 +94,7 @@ func (c *Conn) queued() bool { return c.out != nil && c.out.frames > 0 }
 // retire gives the queue back if nobody has a use for it.
 func (c *Conn) retire() {
 	if q := c.out; q != nil && !q.owned && !q.scheduled && q.waiting == 0 {
-		c.out, q.c, q.written = nil, nil, 0
+		c.out, q.c, q.zc, q.written = nil, nil, nil, 0
 		sendQueues.Put(q)
 	}
 }
@@ -125,9 +128,14 @@ func (q *sendQueue) push(it item) {
 // pop removes the first item, and releases it if it is a frame.
 func (q *sendQueue) pop() {
 	if it := q.items[q.head]; it.turn == nil {
+		size := it.frame.Len()
 		q.frames--
-		q.bytes -= it.frame.Len()
-		it.frame.Release()
+		q.bytes -= size
+		if q.lendable(size) {
+			q.zc.Hold(it.frame)
+		} else {
+			it.frame.Release()
+		}
 	}
 	q.items[q.head] = item{}
 	if q.head++; q.head == len(q.items) {
@@ -313,22 +321,31 @@ func (c *Conn) passOn(q *sendQueue) bool {
 //
 // The kernel spends longer on each piece than it takes to copy a tiny frame, so
 // when several frames leave together, the tiny ones are packed with the prefixes.
+// A frame that is to be lent ends the batch, so only the first lendable frame in
+// the queue is ever partly lent, as Hold requires.
 func (q *sendQueue) gather() {
 	batch := q.items[q.head:min(q.head+batchFrames, len(q.items))]
 	packed, from := q.packed[:0], 0
+	mayLend := q.zc != nil && q.zc.Ready()
 	for _, it := range batch {
 		if it.turn != nil {
 			break
 		}
 		payload := it.frame.Bytes()
 		packed = binary.BigEndian.AppendUint32(packed, uint32(len(payload)))
-		if len(payload) <= tinyFrame && q.frames > 1 {
+		if mayLend && q.lendable(len(payload)) {
+			q.lend = true
+		}
+		if len(payload) <= tinyFrame && q.frames > 1 && !q.lend {
 			packed = append(packed, payload...)
 			continue
 		}
 		q.add(packed[from:]) // stays valid if packed later grows
 		q.add(payload)
 		from = len(packed)
+		if q.lend {
+			break
+		}
 	}
 	q.add(packed[from:])
 	q.packed = packed

@@ -15,8 +15,9 @@ import (
 func (c *Conn) SendFrame(ctx context.Context, b []byte) error { return c.SendFramev(ctx, b) }
 
 // SendFramev sends any number of pieces as one frame, after the frames already
-// queued, and returns when the kernel has taken it all. The pieces are neither
-// copied nor changed.
+// queued, and returns when the kernel has taken it all. The pieces are not
+// changed, nor copied on a socket. For a stream such as TLS, they are gathered
+// into writes of at least 16 KiB.
 //
 // A send that ends with its frame partly written closes the connection, since
 // the peer could not find the next frame.
@@ -64,7 +65,8 @@ func (c *Conn) layered() bool {
 // SendFrameOwned queues b as one frame, so that many frames leave in one system
 // call. Those that a Handler queues leave once it has handled its waiting mail.
 // Payloads of up to 256 bytes that leave together are packed into one piece,
-// which is quicker for the kernel. Others are not copied.
+// which is quicker for the kernel. Others are not copied, except by the kernel;
+// see [WithZeroCopy].
 //
 // It consumes b, unless it gives an error. It waits while the queue holds 4096
 // frames or 1 MiB.
@@ -119,12 +121,12 @@ func (c *Conn) Write(p []byte) (int, error) {
 // poll.ErrAgain rather than wait.
 func (c *Conn) write(ctx context.Context, q *sendQueue, wait bool) (n int, err error) {
 	if !wait {
-		n, err = poll.Write(c.raw, q.vec, nil)
+		n, err = q.send(nil)
 	} else {
 		g := &q.guard
 		*g = guard{ctx: ctx, target: c, dir: outbound}
 		if c.raw != nil {
-			n, err = poll.Write(c.raw, q.vec, g)
+			n, err = q.send(g)
 		} else {
 			g.Blocking()
 			n, err = q.writeTo(c.nc)
@@ -132,18 +134,30 @@ func (c *Conn) write(ctx context.Context, q *sendQueue, wait bool) (n int, err e
 		_, err = g.finish(err)
 	}
 	clear(q.vec)
-	q.vec = q.vec[:0]
+	q.vec, q.lend = q.vec[:0], false
 	if err != nil && err != poll.ErrAgain {
 		err = c.orClosed(err)
 	}
 	return n, err
 }
 
+// send writes q.vec to a socket, as poll.Write does.
+func (q *sendQueue) send(b poll.Blocker) (int, error) {
+	if q.lend {
+		return q.zc.Send(q.vec, b)
+	}
+	return poll.Write(q.c.raw, q.vec, b)
+}
+
 // writeTo is the portable write: vectored for package net's own sockets, and
-// piece by piece for other streams.
+// gathered for other streams.
 func (q *sendQueue) writeTo(nc net.Conn) (int, error) {
-	q.rest = q.vec
-	n, err := q.rest.WriteTo(nc)
-	q.rest = nil
-	return int(n), err
+	switch nc.(type) {
+	case *net.TCPConn, *net.UnixConn:
+		q.rest = q.vec
+		n, err := q.rest.WriteTo(nc)
+		q.rest = nil
+		return int(n), err
+	}
+	return writeGathered(nc, q.vec)
 }

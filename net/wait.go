@@ -182,6 +182,9 @@ func (c *Conn) applyDeadline(d direction) error {
 		t = time.Time{}
 	}
 	if d == inbound {
+		if zc := c.lender(); zc != nil {
+			zc.SetReadDeadline(t)
+		}
 		return c.nc.SetReadDeadline(t)
 	}
 	return c.nc.SetWriteDeadline(t)

@@ -5,7 +5,6 @@ import (
 	"os"
 	"sync"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,8 +20,7 @@ const (
 // A Poller watches any number of sockets with one goroutine. That goroutine
 // waits for the epoll descriptor in Go's poller, so it holds no thread.
 type Poller struct {
-	file *os.File
-	raw  syscall.RawConn
+	set  *File
 	done chan struct{}
 
 	mu       sync.Mutex
@@ -32,24 +30,11 @@ type Poller struct {
 
 // New starts a poller.
 func New() (*Poller, error) {
-	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	set, err := newSet()
 	if err != nil {
-		return nil, os.NewSyscallError("epoll_create1", err)
-	}
-	// NewFile hands only non-blocking descriptors to Go's poller.
-	if err := unix.SetNonblock(fd, true); err != nil {
-		unix.Close(fd)
-		return nil, os.NewSyscallError("fcntl", err)
-	}
-	p := &Poller{file: os.NewFile(uintptr(fd), "epoll"), done: make(chan struct{})}
-	// NewFile keeps quiet if Go's poller refused it, but deadlines then fail.
-	if err = p.file.SetReadDeadline(time.Time{}); err == nil {
-		p.raw, err = p.file.SyscallConn()
-	}
-	if err != nil {
-		p.file.Close()
 		return nil, err
 	}
+	p := &Poller{set: set, done: make(chan struct{})}
 	go p.run()
 	return p, nil
 }
@@ -83,7 +68,7 @@ func (p *Poller) Remove(sock syscall.RawConn, s Slot) {
 
 // Close returns once the poller's goroutine has ended.
 func (p *Poller) Close() {
-	p.file.Close()
+	p.set.Close()
 	<-p.done
 }
 
@@ -99,7 +84,7 @@ func (p *Poller) vacate(s Slot) {
 
 func (p *Poller) control(op int, sock syscall.RawConn, ev *unix.EpollEvent) error {
 	var sockErr, ctlErr error
-	err := p.raw.Control(func(ep uintptr) {
+	err := p.set.Raw.Control(func(ep uintptr) {
 		sockErr = sock.Control(func(fd uintptr) {
 			ctlErr = os.NewSyscallError("epoll_ctl", unix.EpollCtl(int(ep), op, int(fd), ev))
 		})
@@ -119,7 +104,7 @@ func (p *Poller) run() {
 		p.dispatch(events[:n])
 		return n == batch
 	}
-	for p.raw.Read(poll) == nil {
+	for p.set.Raw.Read(poll) == nil {
 	}
 }
 

@@ -23,6 +23,7 @@ const (
 type op struct {
 	p       []byte
 	vec     [][]byte
+	flags   uintptr // of a send
 	blocker Blocker
 	n       int
 	err     error
@@ -54,8 +55,17 @@ func Read(sock syscall.RawConn, p []byte, b Blocker) (int, error) {
 // and may change vec's elements. None may be empty. With a nil Blocker it gives
 // ErrAgain, with the count so far, rather than wait. It never raises SIGPIPE.
 func Write(sock syscall.RawConn, vec [][]byte, b Blocker) (int, error) {
+	return write(sock, vec, b, unix.MSG_NOSIGNAL)
+}
+
+// WriteMore is Write for bytes that should share a packet with the next write.
+func WriteMore(sock syscall.RawConn, vec [][]byte, b Blocker) (int, error) {
+	return write(sock, vec, b, unix.MSG_NOSIGNAL|unix.MSG_MORE)
+}
+
+func write(sock syscall.RawConn, vec [][]byte, b Blocker, flags uintptr) (int, error) {
 	o := ops.Get().(*op)
-	o.vec, o.blocker = vec, b
+	o.vec, o.blocker, o.flags = vec, b, flags
 	return o.finish(sock.Write(o.write))
 }
 
@@ -157,9 +167,9 @@ func (o *op) sendmsg(fd uintptr) (int, syscall.Errno) {
 	var n uintptr
 	var errno syscall.Errno
 	if size > brief {
-		n, _, errno = syscall.Syscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&msg)), unix.MSG_NOSIGNAL)
+		n, _, errno = syscall.Syscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&msg)), o.flags)
 	} else {
-		n, _, errno = syscall.RawSyscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&msg)), unix.MSG_NOSIGNAL)
+		n, _, errno = syscall.RawSyscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&msg)), o.flags)
 	}
 	clear(iov)
 	o.iov = iov

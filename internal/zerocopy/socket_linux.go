@@ -1,0 +1,212 @@
+package zerocopy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/goxtc/goxtc/internal/poll"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+const (
+	// Unread completions use up the socket's option memory.
+	drainEvery = 32
+	// All that a call offers counts as locked memory, however little is taken.
+	maxCall = 1 << 20
+)
+
+type socket struct {
+	syscall.RawConn
+	cfg Config
+
+	// mu is held across a send, so that its completion cannot be read before it
+	// is in the ledger. It is never held while waiting.
+	mu        sync.Mutex
+	ledger    ledger
+	stats     Stats
+	undrained int // sends
+	reaping   bool
+	closed    bool
+	deadline  time.Time
+
+	// Both are opened by the first send.
+	twin  *poll.File // a duplicate, on which completions can be read past Close
+	input *poll.File // an epoll set, on which a reader can wait
+}
+
+// New sets SO_ZEROCOPY. If that fails, the Sender is off and says why.
+func New(sock syscall.RawConn, cfg Config) Sender {
+	s := &socket{RawConn: sock, cfg: cfg}
+	var optErr error
+	err := sock.Control(func(fd uintptr) {
+		optErr = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_ZEROCOPY, 1)
+	})
+	if err = cmp.Or(err, optErr); err != nil {
+		s.stats.Err = fmt.Errorf("SO_ZEROCOPY: %w: %w", err, errors.ErrUnsupported)
+	}
+	return s
+}
+
+func (s *socket) Ready() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stats.Err == nil && s.ledger.held < s.cfg.MaxHeld
+}
+
+func (s *socket) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	st := s.stats
+	st.Held = s.ledger.held
+	return st
+}
+
+func (s *socket) Hold(b xtc.Buf) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ledger.hold(b)
+}
+
+func (s *socket) Send(vec [][]byte, b poll.Blocker) (int, error) {
+	last := len(vec) - 1
+	total, err := poll.WriteMore(s.RawConn, vec[:last], b)
+	if err != nil {
+		return total, err
+	}
+	body := vec[last]
+	waitErr := s.Write(func(fd uintptr) bool {
+		for len(body) > 0 {
+			n, errno := s.send(int(fd), body[:min(len(body), maxCall)])
+			switch {
+			case errno == nil:
+				total, body = total+n, body[n:]
+			case errno == unix.EINTR:
+			case errno != unix.EAGAIN:
+				err = os.NewSyscallError("sendmsg", errno)
+				return true
+			case b == nil:
+				err = poll.ErrAgain
+				return true
+			default:
+				b.Blocking()
+				return false
+			}
+		}
+		return true
+	})
+	return total, cmp.Or(waitErr, err)
+}
+
+// send makes one call that lends p, or else one that copies it.
+func (s *socket) send(fd int, p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.undrained >= drainEvery {
+		s.drain(fd)
+	}
+	if s.stats.Err == nil && s.twin == nil {
+		s.stats.Err = s.open(fd)
+	}
+	if s.stats.Err != nil {
+		return unix.SendmsgN(fd, p, nil, nil, unix.MSG_NOSIGNAL)
+	}
+	n, err := unix.SendmsgN(fd, p, nil, nil, unix.MSG_NOSIGNAL|unix.MSG_ZEROCOPY)
+	switch err {
+	case nil: // a call that fails is not numbered
+		s.ledger.sent()
+		s.stats.Sent += uint64(n)
+		s.undrained++
+		if !s.reaping {
+			s.reaping = true
+			go s.reap()
+		}
+	case unix.ENOBUFS:
+		s.drain(fd)
+		if n, err = unix.SendmsgN(fd, p, nil, nil, unix.MSG_NOSIGNAL); err == nil {
+			s.stats.Refused += uint64(n)
+		}
+	}
+	return n, err
+}
+
+func (s *socket) open(fd int) error {
+	input, err := poll.WatchInput(fd)
+	if err != nil {
+		return err
+	}
+	twin, err := poll.Dup(fd)
+	if err != nil {
+		input.Close()
+		return err
+	}
+	s.twin, s.input = twin, input
+	return input.SetReadDeadline(s.deadline)
+}
+
+// Read is the socket's own, until Go's poller gives up on it. That happens when
+// a completion arrives while the socket is neither readable nor writable, and
+// lasts until the next event, so the reader moves to the epoll set.
+func (s *socket) Read(f func(fd uintptr) bool) error {
+	err := s.RawConn.Read(f)
+	if err == nil || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, net.ErrClosed) {
+		return err
+	}
+	s.mu.Lock()
+	input := s.input
+	s.mu.Unlock()
+	if input == nil {
+		return err
+	}
+	waitErr := input.Raw.Read(func(ep uintptr) (done bool) {
+		var event [1]unix.EpollEvent
+		_, _ = unix.EpollWait(int(ep), event[:], 0) // taken, so that the next is an edge
+		err = s.Control(func(fd uintptr) { done = f(fd) })
+		return done || err != nil
+	})
+	if waitErr != nil && !errors.Is(waitErr, os.ErrDeadlineExceeded) {
+		return net.ErrClosed
+	}
+	return cmp.Or(waitErr, err)
+}
+
+func (s *socket) SetReadDeadline(t time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.deadline = t
+	if s.input != nil {
+		_ = s.input.SetReadDeadline(t) // fails only once closed
+	}
+}
+
+func (s *socket) Close() {
+	s.mu.Lock()
+	s.closed = true
+	if s.stats.Err == nil {
+		s.stats.Err = net.ErrClosed
+	}
+	twin, input, reaping := s.twin, s.input, s.reaping
+	if reaping {
+		// The twin keeps the socket open, so do what closing it would have done.
+		// These fail only if the connection is dead, which completes every send.
+		_ = twin.Raw.Control(func(fd uintptr) {
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(s.cfg.Linger.Milliseconds()))
+			_ = unix.Shutdown(int(fd), unix.SHUT_RDWR)
+		})
+	}
+	s.mu.Unlock()
+	if twin == nil {
+		return
+	}
+	input.Close()
+	if !reaping {
+		twin.Close()
+	}
+}
