@@ -25,7 +25,8 @@ type Conn struct {
 	nc  net.Conn
 	raw syscall.RawConn // set if package poll can do the I/O
 	cfg *config
-	dec decoder // belongs to whoever set reading
+	dog *watchdog // nil without limits
+	dec decoder   // belongs to whoever set reading
 
 	mu      sync.Mutex // never held while taking a pump's
 	out     *sendQueue // set only while something is being sent
@@ -56,6 +57,7 @@ type rareState struct {
 	readers   waitList // for Conn.reading
 	readGuard guard    // belongs to whoever set reading
 	undone    *xtc.Buf // likewise: a frame that a pump read and could not deliver
+	fds       *fdQueue // likewise
 }
 
 // more returns c.rare, making it if need be. The caller holds c.mu.
@@ -143,6 +145,7 @@ func Wrap(c net.Conn, opts ...Option) *Conn {
 
 func newConn(nc net.Conn, cfg *config) *Conn {
 	c := &Conn{nc: nc, cfg: cfg}
+	c.dog = newWatchdog(c)
 	// Only these very types: one that embeds them may have its own Read or Write.
 	switch nc.(type) {
 	case *net.TCPConn, *net.UnixConn:
@@ -231,6 +234,7 @@ func (c *Conn) abort(cause error) error {
 	if again {
 		return nil
 	}
+	c.dog.stop()
 	if pm != nil {
 		pm.halt(cause)
 	}

@@ -10,6 +10,12 @@
 // and wait. [Conn.SendFrameOwned] takes a buffer over and queues it, so that
 // many frames leave in one system call. No send copies a payload of over 256 bytes.
 //
+// [Conn.SendFile] and [Relay] move bytes from a file or another socket inside the
+// kernel where they can, and copy them where they cannot.
+//
+// [ListenPacket] gives a [PacketConn] for UDP. A Unix connection also has
+// [Conn.PeerCred], and passes descriptors with [Conn.SendFrameFDs].
+//
 // Every wait ends with its context, and with the Kill of the process that the
 // context comes from.
 package xnet

@@ -127,9 +127,12 @@ func (d *decoder) moveTo(n int) {
 
 func (d *decoder) unread() []byte { return d.buf.Bytes()[d.start:d.end] }
 
+// partial says whether anything has been read and not used.
+func (d *decoder) partial() bool { return d.start < d.end || d.size > 0 }
+
 // trim gives an empty block back, so that an idle connection holds none.
 func (d *decoder) trim() {
-	if d.start == d.end && d.size == 0 {
+	if !d.partial() {
 		d.buf.Release()
 		d.buf, d.start, d.end = xtc.Buf{}, 0, 0
 	}
@@ -146,7 +149,7 @@ func (d *decoder) take(p []byte) int {
 // explain returns what it means that the stream ended here with err.
 func (d *decoder) explain(err error) error {
 	switch {
-	case d.start == d.end && d.size == 0:
+	case !d.partial():
 		return err
 	case err == io.EOF:
 		return io.ErrUnexpectedEOF

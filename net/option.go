@@ -20,7 +20,9 @@ type Option func(*config)
 // A config is shared by connections and never changes once it is made.
 type config struct {
 	maxFrame     int
+	maxFDs       int
 	closeTimeout time.Duration
+	limits       limits
 	zeroCopy     *zeroCopyConfig // or nil
 	sim          *core.Loop      // set if the network is simulated
 }
@@ -43,10 +45,13 @@ func newConfig(opts []Option) (*config, error) {
 	if z := c.zeroCopy; z != nil && z.threshold < 0 {
 		return c, invalid("zero-copy threshold %d is negative", z.threshold)
 	}
+	if c.maxFDs < 0 || c.maxFDs > maxFDs {
+		return c, invalid("descriptor limit %d is not from 0 to %d", c.maxFDs, maxFDs)
+	}
 	if c.maxFrame < 1 || c.maxFrame > math.MaxInt32 {
 		return c, invalid("frame limit %d is not from 1 to %d", c.maxFrame, math.MaxInt32)
 	}
-	return c, nil
+	return c, c.limits.check()
 }
 
 func invalid(format string, args ...any) error {

@@ -84,9 +84,11 @@ func (c *Conn) claim(pm *pump) (polled bool, err error) {
 	defer c.mu.Unlock()
 	switch {
 	case c.closed:
-		return false, errClosed
+		return false, c.dog.closedErr()
 	case c.pump != nil:
 		return false, invalid("the connection is already being pumped")
+	case c.takesFDs():
+		return false, invalid("a connection that receives descriptors cannot be pumped")
 	case pm.to == nil || !pm.to.Attach((*tie)(c)):
 		return false, fmt.Errorf("xnet: pump: %w", xtc.ErrNoProc)
 	}
@@ -140,7 +142,11 @@ func (pm *pump) Drop() { pm.credit(context.Background()) }
 
 // credit resumes a pump whose window has just opened.
 func (pm *pump) credit(ctx context.Context) {
-	if pm.waiting.Add(-1) != pm.window-1 {
+	waiting := pm.waiting.Add(-1)
+	if waiting == 0 {
+		pm.c.dog.caughtUp()
+	}
+	if waiting != pm.window-1 {
 		return
 	}
 	if pm.carrier == nil {
@@ -172,6 +178,7 @@ func (pm *pump) end(reason error) {
 		pm.carrier.cancel()
 	} else {
 		pm.poller.Remove(c.raw, pm.slot)
+		c.dog.heard(0)
 		c.unlockRead()
 	}
 	c.mu.Lock()

@@ -2,11 +2,13 @@ package xnet
 
 import (
 	"context"
+	"errors"
 	"net"
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/internal/sched"
+	"github.com/goxtc/goxtc/xtc"
 )
 
 // The bits of pump.state. The poller only sets them and queues the pump's task.
@@ -77,6 +79,7 @@ func (pm *pump) Run(w *sched.Worker) {
 // pump ends. It returns true if it ran out of reads first.
 func (pm *pump) step(w *sched.Worker) bool {
 	c := pm.c
+	c.dog.heard(0)
 	if !pm.redeliver(w) {
 		return false
 	}
@@ -87,12 +90,14 @@ func (pm *pump) step(w *sched.Worker) bool {
 			return false
 		}
 		if ok {
+			c.dog.frameEnded()
 			if !pm.deliver(w, frame) {
 				return false
 			}
 			continue
 		}
 		if pm.state.Load()&readable == 0 {
+			c.dog.listen()
 			return false
 		}
 		if reads++; reads > maxReads {
@@ -131,10 +136,11 @@ func (pm *pump) read() error {
 	p := c.dec.space()
 	n, err := poll.Read(c.raw, p, nil)
 	c.dec.filled(n)
+	c.dog.heard(n)
 	switch {
 	case err == poll.ErrAgain:
 	case err != nil:
-		if err = c.orClosed(err); err == errClosed {
+		if err = c.orClosed(err); errors.Is(err, xtc.ErrClosed) {
 			return err
 		}
 		c.mu.Lock()

@@ -31,7 +31,11 @@ func (c *Conn) RecvFrame(ctx context.Context) (xtc.Buf, error) {
 		return xtc.Buf{}, err
 	}
 	defer c.unlockRead()
-	return c.recv(ctx, r)
+	frame, err := c.recv(ctx, r)
+	if err == nil {
+		r.fds.discard(&c.dec)
+	}
+	return frame, err
 }
 
 // Read reads the raw stream, starting with any bytes that RecvFrame has read
@@ -47,6 +51,9 @@ func (c *Conn) Read(p []byte) (int, error) {
 	defer c.unlockRead()
 	if c.dec.size > 0 || r.undone != nil {
 		return 0, invalid("Read inside a frame")
+	}
+	if len(p) > 0 {
+		defer func() { r.fds.discard(&c.dec) }()
 	}
 	if n := c.dec.take(p); n > 0 || len(p) == 0 {
 		return n, nil
@@ -70,13 +77,21 @@ func (c *Conn) lockRead(ctx context.Context, pm *pump) (*rareState, error) {
 	case err != nil:
 		return nil, err
 	case c.closed:
-		return nil, errClosed
+		return nil, c.dog.closedErr()
 	case c.pump != pm:
-		return nil, invalid("the connection is being pumped")
+		return nil, errPumped()
 	}
 	c.reading = true
 	return r, nil
 }
+
+func (c *Conn) pumped() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pump != nil
+}
+
+func errPumped() error { return invalid("the connection is being pumped") }
 
 func (c *Conn) unlockRead() {
 	c.mu.Lock()
@@ -93,6 +108,7 @@ func (c *Conn) unlockRead() {
 // dropInput releases what was read from a closed connection and not received.
 func (c *Conn) dropInput() {
 	c.dec.release()
+	c.rare.fds.discard(&c.dec)
 	if b, ok := c.rare.redo(); ok {
 		b.Release()
 	}
@@ -121,6 +137,7 @@ func (c *Conn) recv(ctx context.Context, r *rareState) (xtc.Buf, error) {
 	}
 	for {
 		if frame, ok, err := c.dec.next(c.cfg.maxFrame); ok || err != nil {
+			c.dog.frameEnded()
 			return frame, err
 		}
 		if r.readErr != nil {
@@ -143,28 +160,32 @@ func (c *Conn) read(ctx context.Context, r *rareState, p []byte) (n int, err err
 	}
 	g := &r.readGuard
 	*g = guard{ctx: ctx, target: c, dir: inbound}
-	if c.raw != nil {
+	c.dog.listen()
+	if c.takesFDs() {
+		n, err = c.readFDs(r, p, g)
+	} else if c.raw != nil {
 		n, err = poll.Read(c.raw, p, g)
 	} else {
 		g.Blocking()
 		n, err = c.nc.Read(p)
 	}
+	c.dog.heard(n)
 	blamed, err := g.finish(err)
 	if err == nil || blamed || errors.Is(err, os.ErrDeadlineExceeded) {
 		return n, err
 	}
-	if err = c.orClosed(err); err != errClosed {
+	if err = c.orClosed(err); !errors.Is(err, xtc.ErrClosed) {
 		r.readErr, err = err, nil
 	}
 	return n, err
 }
 
-// orClosed returns errClosed if the I/O error err comes of closing c.
+// orClosed returns why c was closed, if the I/O error err comes of that.
 func (c *Conn) orClosed(err error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed || errors.Is(err, net.ErrClosed) {
-		return errClosed
+		return c.dog.closedErr()
 	}
 	return err
 }

@@ -122,6 +122,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 func (c *Conn) write(ctx context.Context, q *sendQueue, wait bool) (n int, err error) {
 	if !wait {
 		n, err = q.send(nil)
+		c.dog.wrote(false)
 	} else {
 		g := &q.guard
 		*g = guard{ctx: ctx, target: c, dir: outbound}
@@ -129,7 +130,7 @@ func (c *Conn) write(ctx context.Context, q *sendQueue, wait bool) (n int, err e
 			n, err = q.send(g)
 		} else {
 			g.Blocking()
-			n, err = q.writeTo(c.nc)
+			n, err = q.writeTo(c.dog.pace(c.nc))
 		}
 		_, err = g.finish(err)
 	}

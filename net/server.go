@@ -31,6 +31,9 @@ const (
 // ends the server with [xtc.ErrClosed]. Any other failure to accept, such as
 // running out of descriptors, is logged and tried again after a pause.
 //
+// Give the listener [WithIdleTimeout], [WithReadTimeout] and [WithWriteTimeout],
+// or a silent, trickling or stalled client can hold its slot for ever.
+//
 // When the server ends, it stops the connections' processes with
 // [xtc.ErrShutdown] and waits until they have exited and their queued frames
 // are written. After Shutdown, or at once if it is killed, it kills them.
@@ -185,7 +188,7 @@ func (ss *session) runs(p *core.Proc) bool { return ss != nil && core.PID(ss.pid
 func (ss *session) exited() {
 	c := ss.conn
 	c.mu.Lock()
-	quick := !c.queued()
+	quick := !c.queued() && !c.layered() // a layer's Close may wait to say goodbye
 	if quick {
 		c.closing = true // so that nothing is queued from here on
 	}

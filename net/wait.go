@@ -95,6 +95,7 @@ type alarm struct {
 // Blocking is called before the I/O waits.
 func (g *guard) Blocking() {
 	core.Block(g.ctx)
+	g.writer().wrote(true) // a second wait follows a wake-up, so room was made
 	if g.alarm != nil {
 		return
 	}
@@ -116,9 +117,18 @@ func (g *guard) Blocking() {
 	a.stop = core.OnEnd(g.ctx, ring)
 }
 
+// writer returns the watchdog of the connection that is being written to, or nil.
+func (g *guard) writer() *watchdog {
+	if c, ok := g.target.(*Conn); ok && g.dir == outbound {
+		return c.dog
+	}
+	return nil
+}
+
 // finish takes the error of the I/O. If the context is to blame for it, finish
 // says so and returns the context's instead.
 func (g *guard) finish(err error) (blamed bool, _ error) {
+	g.writer().wrote(false)
 	if a := g.alarm; a != nil {
 		a.stop()
 		a.once.Do(func() {})
@@ -153,6 +163,7 @@ func (c *Conn) SetDeadline(t time.Time) error {
 }
 
 // SetReadDeadline limits Read and RecvFrame, as in [net.Conn], but not a pump.
+// For that, see [WithIdleTimeout].
 func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadline(inbound, t) }
 
 // SetWriteDeadline limits Write and every send, as in [net.Conn]. If it passes
