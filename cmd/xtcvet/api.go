@@ -63,6 +63,9 @@ var rules = map[string]rule{
 	"chan.Watch.Send":     {send: true},
 	"chan.Broadcast.Send": {send: true},
 
+	"net.Conn.SendFrameFDs": {send: true},
+	"net.PacketConn.SendTo": {send: true},
+
 	"proc.Proc.Recv":        {receives: receiver},
 	"proc.Proc.RecvTimeout": {receives: receiver},
 	"proc.Proc.RecvMatch":   {receives: receiver},

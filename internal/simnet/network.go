@@ -28,6 +28,7 @@ type Network struct {
 	mu        sync.Mutex // guards the listeners and links too; never held across a wait
 	listeners []*Listener
 	links     []*link
+	packets   []*PacketConn
 	dialers   waiters
 	hosts     map[string]netip.Addr
 	ports     int                  // how many it has picked
