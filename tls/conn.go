@@ -1,0 +1,163 @@
+package xtls
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// closeTimeout is how long close_notify may wait for room, as in crypto/tls.
+const closeTimeout = 5 * time.Second
+
+var (
+	errNotAsked  = errors.New("xtls: kernel TLS was not asked for")
+	errTruncated = fmt.Errorf("xtls: the stream ended without close_notify: %w", io.ErrUnexpectedEOF)
+)
+
+// A conn is the decrypted stream that an xnet.Conn wraps, and so has one reader
+// and one writer at a time.
+type conn struct {
+	net.Conn          // the encrypted stream
+	under    net.Conn // the same, as xnet should see it
+	client   bool
+	tls      *tls.Conn
+	wire     wire
+	kernel   *kernel // set if the kernel sends
+	off      error   // nil if it receives too
+
+	writing sync.Mutex
+	cut     bool // under writing: the last write failed, so the stream is not whole
+}
+
+// NetConn tells xnet that c is a layer.
+func (c *conn) NetConn() net.Conn { return c.under }
+
+func (c *conn) Read(p []byte) (int, error) {
+	if c.off == nil {
+		return c.kernel.read(p)
+	}
+	return c.tls.Read(p)
+}
+
+func (c *conn) Write(p []byte) (n int, err error) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	if c.kernel == nil {
+		n, err = c.tls.Write(p)
+	} else if err = c.kernel.ready(); err == nil {
+		n, err = c.Conn.Write(p)
+	}
+	c.cut = err != nil
+	return n, err
+}
+
+// WithWriteSocket lends xnet the socket, if the kernel encrypts what is written to it.
+func (c *conn) WithWriteSocket(f func(syscall.RawConn) error) (ok bool, err error) {
+	if c.kernel == nil {
+		return false, nil
+	}
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	if err = c.kernel.ready(); err == nil {
+		err = f(c.kernel.raw)
+	}
+	c.cut = errors.Is(err, os.ErrDeadlineExceeded) // any other failure is the file's, or final
+	return true, err
+}
+
+// CloseWrite sends close_notify.
+func (c *conn) CloseWrite() error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	if c.cut {
+		return errors.New("xtls: cannot end the stream cleanly after a failed write")
+	}
+	return c.notify()
+}
+
+func (c *conn) notify() error {
+	if c.kernel != nil {
+		return c.kernel.notify()
+	}
+	return c.tls.CloseWrite()
+}
+
+// Close sends close_notify first, unless a write is under way or has failed: the
+// peer must not take such a stream for a whole one.
+func (c *conn) Close() error {
+	var late error
+	if c.writing.TryLock() {
+		// Any failure but a timeout means that the peer has gone, and misses nothing.
+		if !c.cut {
+			if err := c.notify(); errors.Is(err, os.ErrDeadlineExceeded) {
+				late = fmt.Errorf("xtls: closed without close_notify: %w", err)
+			}
+		}
+		c.writing.Unlock()
+	}
+	err := c.Conn.Close()
+	if c.kernel != nil {
+		c.kernel.clear()
+	}
+	return cmp.Or(err, late)
+}
+
+// A wire is the encrypted stream as crypto/tls sees it.
+type wire struct {
+	*conn
+	tap    *tap   // set during a handshake that the kernel may follow
+	replay []byte // all that crypto/tls may read once the kernel receives
+}
+
+func (w *wire) Read(p []byte) (n int, err error) {
+	switch {
+	case w.off == nil:
+		n = copy(p, w.replay)
+		if w.replay = w.replay[n:]; n == 0 {
+			err = io.ErrNoProgress
+		}
+		return n, err
+	case w.tap != nil:
+		n, err = w.Conn.Read(p[:min(len(p), w.tap.in.wanted())])
+		w.tap.in.add(p[:n])
+	default:
+		n, err = w.Conn.Read(p)
+	}
+	switch {
+	case err != io.EOF:
+		return n, err
+	case n > 0:
+		return n, nil
+	}
+	// crypto/tls would pass off an end between records as a clean one.
+	return 0, errTruncated
+}
+
+func (w *wire) Write(p []byte) (int, error) {
+	if w.kernel != nil {
+		// An alert or a KeyUpdate, which the kernel would encrypt again as data.
+		err := errors.New("xtls: cannot answer the peer while the kernel only sends")
+		w.kernel.stopSending(err)
+		return 0, err
+	}
+	if w.tap != nil {
+		w.tap.out.add(p)
+	}
+	return w.Conn.Write(p)
+}
+
+func (w *wire) Close() error { return w.Conn.Close() }
+
+func (w *wire) forget() {
+	if w.tap != nil {
+		w.tap.clear()
+		w.tap = nil
+	}
+}
