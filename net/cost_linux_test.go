@@ -55,8 +55,10 @@ func openFiles(t *testing.T) int {
 	return len(fds)
 }
 
-func TestIdleConnectionIsSmall(t *testing.T) {
-	ln := listen(t, "tcp")
+func TestIdleConnectionIsSmall(t *testing.T) { wantSmallWhenIdle(t, 9000) }
+
+func wantSmallWhenIdle(t *testing.T, n int, opts ...Option) {
+	ln := listen(t, "tcp", opts...)
 	pid := start(t, proc.Handler(func(p *proc.Proc, m proc.Msg) error {
 		if closed, ok := m.Value.(Closed); ok {
 			return closed.Conn.Close()
@@ -70,7 +72,7 @@ func TestIdleConnectionIsSmall(t *testing.T) {
 			}
 		}
 	}()
-	if each := holdIdle(t, ln, 9000); each > 1024 {
+	if each := holdIdle(t, ln, n); each > 1024 {
 		t.Errorf("an idle connection holds %d bytes, over 1 KiB", each)
 	}
 }

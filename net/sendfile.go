@@ -162,7 +162,9 @@ func (s *fileSend) run(ctx context.Context, head [][]byte) (err error) {
 	// A lender may first have to finish its handshake, so even asking can wait.
 	_, err = s.lend(ctx, func(syscall.RawConn) (int, error) { return 0, nil })
 	if err == nil && head != nil {
-		_, err = s.write(ctx, head, nil)
+		if _, err := s.write(ctx, head, nil); err != nil {
+			return err
+		}
 		head = nil
 	}
 	if err == nil {
@@ -172,7 +174,7 @@ func (s *fileSend) run(ctx context.Context, head [][]byte) (err error) {
 		s.Fallback = err
 		err = s.copy(ctx, head)
 	}
-	return s.explain(err)
+	return err
 }
 
 // lend calls f with the socket, until ctx ends.
@@ -200,7 +202,8 @@ func (s *fileSend) direct(ctx context.Context) error {
 	for err == nil && s.off < s.end {
 		var n int
 		n, err = s.lend(ctx, func(sock syscall.RawConn) (int, error) {
-			return poll.SendFile(sock, file, s.off, int(min(s.end-s.off, fileChunk)), &s.q.guard)
+			n, err := poll.SendFile(sock, file, s.off, int(min(s.end-s.off, fileChunk)), &s.q.guard)
+			return n, s.explain(err)
 		})
 		s.off += int64(n)
 		s.Direct += int64(n)
@@ -219,7 +222,7 @@ func (s *fileSend) copy(ctx context.Context, head [][]byte) error {
 		p := b.Bytes()[:min(s.end-s.off, copyChunk)]
 		n, readErr := s.f.ReadAt(p, s.off)
 		if n == 0 && readErr != nil {
-			return readErr
+			return s.explain(readErr)
 		}
 		n, err := s.write(ctx, head, p[:n])
 		s.off += int64(n)
@@ -247,6 +250,7 @@ func (s *fileSend) write(ctx context.Context, head [][]byte, body []byte) (int, 
 	return max(n-skip, 0), err
 }
 
+// explain returns what an error from the file means.
 func (s *fileSend) explain(err error) error {
 	if err == io.EOF {
 		return fmt.Errorf("xnet: file %q ends before offset %d: %w", s.f.Name(), s.end, io.ErrUnexpectedEOF)
