@@ -144,6 +144,7 @@ func (k *kernel) read(p []byte) (int, error) {
 			k.readErr = k.refuse(recordOverflow)
 		case err != nil:
 			k.readErr = fmt.Errorf("xtls: %w", err)
+			k.stopSending(k.readErr) // after a reset, the kernel would swallow one more record
 		case len(k.partial) > 0 && kind != k.kind:
 			k.readErr = k.refuse(unexpectedMessage)
 		case n == 0:

@@ -146,11 +146,10 @@ var streamCases = map[string]func(t *testing.T, l link){
 	"a file that shrinks": func(t *testing.T, l link) {
 		data := noise(1 << 20)
 		f := tempFile(t, data)
-		const size, shrunk = 1 << 30, 1<<20 - 100
-		ok(t, f.Truncate(size))
+		ok(t, f.Truncate(15<<20))
 		done := async(func() error { return l.SendFileFrame(t.Context(), nil, f, 0, 15<<20) })
 		expect(t, l.peer, append([]byte{0, 15 << 4, 0, 0}, data[:10]...))
-		ok(t, f.Truncate(shrunk))
+		ok(t, f.Truncate(1<<20-100))
 		n, _ := io.Copy(io.Discard, l.peer)
 		is(t, <-done, io.ErrUnexpectedEOF)
 		looptest.Equal(t, n < 15<<20-10, true)
