@@ -2,6 +2,7 @@
 # make test-ktls  the tests of kernel TLS, under qemu; see .ci/ktls
 # make lint    golangci-lint, go vet and go build for each system; xtcvet
 # make bench   goxtc beside its peers; for flags, make bench ARGS=-h
+# make bench-io  each way of sending, from 64 B to 10 MiB; flags in ARGS too
 # make fuzz    each fuzz target for FUZZTIME
 # make tidy    go mod tidy in each module
 
@@ -15,7 +16,7 @@ each = status=0; for m in $(MODULES); do (cd $$m && echo "== $$m: $(1)" && $(1))
 
 TEST = $(GO) test -count=1 -timeout=10m
 
-.PHONY: test test-ktls lint bench fuzz tidy
+.PHONY: test test-ktls lint bench bench-io fuzz tidy
 .NOTPARALLEL:
 
 # Under -race each process gets a goroutine, which exposes races between
@@ -46,6 +47,9 @@ lint:
 
 bench:
 	@$(GO) -C bench run . $(value ARGS)
+
+bench-io:
+	@$(GO) -C bench run ./io $(value ARGS)
 
 # go test fuzzes one target at a time. -list prints a package's targets, then its ok line.
 fuzz:

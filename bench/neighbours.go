@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goxtc/goxtc/bench/internal/machine"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -119,9 +120,9 @@ func idleCPU(p *proc.Proc, r *round) error {
 	answered.Wait()
 	window := time.Duration(r.n) * time.Millisecond
 	time.Sleep(window / 4) // for workers to park
-	before, err1 := cpuTime()
+	before, err1 := machine.CPUTime()
 	time.Sleep(window)
-	after, err2 := cpuTime()
+	after, err2 := machine.CPUTime()
 	r.value = 100 * float64(after-before) / float64(window)
 	return errors.Join(err1, err2)
 }

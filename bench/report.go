@@ -3,20 +3,14 @@ package main
 import (
 	"fmt"
 	"io"
-	"os"
-	"regexp"
-	"runtime"
 	"text/tabwriter"
+
+	"github.com/goxtc/goxtc/bench/internal/machine"
 )
 
 func describeRun(o *options) string {
-	machine := runtime.GOOS + "/" + runtime.GOARCH
-	info, _ := os.ReadFile("/proc/cpuinfo") // elsewhere the model goes unnamed
-	if m := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info); m != nil {
-		machine += ", " + string(m[1])
-	}
-	return fmt.Sprintf("Median and range of %d interleaved rounds at scale %g; less is better.\n%s on %d cores (%s).",
-		o.rounds, o.scale, runtime.Version(), runtime.GOMAXPROCS(0), machine)
+	return fmt.Sprintf("Median and range of %d interleaved rounds at scale %g; less is better.\n%s.",
+		o.rounds, o.scale, machine.Describe())
 }
 
 func printList(w io.Writer, ws []workload) {

@@ -1,12 +1,12 @@
-package main
+package machine
 
 import (
 	"syscall"
 	"time"
 )
 
-// cpuTime returns the user and system time of this OS process.
-func cpuTime() (time.Duration, error) {
+// CPUTime returns the user and system time of this OS process.
+func CPUTime() (time.Duration, error) {
 	self, err := syscall.GetCurrentProcess()
 	if err != nil {
 		return 0, err
