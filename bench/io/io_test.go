@@ -51,7 +51,9 @@ func TestEveryPath(t *testing.T) {
 func TestWrongBytesFail(t *testing.T) {
 	wrong := newFrame(64)
 	wrong[9]++
-	p := path{send: func(ctx context.Context, c *xnet.Conn, _ *message) error { return write(ctx, c, &message{frame: wrong}) }}
+	p := path{send: func(ctx context.Context, c *xnet.Conn, _ *message) error {
+		return write(ctx, c, &message{frame: wrong})
+	}}
 	_, err := runRound(t.Context(), p, testSink(t), &message{frame: newFrame(64)}, time.Millisecond)
 	if err == nil || !strings.Contains(err.Error(), "CRC") {
 		t.Fatalf("got %v, want a wrong CRC", err)
