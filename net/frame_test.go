@@ -217,8 +217,9 @@ func TestOnlyTinyFramesArePacked(t *testing.T) {
 func TestSendsHandOverTheCallersBytes(t *testing.T) {
 	s := new(script)
 	c := Wrap(s)
-	head, body, owned := noise(3), noise(5000), xtc.Clone(noise(64))
-	want := []*byte{1: &head[0], 2: &body[0], 4: &owned.Bytes()[0]}
+	head, body, owned := noise(3), noise(3*recordSize), xtc.Clone(noise(2*recordSize))
+	// Only what fills up the prefix's write is copied.
+	want := []*byte{1: &body[recordSize-prefixLen-len(head)], 3: &owned.Bytes()[recordSize-prefixLen]}
 	check(t, c.SendFramev(t.Context(), head, nil, body))
 	check(t, c.SendFrameOwned(t.Context(), owned))
 	check(t, c.Flush(t.Context()))
