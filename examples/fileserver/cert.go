@@ -1,0 +1,80 @@
+package main
+
+import (
+	"bytes"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"time"
+)
+
+func loadCert(certFile, keyFile string) (tls.Certificate, error) {
+	certPEM, certErr := readPEM(certFile)
+	keyPEM, keyErr := readPEM(keyFile)
+	if err := errors.Join(certErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	cert, err := tls.X509KeyPair(certPEM, keyPEM)
+	if err != nil {
+		return cert, fmt.Errorf("%s and %s: %w", certFile, keyFile, err)
+	}
+	return cert, nil
+}
+
+// readPEM allows for what editors and pasting do to a file, which would otherwise
+// make a certificate of the chain vanish in silence.
+func readPEM(name string) ([]byte, error) {
+	data, err := os.ReadFile(name)
+	if err != nil {
+		return nil, err
+	}
+	if bytes.IndexByte(data, 0) >= 0 {
+		return nil, fmt.Errorf("%s is UTF-16 or binary; save it as PEM in UTF-8", name)
+	}
+	var clean []byte
+	data = bytes.ReplaceAll(data, []byte("\ufeff"), nil)
+	for line := range bytes.FieldsFuncSeq(data, func(r rune) bool { return r == '\r' || r == '\n' }) {
+		clean = append(append(clean, bytes.TrimSpace(line)...), '\n')
+	}
+	blocks := 0
+	for block, rest := pem.Decode(clean); block != nil; block, rest = pem.Decode(rest) {
+		blocks++
+	}
+	if begun := bytes.Count(clean, []byte("-----BEGIN ")); blocks != begun {
+		return nil, fmt.Errorf("%s: %d of its %d PEM blocks are damaged", name, begun-blocks, begun)
+	}
+	return clean, nil
+}
+
+// selfSign makes a certificate for loopback, and writes its public part to a file.
+func selfSign() (cert tls.Certificate, file string, err error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return cert, "", err
+	}
+	template := &x509.Certificate{
+		Subject:     pkix.Name{CommonName: "fileserver"},
+		NotBefore:   time.Now().Add(-time.Hour),
+		NotAfter:    time.Now().AddDate(0, 1, 0),
+		DNSNames:    []string{"localhost"},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return cert, "", err
+	}
+	f, err := os.CreateTemp("", "fileserver-*.pem")
+	if err != nil {
+		return cert, "", err
+	}
+	err = errors.Join(pem.Encode(f, &pem.Block{Type: "CERTIFICATE", Bytes: der}), f.Close())
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, f.Name(), err
+}
