@@ -3,12 +3,15 @@ module github.com/goxtc/goxtc
 go 1.26.0
 
 require (
-	github.com/google/btree v1.1.3 // indirect
-	github.com/petermattis/goid v0.0.0-20261130150734-ea4830277a12 // indirect
-	go.uber.org/goleak v1.3.0 // indirect
-	golang.org/x/crypto v0.62.0 // indirect
+	github.com/google/btree v1.1.3
+	github.com/petermattis/goid v0.0.0-20261130150734-ea4830277a12
+	go.uber.org/goleak v1.3.0
+	golang.org/x/crypto v0.62.0
+	golang.org/x/sys v0.51.0
+	golang.org/x/tools v0.54.0
+)
+
+require (
 	golang.org/x/mod v0.44.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
-	golang.org/x/sys v0.51.0 // indirect
-	golang.org/x/tools v0.54.0 // indirect
 )
