@@ -5,6 +5,7 @@ import (
 	"math"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/goxtc/goxtc/xtc"
@@ -62,7 +63,7 @@ type watchdog struct {
 	c *Conn
 
 	mu    sync.Mutex // no other lock of the Conn is taken under it
-	timer *time.Timer
+	alarm *alarm
 	left  time.Duration // from mark until the timer rings
 	mark  time.Time     // when spent was brought up to date
 	spent limits
@@ -172,7 +173,7 @@ func (w *watchdog) tick() {
 			w.spent[k] += passed
 		}
 	}
-	if w.mark = now; w.timer != nil {
+	if w.mark = now; w.alarm != nil {
 		w.left -= passed
 	}
 }
@@ -191,17 +192,34 @@ func (w *watchdog) next(reads bool) (first limit, left time.Duration, ok bool) {
 
 // arm makes sure that the timer rings within d.
 func (w *watchdog) arm(d time.Duration) {
-	if w.timer == nil || d < w.left {
+	if w.alarm == nil || d < w.left {
 		w.disarm()
 		// Always a new timer, since a simulation tells each run of ring from the others.
-		w.timer, w.left = time.AfterFunc(d, w.c.cfg.sim.Fork(w.ring)), d
+		a := new(alarm)
+		a.owner.Store(w)
+		a.timer = time.AfterFunc(d, w.c.cfg.sim.Fork(a.ring))
+		w.alarm, w.left = a, d
+	}
+}
+
+// An alarm is a timer that lets go of its watchdog when stopped. Go may keep a
+// stopped timer until its time, and would keep the closed connection with it.
+type alarm struct {
+	timer *time.Timer
+	owner atomic.Pointer[watchdog]
+}
+
+func (a *alarm) ring() {
+	if w := a.owner.Load(); w != nil {
+		w.ring()
 	}
 }
 
 func (w *watchdog) disarm() {
-	if w.timer != nil {
-		w.timer.Stop()
-		w.timer = nil
+	if w.alarm != nil {
+		w.alarm.timer.Stop()
+		w.alarm.owner.Store(nil)
+		w.alarm = nil
 	}
 }
 
