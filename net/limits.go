@@ -63,7 +63,7 @@ type watchdog struct {
 	c *Conn
 
 	mu    sync.Mutex // no other lock of the Conn is taken under it
-	alarm *alarm
+	bell  *bell
 	left  time.Duration // from mark until the timer rings
 	mark  time.Time     // when spent was brought up to date
 	spent limits
@@ -173,7 +173,7 @@ func (w *watchdog) tick() {
 			w.spent[k] += passed
 		}
 	}
-	if w.mark = now; w.alarm != nil {
+	if w.mark = now; w.bell != nil {
 		w.left -= passed
 	}
 }
@@ -192,34 +192,34 @@ func (w *watchdog) next(reads bool) (first limit, left time.Duration, ok bool) {
 
 // arm makes sure that the timer rings within d.
 func (w *watchdog) arm(d time.Duration) {
-	if w.alarm == nil || d < w.left {
+	if w.bell == nil || d < w.left {
 		w.disarm()
 		// Always a new timer, since a simulation tells each run of ring from the others.
-		a := new(alarm)
+		a := new(bell)
 		a.owner.Store(w)
 		a.timer = time.AfterFunc(d, w.c.cfg.sim.Fork(a.ring))
-		w.alarm, w.left = a, d
+		w.bell, w.left = a, d
 	}
 }
 
-// An alarm is a timer that lets go of its watchdog when stopped. Go may keep a
+// A bell is a timer that lets go of its watchdog when stopped. Go may keep a
 // stopped timer until its time, and would keep the closed connection with it.
-type alarm struct {
+type bell struct {
 	timer *time.Timer
 	owner atomic.Pointer[watchdog]
 }
 
-func (a *alarm) ring() {
+func (a *bell) ring() {
 	if w := a.owner.Load(); w != nil {
 		w.ring()
 	}
 }
 
 func (w *watchdog) disarm() {
-	if w.alarm != nil {
-		w.alarm.timer.Stop()
-		w.alarm.owner.Store(nil)
-		w.alarm = nil
+	if w.bell != nil {
+		w.bell.timer.Stop()
+		w.bell.owner.Store(nil)
+		w.bell = nil
 	}
 }
 
