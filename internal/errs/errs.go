@@ -9,7 +9,7 @@ import (
 
 // One condition, one error.
 //
-//nolint:revive // the package's name is the prefix
+//nolint:revive,staticcheck // the package's name is the prefix
 var (
 	Full            = errors.New("xtc: full")
 	NoProc          = errors.New("xtc: no such process")
