@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/internal/sched"
@@ -132,7 +133,7 @@ func (q *sendQueue) pop() {
 		q.frames--
 		q.bytes -= size
 		if q.lendable(size) {
-			q.zc.Hold(it.frame)
+			q.zc.Hold(buf.Buf(it.frame))
 		} else {
 			it.frame.Release()
 		}

@@ -3,7 +3,7 @@ package zerocopy
 import (
 	"slices"
 
-	"github.com/goxtc/goxtc/xtc"
+	"github.com/goxtc/goxtc/internal/buf"
 )
 
 // A ledger keeps each Buf until the kernel has completed every call that sent
@@ -21,7 +21,7 @@ type loan struct {
 	first, calls uint32
 	pending      int
 	open         bool
-	buf          xtc.Buf
+	buf          buf.Buf
 }
 
 func (l *ledger) openLoan() *loan {
@@ -44,14 +44,14 @@ func (l *ledger) sent() {
 }
 
 // hold takes the Buf of the calls since the last hold, which may be none.
-func (l *ledger) hold(b xtc.Buf) {
+func (l *ledger) hold(b buf.Buf) {
 	o := l.openLoan()
 	if o == nil {
 		b.Release()
 		return
 	}
 	o.open, o.buf = false, b
-	l.held += b.Len()
+	l.held += len(b.Bytes())
 	l.settle()
 }
 
@@ -75,7 +75,7 @@ func (l *ledger) settle() {
 		if o.open || o.pending > 0 {
 			return false
 		}
-		l.held -= o.buf.Len()
+		l.held -= len(o.buf.Bytes())
 		o.buf.Release()
 		return true
 	})

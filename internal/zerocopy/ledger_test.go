@@ -6,12 +6,12 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/goxtc/goxtc/xtc"
+	"github.com/goxtc/goxtc/internal/buf"
 )
 
-func released(b xtc.Buf) (yes bool) {
+func released(b buf.Buf) (yes bool) {
 	defer func() { yes = recover() != nil }()
-	b.Len()
+	b.Bytes()
 	return false
 }
 
@@ -19,7 +19,7 @@ func released(b xtc.Buf) (yes bool) {
 // A Buf must be released exactly when it is held and none of its calls is left.
 func TestLedgerModel(t *testing.T) {
 	type frame struct {
-		buf        xtc.Buf
+		buf        buf.Buf
 		size, left int
 		held       bool
 	}
@@ -30,7 +30,7 @@ func TestLedgerModel(t *testing.T) {
 		var frames, calls []*frame // calls has nil once completed
 		begin := func() {
 			size := 1 + r.IntN(100)
-			frames = append(frames, &frame{buf: xtc.Alloc(size), size: size})
+			frames = append(frames, &frame{buf: buf.Alloc(size), size: size})
 		}
 		begin()
 		for step := 0; step < 100 || l.pending > 0; step++ {

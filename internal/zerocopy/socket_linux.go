@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/poll"
-	"github.com/goxtc/goxtc/xtc"
 )
 
 const (
@@ -69,7 +69,7 @@ func (s *socket) Stats() Stats {
 	return st
 }
 
-func (s *socket) Hold(b xtc.Buf) {
+func (s *socket) Hold(b buf.Buf) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ledger.hold(b)

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/poll"
-	"github.com/goxtc/goxtc/xtc"
 )
 
 // ErrCopied is why a Sender turns itself off on a route that cannot lend pages.
@@ -31,7 +31,7 @@ type Sender interface {
 	Send(vec [][]byte, b poll.Blocker) (int, error)
 	// Hold releases b once the kernel has no use for it. It does not block, and
 	// may follow Close.
-	Hold(b xtc.Buf)
+	Hold(b buf.Buf)
 
 	// SetReadDeadline must be told of each read deadline that the socket gets.
 	SetReadDeadline(t time.Time)
