@@ -113,7 +113,10 @@ func holdIdle(t *testing.T, ln *Listener, n int) int {
 	}
 	// Each worker may have opened a pipe meanwhile.
 	eventually(t, "descriptors to be closed", func() bool { return openFiles(t) <= files+2*runtime.GOMAXPROCS(0) })
-	eventually(t, "memory to be freed", func() bool { return liveHeap()-heap < 100*n })
+	// The burst of closes also grows what the loop keeps whatever n is: its run queues,
+	// spare workers and threads. The fewest connections here, if kept, are twice the sum.
+	const kept = 96 << 10
+	eventually(t, "memory to be freed", func() bool { return liveHeap()-heap < kept+100*n })
 	return each
 }
 
