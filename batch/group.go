@@ -1,0 +1,162 @@
+package batch
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// A group is the state that a driver shares with its submitters. Accepting a request
+// and closing take the same lock, so no request falls between them. Only the driver
+// changes active, and whoever removes a Ticket from a list completes it.
+type group struct {
+	capacity, maxActive int
+	maxCost             int64
+	self                atomic.Pointer[core.Proc] // nil until Init
+
+	mu            sync.Mutex
+	queue, active list.List[Ticket]
+	live, nActive int
+	cost          int64 // of active
+	closed        bool
+	canceled      bool // all requests are
+}
+
+func (g *group) shared() *group { return g }
+
+// poke makes the driver look again.
+func (g *group) poke() {
+	if p := g.self.Load(); p != nil {
+		p.Poke()
+	}
+}
+
+// enter orders an operation among the others of a simulation.
+func (g *group) enter(op string) {
+	if p := g.self.Load(); p != nil {
+		p.Loop().Enter(op, p)
+	}
+}
+
+func (g *group) accept(t *Ticket) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case g.closed:
+		return xtc.ErrClosed
+	case t.cost > g.maxCost:
+		return fmt.Errorf("%w: cost %d is over MaxCost, %d", xtc.ErrTooLarge, t.cost, g.maxCost)
+	case g.live == g.capacity:
+		return xtc.ErrFull
+	}
+	g.live++
+	g.queue.Push(&t.node, t)
+	g.poke()
+	return nil
+}
+
+// sweep appends to over the admitted requests that have a result.
+func (g *group) sweep(over []*Ticket) []*Ticket {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for t := range g.active.All {
+		if t.canceled || g.canceled {
+			t.settle(ErrCanceled)
+		}
+		if t.settled {
+			over = append(over, t)
+		}
+	}
+	return over
+}
+
+// gather admits what fits and begins a step, whose members it appends to ready. The
+// driver is idle if only a poke can give it work, and has ended if nothing can.
+func (g *group) gather(ready []*Ticket, draining bool) (_ []*Ticket, idle, ended bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.closed = g.closed || draining
+	for !g.canceled && g.nActive < g.maxActive {
+		t := g.queue.Front()
+		if t == nil || t.cost > g.maxCost-g.cost { // a sum could overflow
+			break
+		}
+		g.queue.Pop()
+		g.active.Push(&t.node, t)
+		g.nActive++
+		g.cost += t.cost
+		t.admitted = true
+	}
+	idle = true
+	for t := range g.active.All {
+		switch {
+		case t.canceled || g.canceled: // since the sweep
+			idle = false
+		case !t.blocked || t.resumed:
+			t.blocked, t.resumed, t.stepping, t.started = false, false, true, true
+			ready, idle = append(ready, t), false
+		}
+	}
+	return ready, idle, g.closed && g.live == 0
+}
+
+// endStep follows a step that returned err.
+func (g *group) endStep(err error) {
+	if err != nil {
+		err = inUse(err)
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for t := range g.active.All {
+		if t.stepping && err != nil {
+			t.settle(err)
+		}
+		t.stepping = false
+	}
+}
+
+// abandon settles and returns the oldest admitted request, if there is one, of a
+// driver that is exiting with err.
+func (g *group) abandon(err error) *Ticket {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	t := g.active.Front()
+	switch {
+	case t == nil:
+	case t.stepping:
+		t.settle(inUse(err))
+	case t.canceled || g.canceled:
+		t.settle(ErrCanceled)
+	default:
+		t.settle(err)
+	}
+	return t
+}
+
+// vacate completes an admitted request.
+func (g *group) vacate(t *Ticket) {
+	g.mu.Lock()
+	g.active.Remove(&t.node)
+	g.nActive--
+	g.cost -= t.cost
+	t.completeAndUnlock()
+}
+
+// failQueue closes g and completes the requests that are not admitted.
+func (g *group) failQueue(err error) {
+	for {
+		g.mu.Lock()
+		g.closed = true
+		t := g.queue.Pop()
+		if t == nil {
+			g.mu.Unlock()
+			return
+		}
+		t.settle(err)
+		t.completeAndUnlock()
+	}
+}

@@ -1,0 +1,177 @@
+package batch
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/proc"
+)
+
+// A Job is a request as its driver sees it. Any goroutine may call its methods.
+type Job[R any] struct {
+	Req R // as it was submitted
+
+	t Ticket
+}
+
+// Finish gives the job its result, with which it completes when the step is over,
+// even if it was canceled or the step then fails. It promises that the device has
+// finished with the job's memory, unless err matches [ErrInUse]. The first result
+// stands. Outside a step that the job is in, Finish does nothing.
+func (j *Job[R]) Finish(err error) {
+	j.t.g.mu.Lock()
+	defer j.t.g.mu.Unlock()
+	if j.t.stepping {
+		j.t.settle(err)
+	}
+}
+
+// Block leaves the job out of later steps until [Ticket.Resume]. It keeps its place
+// and its cost, and can be canceled. Outside a step that the job is in, Block does
+// nothing.
+func (j *Job[R]) Block() {
+	j.t.g.mu.Lock()
+	defer j.t.g.mu.Unlock()
+	j.t.blocked = j.t.blocked || j.t.stepping
+}
+
+// Canceled reports whether a cancel awaits the end of the step, which can then skip
+// the job's work.
+func (j *Job[R]) Canceled() bool {
+	j.t.g.mu.Lock()
+	defer j.t.g.mu.Unlock()
+	return j.t.canceled || j.t.g.canceled
+}
+
+// Ticket returns what [Submit] returned, for whoever is to resume the job.
+func (j *Job[R]) Ticket() *Ticket { return &j.t }
+
+// A Ticket stands for an accepted request. It comes from [Submit], and any goroutine
+// may use it.
+type Ticket struct {
+	g    *group
+	job  any // the *Job that t is part of
+	cost int64
+
+	// The rest is guarded by g.mu.
+	node              list.Node[Ticket]
+	admitted, started bool
+	stepping          bool
+	blocked, resumed  bool
+	canceled          bool
+	settled, complete bool
+	err               error // fixed once settled
+	watchers          list.List[watcher]
+}
+
+// A watcher is a Wait, with a waker, or a Then.
+type watcher struct {
+	node  list.Node[watcher]
+	t     *Ticket
+	waker core.Waker
+	p     *core.Proc
+	fn    func(error) error
+}
+
+func (w *watcher) Run(*core.Proc) error { return w.fn(w.t.err) }
+func (w *watcher) Drop(*core.Proc)      {}
+
+func (t *Ticket) settle(err error) {
+	if !t.settled {
+		t.settled, t.err = true, err
+	}
+}
+
+func (t *Ticket) completeAndUnlock() {
+	t.g.live--
+	t.complete = true
+	var few [2]*watcher
+	told := few[:0]
+	for w := t.watchers.Pop(); w != nil; w = t.watchers.Pop() {
+		told = append(told, w)
+	}
+	t.g.mu.Unlock()
+	for _, w := range told {
+		if w.p != nil {
+			w.p.SignalTurn(nil, w)
+		} else {
+			w.waker.Wake()
+		}
+	}
+}
+
+// watch adds w to those who are told of the completion, unless that has happened.
+func (t *Ticket) watch(w *watcher) bool {
+	t.g.mu.Lock()
+	defer t.g.mu.Unlock()
+	if !t.complete && !w.node.Linked() {
+		t.watchers.Push(&w.node, w)
+	}
+	return !t.complete
+}
+
+// Wait returns the request's completion, as often as it is called. If ctx ends first
+// the request goes on, and the error matches both [ErrPending] and the context's.
+// The driver itself cannot wait, and gets ErrPending with svr.ErrDeadlock.
+func (t *Ticket) Wait(ctx context.Context) error {
+	t.g.enter("wait for a request to")
+	w := core.NewWaiter(ctx, nil)
+	defer w.Close()
+	me := &watcher{waker: w.Waker()}
+	for t.watch(me) {
+		err := errs.Deadlock
+		if p := t.g.self.Load(); p == nil || !p.Running() {
+			err = w.Park("the completion")
+		}
+		if err != nil {
+			t.g.mu.Lock()
+			pending := t.watchers.Remove(&me.node)
+			t.g.mu.Unlock()
+			if pending {
+				return fmt.Errorf("%w (%w)", err, ErrPending)
+			}
+		}
+	}
+	return t.err
+}
+
+// Then runs fn with the completion as one of p's turns: between a handler's
+// messages, or inside a Func's receive. An error from fn ends p. It needs no mailbox
+// room. If p exits first, fn is not called.
+func (t *Ticket) Then(p *proc.Proc, fn func(error) error) {
+	w := &watcher{t: t, p: (*core.Proc)(p), fn: fn}
+	if w.p.Sync(); !t.watch(w) {
+		w.p.SignalTurn(w.p, w)
+	}
+}
+
+// Cancel ends the request with [ErrCanceled]: at once if it is not yet admitted, and
+// otherwise between steps. A result that the current step gives it wins. Cancel does
+// not wait, and does nothing after the completion.
+func (t *Ticket) Cancel() {
+	t.g.enter("cancel a request to")
+	t.g.mu.Lock()
+	if t.admitted || t.complete {
+		t.canceled = true
+		t.g.mu.Unlock()
+	} else {
+		t.g.queue.Remove(&t.node)
+		t.settle(ErrCanceled)
+		t.completeAndUnlock()
+	}
+	t.g.poke()
+}
+
+// Resume undoes [Job.Block]. It is not lost if it comes during the step that blocks
+// the job, even before the Block. Otherwise it does nothing to a job that is not
+// blocked.
+func (t *Ticket) Resume() {
+	t.g.enter("resume a request to")
+	t.g.mu.Lock()
+	t.resumed = true
+	t.g.mu.Unlock()
+	t.g.poke()
+}
