@@ -25,7 +25,7 @@ type Cell struct {
 	class   uint8
 	tracked bool
 	shares  atomic.Int32 // holders of mem beyond the first, after a Split
-	root    *Cell        // the cell whose mem this piece lies in
+	root    *Cell        // the cell whose mem this piece lies in, or that names its Arena
 	mem     []byte
 }
 
@@ -160,5 +160,9 @@ func (c *Cell) Free() {
 		c.shares.Store(0)
 	}
 	c.checks.poison(c.mem)
+	if c.root != nil {
+		c.root.Value.(*Arena).put(c)
+		return
+	}
 	put(c)
 }
