@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/simdisk"
 	"github.com/goxtc/goxtc/internal/simnet"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
@@ -26,6 +27,8 @@ type config struct {
 	delayRate float64
 	maxDelay  time.Duration
 	netFaults simnet.Faults
+
+	diskFaults simdisk.Faults
 
 	err error
 }

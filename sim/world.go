@@ -17,6 +17,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/simdisk"
 	"github.com/goxtc/goxtc/internal/simnet"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
@@ -35,6 +36,7 @@ type world struct {
 	loop         *core.Loop
 	root         *core.Proc
 	net          *simnet.Network
+	disk         *simdisk.Disk
 	steps        atomic.Int64
 	calm         atomic.Bool // no more faults
 	over         atomic.Bool // the shutdown has ended
@@ -80,6 +82,7 @@ func (w *world) run(root proc.Func) {
 	c.Driver, c.Workers = w, 1
 	w.loop = core.NewLoop(c)
 	w.net = simnet.New(w.loop, w.netFaults, w.draw, func(event string) { w.note(event, nil) })
+	w.disk = simdisk.New(w.loop, w.diskFaults, w.draw, func(event string) { w.note(event, nil) })
 	w.exempt()
 	if w.leaks {
 		defer w.checkLeaks(buf.Track(w.owns))
@@ -109,6 +112,7 @@ func (w *world) conclude() {
 func (w *world) endFaults() {
 	w.calm.Store(true)
 	w.net.Calm()
+	w.disk.Calm()
 }
 
 // Exited is core.Driver's.
