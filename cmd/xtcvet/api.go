@@ -66,6 +66,13 @@ var rules = map[string]rule{
 	"net.Conn.SendFrameFDs": {send: true},
 	"net.PacketConn.SendTo": {send: true},
 
+	"aio.File.StartRead":     {takes: 2, mayFail: true, send: true},
+	"aio.File.StartWrite":    {takes: 2, mayFail: true, send: true},
+	"aio.File.StartReadv":    {send: true},
+	"aio.File.StartWritev":   {send: true},
+	"aio.File.StartSync":     {send: true},
+	"aio.File.StartDatasync": {send: true},
+
 	"proc.Proc.Recv":        {receives: receiver},
 	"proc.Proc.RecvTimeout": {receives: receiver},
 	"proc.Proc.RecvMatch":   {receives: receiver},

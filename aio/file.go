@@ -1,0 +1,211 @@
+package aio
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"sync"
+
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/internal/simdisk"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// A File is an open file or block device. Any goroutine may use it. Its errors are
+// of type [*fs.PathError], except [io.EOF] and those of a context.
+type File struct {
+	name    string
+	loop    *core.Loop // nil if no process opened it
+	hub     *hub
+	store   store
+	fd      int
+	backend Backend
+	engine  engine
+	align   Alignment
+	device  Device
+	arena   *buf.Arena
+	depth   int
+
+	mu      sync.Mutex
+	closed  bool
+	users   int                // operations that need the descriptor
+	started int                // completions not yet received
+	syncs   list.List[request] // waiting for the one in flight
+	syncing bool
+	syncErr error // of the first sync that failed
+}
+
+// A store is an open file as blocking calls see it. Transfers may be short.
+type store interface {
+	Readv(v [][]byte, off int64) (int, error)
+	Writev(v [][]byte, off int64) (int, error)
+	Size() (int64, error)
+	Truncate(size int64) error
+	Close() error
+}
+
+var errClosed = fmt.Errorf("%w (%w)", xtc.ErrClosed, fs.ErrClosed)
+
+// Open is [os.OpenFile] for a regular file or a block device. Every write has a
+// position, so O_APPEND is refused.
+//
+// The file does not end with the process that opens it: close it. If ctx comes from a
+// process, the end of its loop closes the file at the latest, and the loop's files share
+// one ring and one pool. Any other file has its own.
+func Open(ctx context.Context, name string, flag int, perm fs.FileMode, opts ...Option) (*File, error) {
+	c := config{depth: defaultDepth}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&c)
+		}
+	}
+	if flag&os.O_APPEND != 0 {
+		c.err = invalid("O_APPEND would override each write's offset")
+	}
+	f := &File{name: name, depth: c.depth, align: Alignment{1, 1, 1}}
+	if c.err != nil {
+		return nil, f.wrap("open", c.err)
+	}
+	if err := mayBlock(ctx); err != nil {
+		return nil, err
+	}
+	if p := core.From(ctx); p != nil {
+		f.loop = p.Loop()
+	}
+	var err error
+	if f.hub, err = hubOf(f.loop); err != nil {
+		return nil, f.wrap("open", err)
+	}
+	if disk := simdisk.Of(ctx); disk != nil {
+		err = f.openSim(disk, flag, &c)
+	} else {
+		err = f.openOS(flag, perm, &c)
+	}
+	if err != nil {
+		f.hub.leave(f)
+		return nil, f.wrap("open", err)
+	}
+	if !f.hub.add(f) {
+		return nil, f.wrap("open", errors.Join(errClosed, f.Close()))
+	}
+	return f, nil
+}
+
+// mayBlock comes before each wait that nothing interrupts.
+func mayBlock(ctx context.Context) error {
+	err := core.Err(ctx)
+	if err == nil {
+		core.Block(ctx)
+	}
+	return err
+}
+
+// wrap puts an error in terms of f and op.
+func (f *File) wrap(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if e, ok := err.(*fs.PathError); ok { //nolint:errorlint // only an outermost one repeats the name
+		err = e.Err
+	}
+	return &fs.PathError{Op: op, Path: f.name, Err: err}
+}
+
+// Name returns the name that was given to [Open].
+func (f *File) Name() string { return f.name }
+
+// Backend returns the back end in use, which is never Auto.
+func (f *File) Backend() Backend { return f.backend }
+
+// Size returns the file's length, or a device's capacity.
+func (f *File) Size(ctx context.Context) (size int64, err error) {
+	err = f.call(ctx, "size", func() (err error) {
+		size, err = f.store.Size()
+		return err
+	})
+	return size, err
+}
+
+// Truncate sets the file's length. That is durable after the next sync.
+func (f *File) Truncate(ctx context.Context, size int64) error {
+	if size < 0 {
+		return f.wrap("truncate", invalid("size %d is negative", size))
+	}
+	return f.call(ctx, "truncate", func() error { return f.store.Truncate(size) })
+}
+
+func (f *File) call(ctx context.Context, op string, do func() error) error {
+	if err := mayBlock(ctx); err != nil {
+		return err
+	}
+	f.enter()
+	if err := f.acquire(false); err != nil {
+		return f.wrap(op, err)
+	}
+	defer f.release()
+	return f.wrap(op, do())
+}
+
+// Close refuses further operations with [xtc.ErrClosed]. It neither syncs nor waits:
+// operations in flight run to their end and complete as usual, and the descriptor is
+// closed after the last.
+func (f *File) Close() error {
+	f.enter()
+	return f.wrap("close", f.close())
+}
+
+func (f *File) close() error {
+	f.mu.Lock()
+	again, idle := f.closed, f.users == 0
+	f.closed = true
+	f.mu.Unlock()
+	switch {
+	case again:
+		return errClosed
+	case idle:
+		return f.destroy()
+	}
+	return nil
+}
+
+// enter lets a simulation order what the caller is about to do.
+func (f *File) enter() {
+	if f.backend == Sim {
+		f.loop.Enter("", nil)
+	}
+}
+
+// acquire keeps the descriptor open until release, and may count towards the depth.
+func (f *File) acquire(counts bool) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case f.closed:
+		return errClosed
+	case counts && f.started == f.depth:
+		return fmt.Errorf("%w: %d completions are outstanding", xtc.ErrFull, f.depth)
+	case counts:
+		f.started++
+	}
+	f.users++
+	return nil
+}
+
+func (f *File) release() {
+	f.mu.Lock()
+	f.users--
+	last := f.closed && f.users == 0
+	f.mu.Unlock()
+	if last {
+		_ = f.destroy() // Close has returned, and only a sync promises anything
+	}
+}
+
+func (f *File) destroy() error {
+	defer f.hub.leave(f)
+	return f.store.Close()
+}

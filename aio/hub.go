@@ -1,0 +1,83 @@
+package aio
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/goxtc/goxtc/internal/core"
+)
+
+// An engine carries out requests. For each submit it calls advance once, from another
+// goroutine, when the kernel has let go of the request's memory.
+type engine interface{ submit(r *request) }
+
+// A hub is what the files of one loop share.
+type hub struct {
+	pool pool
+
+	mu     sync.Mutex
+	ring   *ring // made at first need
+	files  map[*File]bool
+	refs   int  // files, from the start of Open, and the loop
+	closed bool // the loop has ended
+}
+
+// hubOf returns l's hub, or a new one if l is nil, for a file that must leave it.
+func hubOf(l *core.Loop) (*hub, error) {
+	if l == nil {
+		return &hub{files: map[*File]bool{}, refs: 1}, nil
+	}
+	h, err := core.Local(l, func() (*hub, error) { return &hub{files: map[*File]bool{}, refs: 1}, nil })
+	if err == nil {
+		h.mu.Lock()
+		h.refs++
+		h.mu.Unlock()
+	}
+	return h, err
+}
+
+func (h *hub) sharedRing() (r *ring, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.ring == nil {
+		h.ring, err = newRing(nil)
+	}
+	return h.ring, err
+}
+
+// add reports false if the loop has ended.
+func (h *hub) add(f *File) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.files[f] = true
+	return !h.closed
+}
+
+// leave ends the rings that nothing needs once f, which may be nil, has gone.
+func (h *hub) leave(f *File) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if f != nil {
+		if own, ok := f.engine.(*ring); ok && own != h.ring {
+			own.close()
+		}
+	}
+	delete(h.files, f)
+	if h.refs--; h.refs == 0 && h.ring != nil {
+		h.ring.close()
+		h.ring = nil
+	}
+}
+
+// Close is called when the loop has ended.
+func (h *hub) Close() {
+	h.mu.Lock()
+	h.closed = true
+	files := slices.Collect(maps.Keys(h.files))
+	h.mu.Unlock()
+	for _, f := range files {
+		_ = f.close() // there is nobody left to tell
+	}
+	h.leave(nil)
+}

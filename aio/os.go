@@ -1,0 +1,66 @@
+package aio
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/goxtc/goxtc/internal/buf"
+)
+
+// An osFile is the store of a real file.
+type osFile struct{ *os.File }
+
+// Size seeks, which unlike stat works on a device. No transfer uses the position.
+func (f osFile) Size() (int64, error) { return f.Seek(0, io.SeekEnd) }
+
+func (f *File) openOS(flag int, perm fs.FileMode, c *config) error {
+	// The engine comes first, so that its refusal creates and truncates nothing.
+	if err := f.chooseEngine(c); err != nil {
+		return err
+	}
+	// And opening a named pipe could wait for ever.
+	if info, err := os.Stat(f.name); err == nil && !info.Mode().IsRegular() && info.Mode().Type() != fs.ModeDevice {
+		return invalid("not a regular file or a block device")
+	}
+	file, err := f.openFile(flag, perm, c.direct)
+	if err == nil {
+		f.store, f.fd = osFile{file}, int(file.Fd())
+	}
+	return err
+}
+
+func (f *File) chooseEngine(c *config) error {
+	if c.backend == Sim {
+		return fmt.Errorf("%w: the sim back end outside a simulation", errors.ErrUnsupported)
+	}
+	f.backend, f.engine = Pool, &f.hub.pool
+	if c.backend == Pool || c.count > 0 && f.register(c.count, c.size) {
+		return nil
+	}
+	r, err := f.hub.sharedRing()
+	if err == nil {
+		f.backend, f.engine = Ring, r
+	} else if c.backend == Ring {
+		return fmt.Errorf("%w: io_uring: %w", errors.ErrUnsupported, err)
+	}
+	return nil
+}
+
+// register gives f its own ring and buffers, if the kernel agrees. Each buffer begins
+// on a page, which is the most that direct I/O asks for.
+func (f *File) register(count, size int) bool {
+	page := os.Getpagesize()
+	if size = roundUp(size, page); size > maxRegistered/count {
+		return false
+	}
+	mem := make([]byte, count*size+page)
+	mem = mem[padding(mem, page):][:count*size]
+	r, err := newRing(mem)
+	if err == nil {
+		f.backend, f.engine, f.arena = Ring, r, buf.NewArena(mem, size)
+	}
+	return err == nil
+}
