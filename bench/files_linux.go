@@ -1,0 +1,5 @@
+package main
+
+import "syscall"
+
+const openDirect = syscall.O_DIRECT
