@@ -13,6 +13,7 @@ import (
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/internal/simnet"
+	"github.com/goxtc/goxtc/internal/zerocopy"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -45,6 +46,7 @@ var _ net.Conn = (*Conn)(nil)
 type rareState struct {
 	readErr  error // why the stream ended
 	writeErr error // why nothing more can be sent
+	ringErr  error // why no io_uring could be had
 	lost     bool  // queued frames were dropped for writeErr
 
 	deadline [2]time.Time // the user's, by direction
@@ -150,7 +152,7 @@ func newConn(nc net.Conn, cfg *config) *Conn {
 	switch nc.(type) {
 	case *net.TCPConn, *net.UnixConn:
 		if raw, err := nc.(syscall.Conn).SyscallConn(); err == nil && poll.Supported {
-			c.raw = cfg.lending(nc, raw)
+			c.raw = c.ringing(raw)
 		}
 	}
 	return c
@@ -238,7 +240,7 @@ func (c *Conn) abort(cause error) error {
 	if pm != nil {
 		pm.halt(cause)
 	}
-	if zc := c.lender(); zc != nil {
+	if zc, ok := c.raw.(zerocopy.Sender); ok {
 		zc.Close()
 	}
 	return c.nc.Close()

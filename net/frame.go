@@ -100,6 +100,25 @@ func (d *decoder) space() []byte {
 	return d.buf.Bytes()[d.end:]
 }
 
+// missing returns how many more bytes next needs to get on with a partial frame.
+func (d *decoder) missing() int {
+	have := int(d.end - d.start)
+	switch {
+	case d.size > 0:
+		return int(d.size) - have
+	case have < prefixLen:
+		return prefixLen - have
+	}
+	return prefixLen + int(binary.BigEndian.Uint32(d.unread())) - have
+}
+
+// adopt takes over a block whose bytes from start to end come next, instead of
+// a read. Nothing may be partial.
+func (d *decoder) adopt(block xtc.Buf, start, end int32) {
+	d.buf.Release()
+	d.buf, d.start, d.end = block, start, end
+}
+
 // filled records that n bytes were read into space.
 func (d *decoder) filled(n int) {
 	d.end += int32(n)

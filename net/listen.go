@@ -51,7 +51,11 @@ func Listen(ctx context.Context, network, addr string, opts ...Option) (*Listene
 		ln, err = simnet.Of(ctx).Listen(network, addr)
 	} else {
 		ln, err = await(ctx, func(ctx context.Context) (net.Listener, error) {
-			return new(net.ListenConfig).Listen(ctx, network, addr)
+			var lc net.ListenConfig
+			if cfg.ring != nil && cfg.zeroCopy != nil {
+				lc.SetMultipathTCP(false) // its sockets refuse SEND_ZC
+			}
+			return lc.Listen(ctx, network, addr)
 		})
 	}
 	if err != nil {

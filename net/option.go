@@ -24,6 +24,7 @@ type config struct {
 	closeTimeout time.Duration
 	limits       limits
 	zeroCopy     *zeroCopyConfig // or nil
+	ring         *sharedRing     // or nil
 	sim          *core.Loop      // set if the network is simulated
 }
 
@@ -35,8 +36,14 @@ func WithMaxFrame(n int) Option { return func(c *config) { c.maxFrame = n } }
 // written. The default is 5 s.
 func WithCloseTimeout(d time.Duration) Option { return func(c *config) { c.closeTimeout = d } }
 
+// testHookConfig lets the tests run again with other defaults.
+var testHookConfig Option
+
 func newConfig(opts []Option) (*config, error) {
 	c := &config{maxFrame: defaultMaxFrame, closeTimeout: defaultCloseTimeout}
+	if testHookConfig != nil {
+		testHookConfig(c)
+	}
 	for _, o := range opts {
 		if o != nil {
 			o(c)

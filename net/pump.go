@@ -177,7 +177,7 @@ func (pm *pump) end(reason error) {
 	if pm.carrier != nil {
 		pm.carrier.cancel()
 	} else {
-		pm.poller.Remove(c.raw, pm.slot)
+		pm.unwatch()
 		c.dog.heard(0)
 		c.unlockRead()
 	}

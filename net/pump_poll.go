@@ -27,11 +27,16 @@ const maxReads = 16
 // watch puts the pump under the loop's poller, and reports whether it could.
 // It cannot if descriptors have run out, for one. The caller holds pm.mu.
 func (pm *pump) watch() bool {
+	pm.task.Runner = pm
+	if in := pm.c.receiver(); in != nil {
+		in.watch(pm)
+		pm.Readable(true)
+		return true
+	}
 	poller, err := core.Local(pm.to.Loop(), poll.New)
 	if err != nil {
 		return false
 	}
-	pm.task.Runner = pm
 	// A Unix socket also cuts a read short where descriptors were sent.
 	if _, tcp := pm.c.nc.(*net.TCPConn); !tcp {
 		pm.state.Store(wary)
@@ -44,7 +49,15 @@ func (pm *pump) watch() bool {
 	return true
 }
 
-// Readable is called by the poller.
+func (pm *pump) unwatch() {
+	if pm.poller == nil {
+		pm.c.ring().in.watch(nil)
+		return
+	}
+	pm.poller.Remove(pm.c.raw, pm.slot)
+}
+
+// Readable is called by the poller, or by io_uring.
 func (pm *pump) Readable(drain bool) {
 	bits := uint32(readable)
 	if drain {
@@ -133,9 +146,18 @@ func (pm *pump) read() error {
 	c := pm.c
 	// Cleared before the read, so that an event during it is not lost.
 	s := pm.state.And(^uint32(readable))
-	p := c.dec.space()
-	n, err := poll.Read(c.raw, p, nil)
-	c.dec.filled(n)
+	var (
+		p   []byte
+		n   int
+		err error
+	)
+	if pm.poller == nil { // and so it is wary
+		n, err = c.ring().in.read(nil, &c.dec, nil)
+	} else {
+		p = c.dec.space()
+		n, err = poll.Read(c.raw, p, nil)
+		c.dec.filled(n)
+	}
 	c.dog.heard(n)
 	switch {
 	case err == poll.ErrAgain:

@@ -143,8 +143,14 @@ func (c *Conn) recv(ctx context.Context, r *rareState) (xtc.Buf, error) {
 		if r.readErr != nil {
 			return xtc.Buf{}, c.dec.explain(r.readErr)
 		}
-		n, err := c.read(ctx, r, c.dec.space())
-		c.dec.filled(n)
+		var n int
+		var err error
+		if c.receiver() != nil {
+			_, err = c.read(ctx, r, nil)
+		} else {
+			n, err = c.read(ctx, r, c.dec.space())
+			c.dec.filled(n)
+		}
 		if err != nil {
 			return xtc.Buf{}, err
 		}
@@ -153,7 +159,7 @@ func (c *Conn) recv(ctx context.Context, r *rareState) (xtc.Buf, error) {
 
 // read reads once, waiting if need be. The end of the stream is not returned
 // but kept in r.readErr: bytes may have come with it, and the kernel reports a
-// reset only once and a clean end afterwards.
+// reset only once and a clean end afterwards. With io_uring, a nil p means c.dec.
 func (c *Conn) read(ctx context.Context, r *rareState, p []byte) (n int, err error) {
 	if r.readErr != nil {
 		return 0, nil
@@ -163,6 +169,8 @@ func (c *Conn) read(ctx context.Context, r *rareState, p []byte) (n int, err err
 	c.dog.listen()
 	if c.takesFDs() {
 		n, err = c.readFDs(r, p, g)
+	} else if in := c.receiver(); in != nil {
+		n, err = in.read(p, &c.dec, g)
 	} else if c.raw != nil {
 		n, err = poll.Read(c.raw, p, g)
 	} else {

@@ -165,6 +165,10 @@ func (f *flow) splice(ctx context.Context) error {
 			return nil
 		}
 	}
+	if s := f.src.ring(); s != nil && s.in.started() {
+		f.Fallback = fmt.Errorf("xnet: splice from a socket that io_uring is reading: %w", errors.ErrUnsupported)
+		return nil
+	}
 	pipe, err := poll.NewPipe()
 	if err != nil {
 		f.Fallback = fmt.Errorf("xnet: %w", err)

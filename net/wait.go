@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/zerocopy"
 )
 
 // A waitList holds those who wait for a condition that a mutex protects.
@@ -193,7 +194,7 @@ func (c *Conn) applyDeadline(d direction) error {
 		t = time.Time{}
 	}
 	if d == inbound {
-		if zc := c.lender(); zc != nil {
+		if zc, ok := c.raw.(zerocopy.Sender); ok {
 			zc.SetReadDeadline(t)
 		}
 		return c.nc.SetReadDeadline(t)

@@ -1,0 +1,228 @@
+package xnet
+
+import (
+	"io"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/goxtc/goxtc/internal/poll"
+	"github.com/goxtc/goxtc/internal/uring"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// ringBlocks is how many blocks a connection reads ahead.
+const ringBlocks = 8
+
+// A ringReceiver keeps a multishot receive armed on a socket.
+//
+// Each connection has its own blocks, and one is replaced only when the reader
+// takes it. So a reader that stops also stops its peer and nobody else, and one
+// that keeps its frames does not starve the ring.
+type ringReceiver struct {
+	shared  *sharedRing
+	changed chan struct{} // wakes the one reader
+
+	mu       sync.Mutex
+	off      error // why it could not start
+	ring     *uring.Ring
+	group    *uring.BufRing // set once started
+	op       uring.Op       // on a duplicate descriptor, as it outlives Close
+	blocks   [ringBlocks]xtc.Buf
+	filled   []span // oldest first; the kernel has the other blocks
+	armed    bool
+	closed   bool
+	end      error // what follows filled
+	deadline time.Time
+	watcher  poll.Watcher
+}
+
+// A span is the unread part of a block.
+type span struct {
+	id         uint16
+	start, end int32
+}
+
+// start reports whether reads go through r. The first call decides.
+func (r *ringReceiver) start(sock syscall.RawConn) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.group == nil && r.off == nil && !r.closed {
+		r.off = r.open(sock)
+	}
+	return r.group != nil
+}
+
+func (r *ringReceiver) open(sock syscall.RawConn) error {
+	fd, err := dupSocket(sock)
+	if err != nil {
+		return err
+	}
+	if r.ring, err = r.shared.acquire(); err == nil {
+		if r.group, err = r.ring.NewBufRing(ringBlocks); err != nil {
+			r.shared.release()
+		}
+	}
+	if err != nil {
+		closeSocket(fd)
+		return err
+	}
+	r.op = uring.Op{Code: uring.Recv, FD: fd, Mode: uring.Multishot, Group: r.group, Done: r.completed}
+	for id := range uint16(ringBlocks) {
+		r.blocks[id] = xtc.Alloc(blockSize)
+		r.group.Add(id, r.blocks[id].Bytes())
+	}
+	r.arm()
+	return nil
+}
+
+func (r *ringReceiver) started() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.group != nil
+}
+
+func (r *ringReceiver) whyOff() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.off != nil {
+		return ringOff(r.off)
+	}
+	return nil
+}
+
+// arm submits the receive, once there are enough blocks for it to last a while.
+func (r *ringReceiver) arm() {
+	if !r.armed && r.end == nil && len(r.filled) <= ringBlocks/2 {
+		r.end = r.ring.Submit(&r.op)
+		r.armed = r.end == nil
+	}
+}
+
+func (r *ringReceiver) completed(c uring.Completion) {
+	r.mu.Lock()
+	r.armed = c.More()
+	switch n, err := c.Result(); {
+	case n > 0:
+		id, _ := c.Buffer()
+		r.filled = append(r.filled, span{id: id, end: int32(n)})
+	case err == nil:
+		r.end = io.EOF
+	case err != syscall.ENOBUFS:
+		r.end = os.NewSyscallError("read", err)
+	}
+	if !r.closed {
+		r.arm()
+	} else if !r.armed {
+		r.free()
+	}
+	w := r.watcher
+	r.mu.Unlock()
+	if w != nil {
+		w.Readable(true)
+	} else {
+		r.wake()
+	}
+}
+
+func (r *ringReceiver) wake() {
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+}
+
+// watch has w told of input, instead of a waiting reader, unless it is nil.
+func (r *ringReceiver) watch(w poll.Watcher) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.watcher = w
+}
+
+func (r *ringReceiver) setDeadline(t time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.deadline = t
+	r.wake()
+}
+
+// read is like poll.Read. If p is nil it feeds d, whose next has found no frame.
+func (r *ringReceiver) read(p []byte, d *decoder, b poll.Blocker) (int, error) {
+	for {
+		r.mu.Lock()
+		n, deadline, err := 0, r.deadline, poll.ErrAgain
+		switch {
+		case r.closed:
+			err = net.ErrClosed
+		case b != nil && !deadline.IsZero() && time.Until(deadline) <= 0:
+			err = os.ErrDeadlineExceeded
+		case len(r.filled) > 0:
+			n, err = r.take(p, d), nil
+		case r.end != nil:
+			err = r.end
+		}
+		r.mu.Unlock()
+		if err != poll.ErrAgain || b == nil {
+			return n, err
+		}
+		b.Blocking()
+		var expired <-chan time.Time
+		if !deadline.IsZero() {
+			expired = time.After(time.Until(deadline))
+		}
+		select {
+		case <-r.changed:
+		case <-expired:
+		}
+	}
+}
+
+// take uses some of the oldest block. A decoder gets the block itself, once the
+// frame that began in an earlier one has been completed by copying.
+func (r *ringReceiver) take(p []byte, d *decoder) (n int) {
+	s := &r.filled[0]
+	block := &r.blocks[s.id]
+	data := block.Bytes()[s.start:s.end]
+	switch {
+	case p != nil:
+		n = copy(p, data)
+	case d.partial():
+		n = copy(d.space(), data[:min(len(data), d.missing())])
+		d.filled(n)
+	default:
+		n = len(data)
+		d.adopt(*block, s.start, s.end)
+		*block = xtc.Alloc(blockSize)
+	}
+	if s.start += int32(n); s.start == s.end {
+		r.group.Add(s.id, block.Bytes())
+		r.filled = slices.Delete(r.filled, 0, 1)
+		r.arm()
+	}
+	return n
+}
+
+func (r *ringReceiver) close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closed = true
+	r.wake()
+	if r.armed {
+		r.ring.Cancel(&r.op)
+	} else if r.group != nil {
+		r.free()
+	}
+}
+
+// free is called when r is closed and the kernel has finished with it.
+func (r *ringReceiver) free() {
+	closeSocket(r.op.FD)
+	_ = r.group.Close() // no receive is left that could take a block
+	for _, b := range r.blocks {
+		b.Release()
+	}
+	r.shared.release()
+}
