@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -11,15 +12,17 @@ import (
 	"github.com/goxtc/goxtc/xtc"
 )
 
-// A path is one way of sending. All put the same frames on the stream.
+// A path is one way of sending or receiving. All put the same frames on the stream.
 type path struct {
 	name    string
 	opts    []xnet.Option
 	tls     bool
 	tlsOpts []xtls.Option
 
-	// send sends one frame. It is nil for the relay, whose frames come from the sink.
+	// send sends one frame. It is nil if the frames come from the sink.
 	send func(ctx context.Context, c *xnet.Conn, m *message) error
+	// receives says that the frames go the other way, to RecvFrame.
+	receives bool
 	// reusable waits until what was sent may be overwritten. Nil means at once.
 	reusable func(ctx context.Context, c *xnet.Conn) error
 	// untilReceived says that only the peer's answer proves that.
@@ -37,6 +40,10 @@ func paths() []path {
 			name: "zerocopy", opts: []xnet.Option{xnet.WithZeroCopy(1)}, send: sendOwned, reusable: released,
 			active: allLent,
 		},
+		{
+			name: "send-zc", opts: []xnet.Option{xnet.WithIOUring(), xnet.WithZeroCopy(1)}, send: sendOwned, reusable: released,
+			active: func(c *xnet.Conn) error { return cmp.Or(c.IOUring(), allLent(c)) },
+		},
 		{name: "sendfile", send: sendFile, untilReceived: true, active: fileIsDirect},
 		{name: "splice"},
 		{name: "tls-file", tls: true, send: sendFile},
@@ -49,6 +56,8 @@ func paths() []path {
 				return fileIsDirect(c)
 			},
 		},
+		{name: "recv", receives: true},
+		{name: "multishot", receives: true, opts: []xnet.Option{xnet.WithIOUring()}, active: (*xnet.Conn).IOUring},
 	}
 }
 

@@ -16,9 +16,9 @@ const (
 	panelsTop   = 70
 )
 
-// colour is from Okabe and Ito's palette, which the colour-blind can tell apart.
+// colour is from Okabe and Ito's palette and then Tol's, which the colour-blind can tell apart.
 func colour(i int) string {
-	palette := []string{"#000000", "#0072b2", "#56b4e9", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#888888", "#f0e442"}
+	palette := []string{"#000000", "#0072b2", "#56b4e9", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#888888", "#f0e442", "#332288", "#882255"}
 	return palette[i%len(palette)]
 }
 

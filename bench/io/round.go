@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -42,6 +43,10 @@ func runRound(ctx context.Context, p path, peer string, m *message, budget time.
 	defer cancel()
 	r := &round{path: p, peer: peer, m: m}
 	r.req = request{Version: version, Size: uint32(len(m.payload())), Budget: budget, Round: rand.Uint64()}
+	if p.receives {
+		err := r.receive(ctx)
+		return r.sample, err
+	}
 	do := r.stream
 	if p.send == nil {
 		do = r.relay
@@ -169,6 +174,37 @@ func (r *round) relay(ctx context.Context) error {
 		r.frames, r.off = (t.Direct+t.Copied)/int64(len(r.m.frame)), t.Fallback
 		return err
 	})
+}
+
+// receive takes frames from the sink, and checks each.
+func (r *round) receive(ctx context.Context) error {
+	r.reuse = math.NaN()
+	c, err := r.connect(ctx, feed)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	defer context.AfterFunc(ctx, func() { c.Close() })()
+	unwatched := context.WithoutCancel(ctx)
+	err = r.timed(func() error {
+		for ; ; r.frames++ {
+			b, err := c.RecvFrame(unwatched)
+			if err == io.EOF && r.frames > 0 {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			same := bytes.Equal(b.Bytes(), r.m.payload())
+			b.Release()
+			if !same {
+				return fmt.Errorf("frame %d is not what the sink sends", r.frames)
+			}
+		}
+	})
+	if r.active != nil {
+		r.off = r.active(c)
+	}
+	return err
 }
 
 // timed measures the frames that f adds to r.frames.

@@ -57,7 +57,7 @@ type metric struct {
 func metrics() []metric {
 	return []metric{
 		{"Throughput, MiB/s", func(s sample) float64 { return s.throughput }},
-		{"Sender CPU, ms per GiB", func(s sample) float64 { return s.cpu }},
+		{"CPU, ms per GiB", func(s sample) float64 { return s.cpu }},
 		{"Time until the buffer is reusable, µs", func(s sample) float64 { return s.reuse }},
 	}
 }
@@ -120,7 +120,7 @@ func (s *sweep) print(w io.Writer) {
 	for i, p := range s.paths {
 		if err := s.off(i); err != nil {
 			fmt.Fprintf(w, "- %s: fell back: %s\n", p.name, strings.Join(strings.Fields(err.Error()), " "))
-		} else if p.active != nil || p.send == nil {
+		} else if p.active != nil || p.send == nil && !p.receives {
 			fmt.Fprintf(w, "- %s: active in every round\n", p.name)
 		}
 	}
