@@ -9,6 +9,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/internal/uring"
 	"github.com/goxtc/goxtc/internal/zerocopy"
@@ -51,12 +52,12 @@ func (s *ringSender) Stats() zerocopy.Stats {
 	return s.stats
 }
 
-func (s *ringSender) Hold(b xtc.Buf) {
+func (s *ringSender) Hold(b buf.Buf) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if l := s.current; l != nil && l.pending > 0 {
-		l.buf = b
-		s.stats.Held += b.Len()
+		l.buf = xtc.Buf(b)
+		s.stats.Held += l.buf.Len()
 	} else {
 		b.Release()
 	}
