@@ -12,8 +12,7 @@ import (
 // A Completion is the Value of the one message that ends a started operation. It needs
 // no room in the mailbox, and arrives during a drain too. The receiver owns its Bufs,
 // which have the lengths they were given with, whatever the outcome. If the process
-// exits first they are released, unless the message arrived during its drain: those
-// are left to the collector.
+// exits first they are released.
 type Completion struct {
 	File   *File
 	Op     Op
@@ -109,12 +108,8 @@ func (r *request) take() {
 }
 
 func (r *request) deliver() {
-	if r.to.Post(nil, buf.Buf{}, r) == nil {
-		return
-	}
-	// A draining process takes signals alone, and those do not tell of their fate.
-	if r.vacate(); !r.to.Signal(nil, r.Completion) {
-		r.Release()
+	if !r.to.SignalParcel(r) { // a draining process may be waiting for it
+		r.Drop()
 	}
 }
 

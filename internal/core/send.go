@@ -131,6 +131,9 @@ func (p *Proc) PostFrom(w *sched.Worker, b buf.Buf, pc Parcel) error {
 // if p has exited.
 func (p *Proc) Signal(from *Proc, v any) bool { return p.signal(from, v, 0) }
 
+// SignalParcel is Signal for a Parcel.
+func (p *Proc) SignalParcel(pc Parcel) bool { return p.signal(nil, pc, isParcel) }
+
 // SignalTurn is Signal for a Turn.
 func (p *Proc) SignalTurn(from *Proc, t Turn) bool { return p.signal(from, t, isTurn) }
 

@@ -15,6 +15,10 @@ import (
 
 const maxEntries = 1 << 14
 
+// maxSubmit bounds one system call. The kernel starts a call's transfers together at
+// its end, so with large batches the device and this thread would take turns.
+const maxSubmit = 8
+
 // A Ring is an io_uring. Its methods may be called from any goroutine.
 type Ring struct {
 	q       queues
@@ -153,7 +157,7 @@ func (r *Ring) submitter() {
 			return
 		}
 		for rest := batch; len(rest) > 0; {
-			n := min(len(rest), len(r.q.sqes))
+			n := min(len(rest), len(r.q.sqes), maxSubmit)
 			r.flush(rest[:n])
 			rest = rest[n:]
 		}
