@@ -273,3 +273,17 @@ func TestManyRoutes(t *testing.T) {
 		Equal(t, n, 17)
 	})
 }
+
+func TestAnotherProcessCanReceiveUnderAReplysContext(t *testing.T) {
+	Bubble(t, func(t *testing.T, p *proc.Proc) {
+		d, replies := deferring()
+		ctx, cancel := context.WithTimeout(p, time.Second)
+		defer cancel()
+		later.Go(ctx, Start(t, p, d), nil)
+		start := time.Now()
+		p.After(time.Minute, "too late")
+		_, err := p.RecvMatch((<-replies).Context(), nil)
+		Is(t, err, context.DeadlineExceeded)
+		Equal(t, time.Since(start), time.Second)
+	})
+}

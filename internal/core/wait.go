@@ -123,7 +123,8 @@ func (w *Waiter) Park(what string) error {
 // pokes reports whether the end of w's context wakes w's own process.
 func (w *Waiter) pokes() bool {
 	c, ok := w.ctx.(Poking)
-	return ok && c.PokesOnEnd() || w.self.isContext(w.ctx)
+	// A receive may wait under the context of a call to another process.
+	return ok && c.PokesOnEnd() && From(w.ctx) == w.self || w.self.isContext(w.ctx)
 }
 
 func (w *Waiter) park(what string) {
