@@ -14,7 +14,7 @@ MODULES  ?= $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -
 # each runs a command in every module, and fails at the end if any run did.
 each = status=0; for m in $(MODULES); do (cd $$m && echo "== $$m: $(1)" && $(1)) || status=1; done; exit $$status
 
-TEST = $(GO) test -count=1 -timeout=10m
+TEST = $(GO) test -count=1 -timeout=5m
 
 .PHONY: test test-ktls lint bench bench-io fuzz tidy
 .NOTPARALLEL:

@@ -78,7 +78,7 @@ func (s *sharedRing) acquire() (ring *uring.Ring, err error) {
 	defer s.mu.Unlock()
 	if s.users == 0 {
 		// SendZC came with multishot receive, for which the kernel has no probe.
-		if s.ring, err = uring.New(uring.Config{Allow: []uring.Code{uring.Recv, uring.SendZC}}); err != nil {
+		if s.ring, err = uring.New(uring.Config{Allow: []uring.Code{uring.Recv, uring.PollAdd, uring.SendZC}}); err != nil {
 			return nil, err
 		}
 	}

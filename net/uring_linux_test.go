@@ -128,6 +128,31 @@ func TestRingSeesTheEndBehindData(t *testing.T) {
 	}
 }
 
+// A multishot receive misses a reset behind data about once in 200,000 tries, so this
+// checks the cure instead: after the end of the stream, none is relied on.
+func TestRingLeavesMultishotAtTheEnd(t *testing.T) {
+	a, b, in := ringPair(t)
+	const frames, size = ringBlocks - 1, blockSize / 2
+	for range frames {
+		put(t, a, wire(noise(size)))
+	}
+	check(t, a.CloseWrite(t.Context()))
+	for range frames {
+		wantFrame(t, b, noise(size))
+	}
+	wantErr(t, recvErr(t.Context(), b), io.EOF)
+	eventually(t, "the poll to see the end", in.is(func() bool { return !in.polling && !in.armed }))
+
+	a, b, in = ringPair(t)
+	in.ring.Cancel(&in.hangup) // completes it, as a reset does
+	eventually(t, "a single receive", in.is(func() bool { return in.armed && in.op.Mode == 0 }))
+	put(t, a, wire([]byte("last")))
+	check(t, a.nc.(*net.TCPConn).SetLinger(0))
+	check(t, a.Close())
+	wantFrame(t, b, []byte("last"))
+	wantErr(t, recvErr(t.Context(), b), syscall.ECONNRESET)
+}
+
 func TestRingIsGivenBack(t *testing.T) {
 	a, b, in := ringPair(t)
 	check(t, b.Close())

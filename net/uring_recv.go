@@ -22,6 +22,10 @@ const ringBlocks = 8
 // Each connection has its own blocks, and one is replaced only when the reader
 // takes it. So a reader that stops also stops its peer and nobody else, and one
 // that keeps its frames does not starve the ring.
+//
+// A multishot receive that is woken once for both the last bytes and a reset takes
+// the bytes and never reports the reset. So a poll watches for the end of the
+// stream, and from then on each receive is a single one, which looks before it waits.
 type ringReceiver struct {
 	shared  *sharedRing
 	changed chan struct{} // wakes the one reader
@@ -31,9 +35,11 @@ type ringReceiver struct {
 	ring     *uring.Ring
 	group    *uring.BufRing // set once started
 	op       uring.Op       // on a duplicate descriptor, as it outlives Close
+	hangup   uring.Op
 	blocks   [ringBlocks]xtc.Buf
 	filled   []span // oldest first; the kernel has the other blocks
 	armed    bool
+	polling  bool // hangup is in flight
 	closed   bool
 	end      error // what follows filled
 	deadline time.Time
@@ -70,7 +76,9 @@ func (r *ringReceiver) open(sock syscall.RawConn) error {
 		closeSocket(fd)
 		return err
 	}
-	r.op = uring.Op{Code: uring.Recv, FD: fd, Mode: uring.Multishot, Group: r.group, Done: r.completed}
+	r.op = uring.Op{Code: uring.Recv, FD: fd, Group: r.group, Done: r.completed}
+	r.hangup = uring.Op{Code: uring.PollAdd, FD: fd, Done: r.hungUp} // errors and ends need no asking
+	r.polling = r.ring.Submit(&r.hangup) == nil
 	for id := range uint16(ringBlocks) {
 		r.blocks[id] = xtc.Alloc(blockSize)
 		r.group.Add(id, r.blocks[id].Bytes())
@@ -97,6 +105,9 @@ func (r *ringReceiver) whyOff() error {
 // arm submits the receive, once there are enough blocks for it to last a while.
 func (r *ringReceiver) arm() {
 	if !r.armed && r.end == nil && len(r.filled) <= ringBlocks/2 {
+		if r.op.Mode = 0; r.polling {
+			r.op.Mode = uring.Multishot
+		}
 		r.end = r.ring.Submit(&r.op)
 		r.armed = r.end == nil
 	}
@@ -111,12 +122,12 @@ func (r *ringReceiver) completed(c uring.Completion) {
 		r.filled = append(r.filled, span{id: id, end: int32(n)})
 	case err == nil:
 		r.end = io.EOF
-	case err != syscall.ENOBUFS:
+	case err != syscall.ENOBUFS && err != syscall.ECANCELED:
 		r.end = os.NewSyscallError("read", err)
 	}
 	if !r.closed {
 		r.arm()
-	} else if !r.armed {
+	} else {
 		r.free()
 	}
 	w := r.watcher
@@ -125,6 +136,17 @@ func (r *ringReceiver) completed(c uring.Completion) {
 		w.Readable(true)
 	} else {
 		r.wake()
+	}
+}
+
+func (r *ringReceiver) hungUp(uring.Completion) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.polling = false
+	if r.closed {
+		r.free()
+	} else if r.armed {
+		r.ring.Cancel(&r.op) // its completion arms a single receive
 	}
 }
 
@@ -210,15 +232,18 @@ func (r *ringReceiver) close() {
 	defer r.mu.Unlock()
 	r.closed = true
 	r.wake()
-	if r.armed {
+	if r.group != nil {
 		r.ring.Cancel(&r.op)
-	} else if r.group != nil {
+		r.ring.Cancel(&r.hangup)
 		r.free()
 	}
 }
 
-// free is called when r is closed and the kernel has finished with it.
+// free gives back what a closed r holds, once the kernel has finished with it.
 func (r *ringReceiver) free() {
+	if r.armed || r.polling {
+		return
+	}
 	closeSocket(r.op.FD)
 	_ = r.group.Close() // no receive is left that could take a block
 	for _, b := range r.blocks {

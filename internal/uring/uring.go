@@ -24,6 +24,7 @@ const (
 	Fsync      Code = 3
 	ReadFixed  Code = 4
 	WriteFixed Code = 5
+	PollAdd    Code = 6
 	Read       Code = 22
 	Write      Code = 23
 	Send       Code = 26
@@ -60,7 +61,7 @@ type Op struct {
 	Off   int64
 	Buf   []byte   // at most MaxTransfer bytes of it are used
 	Vec   [][]byte // instead of Buf, for Readv and Writev
-	Flags uint32   // RWF_*, MSG_* or Datasync
+	Flags uint32   // RWF_*, MSG_*, POLL* or Datasync
 	Mode  uint16   // Multishot or ReportUsage
 	Index uint16   // for ReadFixed and WriteFixed, the registered buffer that holds Buf
 	Group *BufRing // instead of Buf, for Recv
