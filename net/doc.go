@@ -10,6 +10,9 @@
 // and wait. [Conn.SendFrameOwned] takes a buffer over and queues it, so that
 // many frames leave in one system call. No send copies a payload of over 256 bytes.
 //
+// For other protocols, [Conn.PumpRaw] and [Conn.WriteOwned] do the same with the
+// raw stream.
+//
 // [Conn.SendFile] and [Relay] move bytes from a file or another socket inside the
 // kernel where they can, and copy them where they cannot.
 //

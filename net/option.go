@@ -21,6 +21,7 @@ type Option func(*config)
 type config struct {
 	maxFrame     int
 	maxFDs       int
+	sendQueue    int
 	closeTimeout time.Duration
 	limits       limits
 	zeroCopy     *zeroCopyConfig // or nil
@@ -32,6 +33,11 @@ type config struct {
 // from 1 to 2 GiB - 1. The default is 16 MiB.
 func WithMaxFrame(n int) Option { return func(c *config) { c.maxFrame = n } }
 
+// WithSendQueue makes [Conn.SendFrameOwned] and [Conn.WriteOwned] wait while n
+// bytes are queued, or one buffer for each 256 of n. A queue that is not full
+// admits a buffer of any size. The default is 1 MiB, and so 4096 buffers.
+func WithSendQueue(n int) Option { return func(c *config) { c.sendQueue = n } }
+
 // WithCloseTimeout limits how long [Conn.Close] waits for queued frames to be
 // written. The default is 5 s.
 func WithCloseTimeout(d time.Duration) Option { return func(c *config) { c.closeTimeout = d } }
@@ -40,7 +46,7 @@ func WithCloseTimeout(d time.Duration) Option { return func(c *config) { c.close
 var testHookConfig Option
 
 func newConfig(opts []Option) (*config, error) {
-	c := &config{maxFrame: defaultMaxFrame, closeTimeout: defaultCloseTimeout}
+	c := &config{maxFrame: defaultMaxFrame, sendQueue: maxQueuedBytes, closeTimeout: defaultCloseTimeout}
 	if testHookConfig != nil {
 		testHookConfig(c)
 	}
@@ -57,6 +63,9 @@ func newConfig(opts []Option) (*config, error) {
 	}
 	if c.maxFrame < 1 || c.maxFrame > math.MaxInt32 {
 		return c, invalid("frame limit %d is not from 1 to %d", c.maxFrame, math.MaxInt32)
+	}
+	if c.sendQueue < 1 {
+		return c, invalid("send queue limit %d is less than 1", c.sendQueue)
 	}
 	return c, c.limits.check()
 }

@@ -36,11 +36,15 @@ type Closed struct {
 // carries on with the first frame that was not. A connection has one pump at a
 // time.
 func (c *Conn) Pump(to proc.PID, window int) (stop func(), err error) {
+	return c.startPump(to, window, false)
+}
+
+func (c *Conn) startPump(to proc.PID, window int, raw bool) (stop func(), err error) {
 	c.cfg.enter("pump")
 	if window < 1 {
 		return nil, invalid("pump window %d is less than 1", window)
 	}
-	pm := &pump{c: c, to: core.PID(to).Proc(), window: int32(min(window, math.MaxInt32))}
+	pm := &pump{c: c, to: core.PID(to).Proc(), window: int32(min(window, math.MaxInt32)), raw: raw}
 	pm.mu.Lock()
 	defer pm.mu.Unlock()
 	polled, err := c.claim(pm)
@@ -68,6 +72,7 @@ type pump struct {
 	mu    sync.Mutex // held while delivering, and never while blocked
 	done  bool
 	begun bool
+	raw   bool // never changes
 
 	state  atomic.Uint32
 	slot   poll.Slot
@@ -89,6 +94,8 @@ func (c *Conn) claim(pm *pump) (polled bool, err error) {
 		return false, invalid("the connection is already being pumped")
 	case c.takesFDs():
 		return false, invalid("a connection that receives descriptors cannot be pumped")
+	case pm.raw && !c.reading && c.insideFrame(c.rare):
+		return false, errInsideFrame()
 	case pm.to == nil || !pm.to.Attach((*tie)(c)):
 		return false, fmt.Errorf("xnet: pump: %w", xtc.ErrNoProc)
 	}
@@ -122,10 +129,19 @@ func (pm *pump) deliver(w *sched.Worker, frame xtc.Buf) bool {
 		err = pm.to.Post(nil, buf.Buf(frame), pm)
 	}
 	if err != nil {
-		pm.c.undo(frame)
+		pm.undo(frame)
 		pm.end(nil)
 	}
 	return err == nil
+}
+
+// undo keeps what could not be delivered for the next reader. The caller is the reader.
+func (pm *pump) undo(b xtc.Buf) {
+	if pm.raw {
+		pm.c.dec.adopt(b, 0, int32(b.Len()))
+	} else {
+		pm.c.undo(b)
+	}
 }
 
 func (pm *pump) full() bool { return pm.waiting.Load() >= pm.window }
@@ -215,20 +231,23 @@ func (pm *pump) carry() {
 
 // relay reads and delivers frames until the stream or the pump ends.
 func (pm *pump) relay(ctx context.Context, w *core.Waiter, r *rareState) error {
+	if pm.raw && pm.c.insideFrame(r) {
+		return errInsideFrame()
+	}
 	for {
 		for pm.full() {
 			if err := w.Park("room in the pump's window"); err != nil {
 				return err // the pump has ended, so nobody is told
 			}
 		}
-		frame, err := pm.c.recv(ctx, r)
+		frame, err := pm.c.recv(ctx, r, pm.raw)
 		pm.to.Sync()
 		if err != nil {
 			return err
 		}
 		pm.mu.Lock()
 		if pm.done {
-			pm.c.undo(frame)
+			pm.undo(frame)
 		}
 		ok := !pm.done && pm.deliver(nil, frame)
 		pm.mu.Unlock()

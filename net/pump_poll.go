@@ -97,7 +97,7 @@ func (pm *pump) step(w *sched.Worker) bool {
 		return false
 	}
 	for reads := 0; !pm.full(); {
-		frame, ok, err := c.dec.next(c.cfg.maxFrame)
+		frame, ok, err := c.cut(pm.raw)
 		if err != nil {
 			pm.end(err)
 			return false
@@ -154,7 +154,7 @@ func (pm *pump) read() error {
 	if pm.poller == nil { // and so it is wary
 		n, err = c.ring().in.read(nil, &c.dec, nil)
 	} else {
-		p = c.dec.space()
+		p = c.space(pm.raw)
 		n, err = poll.Read(c.raw, p, nil)
 		c.dec.filled(n)
 	}

@@ -19,6 +19,7 @@ import (
 )
 
 const (
+	// By default. WithSendQueue keeps their ratio.
 	maxQueuedFrames = 4096
 	maxQueuedBytes  = 1 << 20
 
@@ -67,6 +68,15 @@ type sendQueue struct {
 type item struct {
 	frame xtc.Buf
 	turn  *turn
+	raw   bool // the frame goes with no prefix
+}
+
+// weight returns what a frame of this size counts against the queue's limit.
+func (it item) weight(size int) int {
+	if it.raw {
+		return it.frame.Cap()
+	}
+	return size
 }
 
 type turn struct {
@@ -117,7 +127,10 @@ func (c *Conn) refusal() error {
 
 // hasRoom ignores the size of the next frame, or a flow of small frames could
 // keep a large one out for ever.
-func (q *sendQueue) hasRoom() bool { return q.frames < maxQueuedFrames && q.bytes < maxQueuedBytes }
+func (q *sendQueue) hasRoom() bool {
+	limit := q.c.cfg.sendQueue
+	return q.bytes < limit && q.frames*(maxQueuedBytes/maxQueuedFrames) < limit
+}
 
 func (q *sendQueue) push(it item) {
 	if len(q.items) == cap(q.items) && q.head > len(q.items)/2 {
@@ -131,7 +144,7 @@ func (q *sendQueue) pop() {
 	if it := q.items[q.head]; it.turn == nil {
 		size := it.frame.Len()
 		q.frames--
-		q.bytes -= size
+		q.bytes -= it.weight(size)
 		if q.lendable(size) {
 			q.zc.Hold(buf.Buf(it.frame))
 		} else {
@@ -144,13 +157,17 @@ func (q *sendQueue) pop() {
 	}
 }
 
-// enqueue moves b into the queue. It returns the queue if the caller must
+// enqueue moves a frame into the queue. It returns the queue if the caller must
 // schedule its flush.
-func (c *Conn) enqueue(ctx context.Context, b xtc.Buf, size int) (*sendQueue, error) {
+func (c *Conn) enqueue(ctx context.Context, it item, size int) (*sendQueue, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.refusal(); err != nil {
 		return nil, err
+	}
+	if it.raw && size == 0 {
+		it.frame.Release()
+		return nil, nil
 	}
 	q := c.queue()
 	if !q.hasRoom() {
@@ -159,9 +176,10 @@ func (c *Conn) enqueue(ctx context.Context, b xtc.Buf, size int) (*sendQueue, er
 			return nil, err
 		}
 	}
-	q.push(item{frame: b.Move()})
+	it.frame = it.frame.Move()
+	q.push(it)
 	q.frames++
-	q.bytes += size
+	q.bytes += it.weight(size)
 	if q.owned || q.scheduled {
 		return nil, nil
 	}
@@ -333,7 +351,9 @@ func (q *sendQueue) gather() {
 			break
 		}
 		payload := it.frame.Bytes()
-		packed = binary.BigEndian.AppendUint32(packed, uint32(len(payload)))
+		if !it.raw {
+			packed = binary.BigEndian.AppendUint32(packed, uint32(len(payload)))
+		}
 		if mayLend && q.lendable(len(payload)) {
 			q.lend = true
 		}
@@ -371,7 +391,11 @@ func (q *sendQueue) advance(n int) {
 		return
 	}
 	for q.written += n; q.written > 0; q.pop() {
-		whole := prefixLen + q.items[q.head].frame.Len()
+		it := &q.items[q.head]
+		whole := it.frame.Len()
+		if !it.raw {
+			whole += prefixLen
+		}
 		if q.written < whole {
 			break
 		}

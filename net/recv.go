@@ -31,7 +31,7 @@ func (c *Conn) RecvFrame(ctx context.Context) (xtc.Buf, error) {
 		return xtc.Buf{}, err
 	}
 	defer c.unlockRead()
-	frame, err := c.recv(ctx, r)
+	frame, err := c.recv(ctx, r, false)
 	if err == nil {
 		r.fds.discard(&c.dec)
 	}
@@ -49,8 +49,8 @@ func (c *Conn) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	defer c.unlockRead()
-	if c.dec.size > 0 || r.undone != nil {
-		return 0, invalid("Read inside a frame")
+	if c.insideFrame(r) {
+		return 0, errInsideFrame()
 	}
 	if len(p) > 0 {
 		defer func() { r.fds.discard(&c.dec) }()
@@ -130,13 +130,13 @@ func (r *rareState) redo() (xtc.Buf, bool) {
 	return *b, true
 }
 
-// recv is RecvFrame for the one reader.
-func (c *Conn) recv(ctx context.Context, r *rareState) (xtc.Buf, error) {
+// recv is RecvFrame for the one reader, or with raw its like for the raw stream.
+func (c *Conn) recv(ctx context.Context, r *rareState, raw bool) (xtc.Buf, error) {
 	if frame, ok := r.redo(); ok {
 		return frame, nil
 	}
 	for {
-		if frame, ok, err := c.dec.next(c.cfg.maxFrame); ok || err != nil {
+		if frame, ok, err := c.cut(raw); ok || err != nil {
 			c.dog.frameEnded()
 			return frame, err
 		}
@@ -148,7 +148,7 @@ func (c *Conn) recv(ctx context.Context, r *rareState) (xtc.Buf, error) {
 		if c.receiver() != nil {
 			_, err = c.read(ctx, r, nil)
 		} else {
-			n, err = c.read(ctx, r, c.dec.space())
+			n, err = c.read(ctx, r, c.space(raw))
 			c.dec.filled(n)
 		}
 		if err != nil {

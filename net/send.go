@@ -68,20 +68,24 @@ func (c *Conn) layered() bool {
 // which is quicker for the kernel. Others are not copied, except by the kernel;
 // see [WithZeroCopy].
 //
-// It consumes b, unless it gives an error. It waits while the queue holds 4096
-// frames or 1 MiB.
+// It consumes b, unless it gives an error. It waits while the queue is full; see
+// [WithSendQueue].
 // If a write fails, the queued frames are dropped, and later sends,
 // [Conn.Flush] and [Conn.Close] report why.
 func (c *Conn) SendFrameOwned(ctx context.Context, b xtc.Buf) error {
 	c.cfg.enter("queue a frame")
-	size := b.Len()
-	if size > c.cfg.maxFrame {
+	return c.sendOwned(ctx, item{frame: b})
+}
+
+func (c *Conn) sendOwned(ctx context.Context, it item) error {
+	size := it.frame.Len()
+	if size > c.cfg.maxFrame && !it.raw {
 		return tooLarge(uint64(size), c.cfg.maxFrame)
 	}
 	if err := core.Err(ctx); err != nil {
 		return err
 	}
-	q, err := c.enqueue(ctx, b, size)
+	q, err := c.enqueue(ctx, it, size)
 	if q == nil {
 		return err
 	}

@@ -126,7 +126,7 @@ func (c *Conn) RecvFrameFDs(ctx context.Context) (xtc.Buf, []*os.File, error) {
 		return xtc.Buf{}, nil, err
 	}
 	defer c.unlockRead()
-	frame, err := c.recv(ctx, r)
+	frame, err := c.recv(ctx, r, false)
 	if err != nil {
 		return xtc.Buf{}, nil, err
 	}

@@ -47,6 +47,7 @@ var rules = map[string]rule{
 	"svr.Method.Cast":         {takes: 3, mayFail: true, send: true},
 	"svr.Reply.Send":          {takes: 1, mayFail: true, send: true},
 	"net.Conn.SendFrameOwned": {takes: 2, mayFail: true, send: true},
+	"net.Conn.WriteOwned":     {takes: 2, mayFail: true, send: true},
 	"fsm.Machine.Postpone":    {takes: event},
 
 	"proc.Proc.Send":      {send: true},
