@@ -44,6 +44,7 @@ type Option func(*config)
 type config struct {
 	backend     Backend
 	direct      bool
+	lock        bool
 	depth       int
 	count, size int // of the registered buffers
 	err         error

@@ -11,7 +11,10 @@ import (
 )
 
 // An osFile is the store of a real file.
-type osFile struct{ *os.File }
+type osFile struct {
+	*os.File
+	locked bool
+}
 
 // Size seeks, which unlike stat works on a device. No transfer uses the position.
 func (f osFile) Size() (int64, error) { return f.Seek(0, io.SeekEnd) }
@@ -26,10 +29,14 @@ func (f *File) openOS(flag int, perm fs.FileMode, c *config) error {
 		return invalid("not a regular file or a block device")
 	}
 	file, err := f.openFile(flag, perm, c.direct)
-	if err == nil {
-		f.store, f.fd = osFile{file}, int(file.Fd())
+	if err != nil {
+		return err
 	}
-	return err
+	f.store, f.fd = osFile{File: file}, int(file.Fd())
+	if c.lock {
+		return f.lockOS(file)
+	}
+	return nil
 }
 
 func (f *File) chooseEngine(c *config) error {

@@ -55,7 +55,7 @@ func (f *File) inspect(file *os.File, direct bool) error {
 	if info.Mode().Type() == fs.ModeDevice {
 		logical, err1 := unix.IoctlGetUint32(fd, unix.BLKSSZGET)
 		physical, err2 := unix.IoctlGetUint32(fd, unix.BLKPBSZGET)
-		capacity, err3 := osFile{file}.Size()
+		capacity, err3 := osFile{File: file}.Size()
 		if err := errors.Join(err1, err2, err3); err != nil {
 			return err
 		}

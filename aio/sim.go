@@ -7,6 +7,10 @@ func (f *File) openSim(disk *simdisk.Disk, flag int, c *config) error {
 		f.align = Alignment{simdisk.Sector, simdisk.Sector, simdisk.Sector}
 	}
 	file, err := disk.Open(f.name, flag, f.align.Length)
+	if err == nil && c.lock && !file.Lock() {
+		_ = file.Close() // cannot fail
+		return ErrLocked
+	}
 	f.store, f.backend, f.engine = file, Sim, simEngine{file}
 	return err
 }

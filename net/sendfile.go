@@ -59,12 +59,13 @@ func (c *Conn) SendFile(ctx context.Context, f *os.File, off, n int64) (int64, e
 }
 
 // SendFileFrame sends one frame whose payload is head, which may be empty, and
-// then n bytes of f from offset off, sent as by [Conn.SendFile].
+// then n bytes of f from offset off, sent as by [Conn.SendFile]. The kernel's path
+// needs f to be a [syscall.Conn], as an [*os.File] and the ReaderAt of an aio.File are.
 //
 // A file that is too short from the start gives [io.ErrUnexpectedEOF], and nothing
 // is sent. A send that ends with its frame partly written, as when the file shrinks
 // meanwhile, closes the connection.
-func (c *Conn) SendFileFrame(ctx context.Context, head []byte, f *os.File, off, n int64) error {
+func (c *Conn) SendFileFrame(ctx context.Context, head []byte, f io.ReaderAt, off, n int64) error {
 	c.cfg.enter("send a file")
 	size, err := checkRegion(f, off, n)
 	if err != nil {
@@ -76,7 +77,7 @@ func (c *Conn) SendFileFrame(ctx context.Context, head []byte, f *os.File, off, 
 	}
 	s := fileSend{c: c, f: f, off: off, end: off + n}
 	if n > 0 && s.end > size { // devices and the like hold more than their size says
-		if _, err := f.ReadAt(make([]byte, 1), s.end-1); err != nil {
+		if got, err := f.ReadAt(make([]byte, 1), s.end-1); got == 0 {
 			return s.explain(err)
 		}
 	}
@@ -103,13 +104,18 @@ func (c *Conn) SendFileStats() Transfer {
 	return Transfer{Fallback: c.withSocket(func(syscall.RawConn) error { return nil })}
 }
 
-// checkRegion checks the arguments of a send, and returns the size of the file.
-func checkRegion(f *os.File, off, n int64) (int64, error) {
-	if f == nil {
+// checkRegion checks the arguments of a send, and returns the size that the file is
+// known to have.
+func checkRegion(r io.ReaderAt, off, n int64) (int64, error) {
+	f, isFile := r.(*os.File)
+	if r == nil || isFile && f == nil {
 		return 0, invalid("nil file")
 	}
 	if off < 0 || n < 0 || n > math.MaxInt64-off {
 		return 0, invalid("no file has %d bytes at offset %d", n, off)
+	}
+	if !isFile {
+		return 0, nil
 	}
 	info, err := f.Stat()
 	if err != nil {
@@ -149,7 +155,7 @@ func (c *Conn) notPlain() error {
 type fileSend struct {
 	c        *Conn
 	q        *sendQueue
-	f        *os.File
+	f        io.ReaderAt
 	off, end int64 // what is left
 	begun    bool  // some byte has been written
 	Transfer
@@ -198,7 +204,11 @@ func (s *fileSend) lend(ctx context.Context, f func(syscall.RawConn) (int, error
 }
 
 func (s *fileSend) direct(ctx context.Context) error {
-	file, err := s.f.SyscallConn()
+	f, ok := s.f.(syscall.Conn)
+	if !ok {
+		return fmt.Errorf("xnet: %T has no descriptor: %w", s.f, errors.ErrUnsupported)
+	}
+	file, err := f.SyscallConn()
 	for err == nil && s.off < s.end {
 		var n int
 		n, err = s.lend(ctx, func(sock syscall.RawConn) (int, error) {
@@ -252,10 +262,14 @@ func (s *fileSend) write(ctx context.Context, head [][]byte, body []byte) (int, 
 
 // explain returns what an error from the file means.
 func (s *fileSend) explain(err error) error {
-	if err == io.EOF {
-		return fmt.Errorf("xnet: file %q ends before offset %d: %w", s.f.Name(), s.end, io.ErrUnexpectedEOF)
+	if err != io.EOF {
+		return err
 	}
-	return err
+	name := "the file"
+	if f, ok := s.f.(interface{ Name() string }); ok {
+		name = fmt.Sprintf("file %q", f.Name())
+	}
+	return fmt.Errorf("xnet: %s ends before offset %d: %w", name, s.end, io.ErrUnexpectedEOF)
 }
 
 // record adds the send to the connection's counts, which are replaced whole so

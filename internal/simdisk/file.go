@@ -9,7 +9,8 @@ import (
 
 type inode struct {
 	dir      bool
-	refs     int // its name and its handles
+	refs     int   // its name and its handles
+	holder   *File // of the lock
 	data     []byte
 	durable  []byte
 	unsynced []change
@@ -164,10 +165,23 @@ func (f *File) Truncate(size int64) error {
 	})
 }
 
+// Lock takes the file's lock if that is free. Close or a crash frees it.
+func (f *File) Lock() bool {
+	f.disk.mu.Lock()
+	defer f.disk.mu.Unlock()
+	if h := f.node.holder; h == nil || h.boot < f.boot {
+		f.node.holder = f
+	}
+	return f.node.holder == f
+}
+
 // Close never holds its caller up. It is called once, with no operation under way.
 func (f *File) Close() error {
 	f.disk.mu.Lock()
 	defer f.disk.mu.Unlock()
+	if f.node.holder == f {
+		f.node.holder = nil
+	}
 	if f.boot == f.disk.boots {
 		f.disk.unref(f.node)
 	}
