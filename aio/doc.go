@@ -9,8 +9,9 @@
 // # Back ends
 //
 // A file uses io_uring where the kernel allows that, and otherwise a bounded pool of
-// blocking calls. In a simulation it lies on the simulated disk, as do the names that
-// [Rename], [Remove], [MkdirAll], [List] and [SyncDir] work on.
+// blocking calls. A caller that waits on the page cache makes its own system call, as
+// one of that pool. In a simulation a file lies on the simulated disk, as do the names
+// that [Rename], [Remove], [MkdirAll], [List] and [SyncDir] work on.
 //
 // # Contexts
 //

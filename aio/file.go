@@ -30,6 +30,8 @@ type File struct {
 	arena   *buf.Arena
 	depth   int
 
+	byCaller bool // the waiting forms bypass the engine
+
 	mu      sync.Mutex
 	closed  bool
 	users   int                // operations that need the descriptor

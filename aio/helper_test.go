@@ -38,7 +38,7 @@ func each(t *testing.T, f func(r rig)) {
 }
 
 func eachReal(t *testing.T, f func(r rig)) {
-	for _, b := range []aio.Backend{aio.Ring, aio.Pool} {
+	for _, b := range []aio.Backend{aio.Ring, aio.Pool, aio.Auto} {
 		t.Run(b.String(), func(t *testing.T) {
 			dir := t.TempDir()
 			if b == aio.Ring {
@@ -82,7 +82,9 @@ func (r rig) open(name string, opts ...aio.Option) *aio.File {
 	r.t.Helper()
 	f, err := r.tryOpen(name, os.O_RDWR|os.O_CREATE, opts...)
 	ok(r.t, err)
-	looptest.Equal(r.t, f.Backend(), r.backend)
+	if r.backend != aio.Auto {
+		looptest.Equal(r.t, f.Backend(), r.backend)
+	}
 	return f
 }
 

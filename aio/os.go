@@ -33,6 +33,8 @@ func (f *File) openOS(flag int, perm fs.FileMode, c *config) error {
 		return err
 	}
 	f.store, f.fd = osFile{File: file}, int(file.Fd())
+	// The ring gains nothing on the page cache: it passes writes and syncs to a thread.
+	f.byCaller = f.backend == Pool || c.backend == Auto && !c.direct && f.arena == nil
 	if c.lock {
 		return f.lockOS(file)
 	}

@@ -27,17 +27,39 @@ func (p *pool) submit(r *request) {
 	go p.work(r)
 }
 
+// borrow carries out r's next part on the caller's goroutine, if the pool has room.
+func (p *pool) borrow(r *request) bool {
+	p.mu.Lock()
+	room := p.workers < poolSize
+	if room {
+		p.workers++
+	}
+	p.mu.Unlock()
+	if room {
+		if next := p.do(r); next != nil {
+			go p.work(next)
+		}
+	}
+	return room
+}
+
 func (p *pool) work(r *request) {
 	for r != nil {
-		if r.Op.isSync() {
-			r.advance(0, r.File.store.(osFile).sync(r.Op))
-		} else {
-			r.advance(r.transfer())
-		}
-		p.mu.Lock()
-		if r = p.queue.Pop(); r == nil {
-			p.workers--
-		}
-		p.mu.Unlock()
+		r = p.do(r)
 	}
+}
+
+// do carries out r's next part. It returns the request that takes its place, if any.
+func (p *pool) do(r *request) (next *request) {
+	if r.Op.isSync() {
+		r.advance(0, r.File.store.(osFile).sync(r.Op))
+	} else {
+		r.advance(r.transfer())
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if next = p.queue.Pop(); next == nil {
+		p.workers--
+	}
+	return next
 }

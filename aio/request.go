@@ -67,7 +67,15 @@ func (r *request) begin() {
 	case len(r.rest) == 0:
 		r.finish(nil)
 	default:
-		r.File.engine.submit(r)
+		r.launch()
+	}
+}
+
+// launch hands over r's first part, on the goroutine that asked for it. A caller that
+// waits anyway makes the system call itself, which saves waking two threads.
+func (r *request) launch() {
+	if f := r.File; r.to != nil || !f.byCaller || !f.hub.pool.borrow(r) {
+		f.engine.submit(r)
 	}
 }
 

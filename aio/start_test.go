@@ -160,7 +160,7 @@ func TestCompletionDuringADrain(t *testing.T) {
 func TestRegisteredBuffers(t *testing.T) {
 	each(t, func(r rig) {
 		f := r.open("f", aio.WithRegisteredBuffers(2, 4096))
-		looptest.Equal(r.t, f.Registered(), r.backend == aio.Ring)
+		looptest.Equal(r.t, f.Registered(), f.Backend() == aio.Ring)
 		checkBuffers(r, f)
 		if !f.Registered() {
 			return

@@ -31,7 +31,7 @@ func (f *File) beginSync(r *request) {
 	}
 	f.mu.Unlock()
 	if !busy {
-		f.engine.submit(r)
+		r.launch()
 	}
 }
 
