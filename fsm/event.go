@@ -47,12 +47,15 @@ type Event struct {
 // handler then owns the request, and owes an answer, which it may send later and from
 // any goroutine. An event matches only while it is being handled.
 func Match[Req, Resp any](ev Event, m *svr.Method[Req, Resp]) (req Req, reply svr.Reply[Resp], ok bool) {
-	c, ok := ev.req.(*call.Of[Req, Resp])
-	if !ok || m == nil || ev.on.current.req != ev.req || c.Method.Label != m.Name() {
+	if ev.req == nil || m == nil || ev.on.current.req != ev.req || ev.req.Header().Method.Label != m.Name() {
+		return req, reply, false
+	}
+	in, slot, err := call.Open[Req, Resp](ev.req, (*call.Opaque)(m).Method())
+	if err != nil {
 		return req, reply, false
 	}
 	ev.on.matched, ev.on.current.opened = true, true
-	return c.Req, svr.Reply[Resp](c.Reply()), true // serve has pinned it
+	return *in, svr.Reply[Resp](slot), true // serve has pinned it
 }
 
 // A desk holds the event that is being handled.

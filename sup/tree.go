@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
@@ -14,11 +15,11 @@ import (
 
 var (
 	// ErrRestartLimit is the exit reason of a tree that gives up.
-	ErrRestartLimit = errors.New("sup: restart limit reached")
+	ErrRestartLimit = errs.RestartLimit
 
 	// ErrStuck is the exit reason of a tree with a child that is still running 5 s
 	// after it was killed. The trees above it exit too, rather than start a second copy.
-	ErrStuck = errors.New("sup: a killed child has not exited")
+	ErrStuck = errs.Stuck
 )
 
 // A Strategy says which children are restarted when one must be.

@@ -21,7 +21,9 @@ func Inspect[S any](ctx context.Context, to proc.Addr, f func(S)) error {
 }
 
 func (s *server[S]) inspect(r call.Request) {
-	if c := begin[func(S), struct{}](r); c != nil {
+	if c, ok := r.(*call.Of[func(S), struct{}]); !ok {
+		call.Reject(r, ErrUnhandled)
+	} else if c.Start() {
 		c.Req(s.state)
 		c.Fail(nil)
 	}

@@ -14,17 +14,18 @@ func HandleDeferred[S, Req, Resp any](m *Method[Req, Resp], f func(S, context.Co
 		return Route[S]{}
 	}
 	return Route[S]{method: m.core(), serve: func(s *server[S], r call.Request) error {
-		c := begin[Req, Resp](r)
-		if c == nil {
+		req, reply := m.begin(r)
+		if req == nil {
 			return nil
 		}
-		reply := Reply[Resp](c.Share())
-		err := intercept(s, c.Frame, c.From, &c.Req, func(ctx context.Context) error { return f(s.state, ctx, c.Req, reply) })
+		c := reply.Call()
+		c.Pin() // user code holds its Reply
+		err := intercept(s, c.Frame, c.From, req, func(ctx context.Context) error { return f(s.state, ctx, *req, Reply[Resp](reply)) })
 		s.touch()
 		if reason, stop := call.AsExit(err); stop || err == nil {
 			return reason
 		}
-		return conclude(c.Reply(), new(Resp), err)
+		return conclude(reply, new(Resp), err)
 	}}
 }
 

@@ -36,25 +36,26 @@ func Handle[S, Req, Resp any](m *Method[Req, Resp], f func(S, context.Context, R
 		return resp, err
 	}
 	return Route[S]{m.core(), invoker[Req, Resp](invoke), func(s *server[S], r call.Request) error {
-		c := begin[Req, Resp](r)
-		if c == nil {
+		req, reply := m.begin(r)
+		if req == nil {
 			return nil
 		}
-		resp, err := invoke(s, c.Frame, c.From, c.Req)
-		return conclude(c.Reply(), &resp, err)
+		c := reply.Call()
+		resp, err := invoke(s, c.Frame, c.From, *req)
+		return conclude(reply, &resp, err)
 	}}
 }
 
 // begin starts r, or returns nil if it has other types or its caller has left.
-func begin[Req, Resp any](r call.Request) *call.Of[Req, Resp] {
-	c, ok := r.(*call.Of[Req, Resp])
-	if !ok {
-		call.Reject(r, ErrUnhandled)
+func (m *Method[Req, Resp]) begin(r call.Request) (*Req, call.Reply[Resp]) {
+	req, reply, err := call.Open[Req, Resp](r, m.core())
+	if err != nil {
+		call.Reject(r, err)
 	}
-	if !ok || !c.Start() {
-		return nil
+	if err != nil || !reply.Call().Start() {
+		return nil, reply
 	}
-	return c
+	return req, reply
 }
 
 // conclude answers with what a handler returned, and returns the turn's result.

@@ -97,15 +97,29 @@ func (b Buf) Split(i int) (Buf, Buf) {
 	if b.c == nil {
 		return Buf{}, Buf{}
 	}
+	return left, left.Piece(right)
+}
+
+// Share returns a second handle on b's bytes, which outlasts b's release. Neither
+// holder may write to them.
+func (b Buf) Share() Buf {
+	if b.c == nil {
+		return Buf{}
+	}
+	return b.Piece(b.Bytes())
+}
+
+// Piece returns a handle on data, which lies in b, that outlasts b's release.
+func (b Buf) Piece(data []byte) Buf {
 	c := Bare().made()
-	c.data, c.root = right, b.c.root
+	c.data, c.root = data, b.c.root
 	if b.c.class != bare {
 		c.root = b.c
 	}
 	if c.root != nil {
 		c.root.shares.Add(1)
 	}
-	return left, c.Handle()
+	return c.Handle()
 }
 
 // Append consumes b and returns a handle on its bytes followed by p.

@@ -68,16 +68,21 @@ type Call struct {
 	From   *core.Proc
 	Notify Listener
 
+	// Away, which is set before the call starts, is told if the caller leaves one
+	// that has gone to another node.
+	Away interface{ Left() }
+
 	err  error
 	node list.Node[Call]
 }
 
-// A Request is an Of, whatever its types.
+// A Request is a Foreign, or an Of whatever its types.
 type Request interface {
 	core.Turn
 	Header() *Call
-	Arg() any
-	Buf() *buf.Buf // the request, if it is a Buf
+	Slots() (req, resp any) // pointers to both
+	Buf() *buf.Buf          // the request, if it is a Buf
+	Answer() *buf.Buf       // likewise the response
 }
 
 // Header returns c.
@@ -88,7 +93,7 @@ func (c *Call) Aim(server *core.Proc, isCast bool) {
 	if c.To != nil { // the search for a cycle may still be reading the old frame
 		c.Frame = &Frame{Method: c.Method, Ctx: c.Ctx}
 	}
-	c.To, c.err = server, nil
+	c.To, c.err, c.Away = server, nil, nil
 	if isCast {
 		// A cast takes only values from its sender, and chains of casts have no end.
 		for h, ok := c.Ctx.(*Frame); ok; h, ok = c.Ctx.(*Frame) {
@@ -143,7 +148,9 @@ func (c *Call) Leave() bool {
 				ServerOf(c.To).forget(c)
 			}
 			c.finish()
-			if s&started != 0 {
+			if s&started != 0 && c.Away != nil {
+				c.Away.Left()
+			} else if s&started != 0 && c.To != nil { // a node answers some calls itself
 				c.To.Poke() // its handler may be waiting under this call's context
 				if server := ServerOf(c.To); server != nil && server.OnLeave != nil {
 					c.To.SignalTurn(nil, server.OnLeave)

@@ -62,23 +62,40 @@ func Release[T any](is IsBuf, v *T) {
 	}
 }
 
-// Arg is Request's.
-func (c *Of[Req, Resp]) Arg() any { return c.Req }
+// Slots is Request's.
+func (c *Of[Req, Resp]) Slots() (req, resp any) { return &c.Req, &c.Resp }
+
+// Answer is Request's.
+func (c *Of[Req, Resp]) Answer() *buf.Buf { return bufIn(c.Method.RespBuf, &c.Resp) }
+
+// Open returns r's request and the slot for its answer, if it is a call of m's types.
+// The error says why not. Only r's server calls it.
+func Open[Req, Resp any](r Request, m *Method) (*Req, Reply[Resp], error) {
+	switch c := r.(type) {
+	case *Of[Req, Resp]:
+		return &c.Req, c.Reply(), nil
+	case *Foreign:
+		return openForeign[Req, Resp](c, m)
+	}
+	return nil, Reply[Resp]{}, errs.Unhandled
+}
 
 // Buf is Request's.
 func (c *Of[Req, Resp]) Buf() *buf.Buf { return bufIn(c.Method.ReqBuf, &c.Req) }
 
 // Run is core.Turn's. A call whose caller has left is skipped.
-func (c *Of[Req, Resp]) Run(p *core.Proc) error {
+func (c *Of[Req, Resp]) Run(p *core.Proc) error { return c.run(p, c) }
+
+func (c *Call) run(p *core.Proc, r Request) error {
 	f := c.Frame // once answered, c may be recycled
 	if f.is(left) {
 		return nil
 	}
 	s := ServerOf(p)
-	s.running = &c.Call
-	err := s.Serve(p, c)
+	s.running = c
+	err := s.Serve(p, r)
 	if f.Open() {
-		s.keep(&c.Call)
+		s.keep(c)
 	}
 	s.running = nil
 	return err
@@ -96,12 +113,6 @@ func (c *Of[Req, Resp]) Drop(p *core.Proc) {
 // Reply returns the slot for c's answer.
 func (c *Of[Req, Resp]) Reply() Reply[Resp] { return Reply[Resp]{&c.Call, &c.Resp} }
 
-// Share is Reply for one that user code will hold.
-func (c *Of[Req, Resp]) Share() Reply[Resp] {
-	c.State.Or(shared)
-	return c.Reply()
-}
-
 // A Reply is the slot for a call's answer.
 type Reply[T any] struct {
 	call *Call
@@ -110,6 +121,9 @@ type Reply[T any] struct {
 
 // Call returns the call that r answers.
 func (r Reply[T]) Call() *Call { return r.call }
+
+// Slot returns where the response goes.
+func (r Reply[T]) Slot() *T { return r.resp }
 
 // Send answers the call with *v. If it fails, the sender keeps that.
 func (r Reply[T]) Send(v *T, err error) error {

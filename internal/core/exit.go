@@ -19,12 +19,16 @@ func (p *Proc) Attach(r Resource) bool {
 		return false
 	}
 	x := p.lock()
-	defer p.unlock()
-	if p.is(dead) || x.released {
+	ok := !p.is(dead) && !x.released
+	if ok {
+		x.resources.add(r)
+	}
+	p.unlock()
+	if ok && p.IsProxy() && p.Remote().Watch() != nil {
+		p.Detach(r)
 		return false
 	}
-	x.resources.add(r)
-	return true
+	return ok
 }
 
 // Detach takes r back.
@@ -126,7 +130,10 @@ func (p *Proc) dropMail() {
 }
 
 // CountDropped counts mail that p had taken and put aside, and now never handles.
-func (p *Proc) CountDropped(n int) { p.loop.dropped.Add(uint64(n)) }
+func (p *Proc) CountDropped(n int) { p.loop.CountDropped(n) }
+
+// CountDropped counts mail that was accepted and reaches no process.
+func (l *Loop) CountDropped(n int) { l.dropped.Add(uint64(n)) }
 
 // departAlone is all that is left to do for a process that never had extras.
 func (p *Proc) departAlone() bool {

@@ -9,6 +9,14 @@ import (
 // Link ties p and q both ways, or fails if either has exited.
 func (p *Proc) Link(q *Proc) error {
 	p.loop.Enter("link", q)
+	if r := q.Remote(); r != nil && p != q {
+		return r.Link(p, q)
+	}
+	return p.Tie(q)
+}
+
+// Tie is the part of Link that happens on this node.
+func (p *Proc) Tie(q *Proc) error {
 	if q == nil || q.is(dead) {
 		return p.loop.vocab.Exited(q, q.Fate())
 	}
@@ -33,6 +41,15 @@ func (p *Proc) Link(q *Proc) error {
 // Unlink unties p and q.
 func (p *Proc) Unlink(q *Proc) {
 	p.loop.Enter("unlink", q)
+	if r := q.Remote(); r != nil {
+		r.Unlink(p, q)
+	} else {
+		p.Untie(q)
+	}
+}
+
+// Untie is the part of Unlink that happens on this node.
+func (p *Proc) Untie(q *Proc) {
 	if q != nil {
 		px, qx := lockBoth(p, q)
 		px.links.remove(q)
@@ -52,11 +69,18 @@ func (p *Proc) TrapExits(on bool) {
 func (p *Proc) tellLinks(reason error, s *startup) {
 	peers := p.lock().links.take()
 	p.unlock()
+	p.tell(peers, reason, s)
+}
+
+func (p *Proc) tell(peers []*Proc, reason error, s *startup) {
 	orderly := len(peers) > 0 && errors.Is(reason, errs.Shutdown)
 	for _, q := range peers {
 		// The link takes effect in the step that removes it, so none does after Unlink.
 		x := q.lock()
 		linked := x.links.remove(p) && (s == nil || s.starter != q)
+		if linked && q.Remote() != nil {
+			linked = false // q's own node watches p, and decides
+		}
 		switch {
 		case linked && x.trap:
 			q.signalAndUnlock(p, p.loop.vocab.Exit(p, reason), 0)

@@ -50,6 +50,7 @@ type Loop struct {
 	locals  locals
 	counted atomic.Int64 // processes, if there is a limit
 	dropped atomic.Uint64
+	proxies atomic.Uint64
 
 	cycles sync.Mutex // settles which of two calls that close a cycle fails
 

@@ -13,6 +13,7 @@ type Monitor struct {
 	held          list.Node[Monitor] // in owner's list, under its lock
 	watching      list.Node[Monitor] // in target's list, under its lock
 	down          any
+	notify        func(reason error) // in place of mail; see Watch
 	removed       atomic.Bool
 }
 
@@ -42,6 +43,10 @@ func (m *Monitor) Attach(target *Proc) {
 	unlockBoth(m.owner, target)
 	if late {
 		m.fire(errs.NoProc)
+	} else if target.IsProxy() {
+		if err := target.Remote().Watch(); err != nil && m.detach() {
+			m.fire(err)
+		}
 	}
 }
 
@@ -65,6 +70,10 @@ func (m *Monitor) detach() bool {
 }
 
 func (m *Monitor) fire(reason error) {
+	if m.notify != nil {
+		m.notify(reason)
+		return
+	}
 	m.down = m.owner.loop.vocab.Down(m, reason)
 	m.owner.signal(m.target, m, isParcel)
 }

@@ -41,7 +41,7 @@ func (l *Loop) Register(name string, p *Proc) error {
 	switch {
 	case p == nil || p.is(dead):
 		return errs.NoProc
-	case p.loop != l:
+	case p.loop != l || p.IsProxy():
 		return fmt.Errorf("%w: %v belongs to another loop", errs.Invalid, p.PID())
 	}
 	return l.names.register(name, p, nil)

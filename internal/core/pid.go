@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -25,7 +26,8 @@ func (pid PID) String() string {
 	if pid.p == nil {
 		return "<none>"
 	}
-	return fmt.Sprintf("<%04x.%d>", pid.p.loop.id>>48, pid.p.serial)
+	k := pid.p.Key()
+	return fmt.Sprintf("<%04x.%d>", k.Loop>>48, k.Serial)
 }
 
 // Label returns p's name, if it has one, and its PID.
@@ -39,19 +41,46 @@ func (p *Proc) Label() string {
 // A Key is a PID as plain data.
 type Key struct{ Loop, Serial uint64 }
 
+// Key returns p's key, without making it known to Import.
+func (p *Proc) Key() Key {
+	if p.IsProxy() {
+		return p.Far().key
+	}
+	return Key{p.loop.id, p.serial}
+}
+
 // exported interns the PIDs that have been turned into Keys. UnmarshalText is
 // given no loop, so this table is the program's; it keeps no process alive.
 var exported = struct {
 	sync.Mutex
-	procs map[Key]weak.Pointer[Proc]
-}{procs: map[Key]weak.Pointer[Proc]{}}
+	procs   map[Key]weak.Pointer[Proc]
+	sources map[uint64][]Source // by Key.Loop
+}{procs: map[Key]weak.Pointer[Proc]{}, sources: map[uint64][]Source{}}
+
+// A Source is a link to another node, which has a proxy for any of its serials.
+type Source interface{ Proxy(serial uint64) *Proc }
+
+// Reach makes Import ask s for the unknown keys of a loop, until undo is called.
+func Reach(loop uint64, s Source) (undo func()) {
+	exported.Lock()
+	defer exported.Unlock()
+	exported.sources[loop] = append(exported.sources[loop], s)
+	return func() {
+		exported.Lock()
+		defer exported.Unlock()
+		rest := slices.DeleteFunc(exported.sources[loop], func(t Source) bool { return t == s })
+		if exported.sources[loop] = rest; len(rest) == 0 {
+			delete(exported.sources, loop)
+		}
+	}
+}
 
 // Export returns the Key from which Import finds pid again.
 func (pid PID) Export() Key {
 	if pid.p == nil {
 		return Key{}
 	}
-	k := Key{pid.p.loop.id, pid.p.serial}
+	k := pid.p.Key()
 	intern(k, pid.p)
 	return k
 }
@@ -61,14 +90,41 @@ func Import(k Key) PID {
 	if k == (Key{}) {
 		return PID{}
 	}
+	if p := Lookup(k); p != nil {
+		return PID{p}
+	}
 	return PID{intern(k, nil)}
 }
+
+// Lookup returns the process that was exported as k or that a link reaches, or nil.
+func Lookup(k Key) *Proc {
+	exported.Lock()
+	p := exported.procs[k].Value()
+	var source Source
+	if all := exported.sources[k.Loop]; len(all) > 0 {
+		source = all[0]
+	}
+	exported.Unlock()
+	switch {
+	case p.real():
+		return p
+	case source != nil:
+		return source.Proxy(k.Serial)
+	case p.IsProxy():
+		return p
+	}
+	return nil
+}
+
+// real reports whether p is or was a process of this program.
+func (p *Proc) real() bool { return p != nil && p.loop.sched != nil && !p.IsProxy() }
 
 func intern(k Key, p *Proc) *Proc {
 	exported.Lock()
 	defer exported.Unlock()
-	// A real process replaces the stand-in for a text that was parsed before its start.
-	if known := exported.procs[k].Value(); known != nil && (p == nil || p == known) {
+	// A real process replaces a proxy, and either replaces the stand-in for a text
+	// that was parsed too early.
+	if known := exported.procs[k].Value(); known != nil && (p == nil || p == known || known.real()) {
 		return known
 	}
 	if p == nil {

@@ -73,6 +73,7 @@ type extras struct {
 	withdrawn, sweepAt int // see Withdraw
 
 	server Server // set before the process is shared
+	far    *Far   // likewise
 	inline *runner
 	edge   atomic.Pointer[Edge]
 }

@@ -254,4 +254,12 @@ func (p *Proc) Unhold(size int) { p.box.Unhold(mailbox.Load(size)) }
 func (p *Proc) CloseIfEmpty() bool { return p.box.CloseIfEmpty() }
 
 // Backlog returns roughly how many messages p has yet to finish.
-func (p *Proc) Backlog() int { return p.box.Backlog() }
+func (p *Proc) Backlog() int {
+	if r := p.Remote(); r != nil {
+		return r.Backlog()
+	}
+	return p.box.Backlog()
+}
+
+// Limits returns the bounds of p's mailbox.
+func (p *Proc) Limits() (count, bytes int) { return p.box.Limits() }

@@ -74,7 +74,7 @@ func (p *Proc) Send(from *Proc, data []byte) error {
 	p.enter("send")
 	load := mailbox.Load(len(data))
 	if len(data) > 16<<10 { // refusing should not cost a large copy
-		if err := p.box.Check(load); err != nil {
+		if err := p.box.Check(load); err != nil && p.Remote() == nil {
 			return err
 		}
 	}
@@ -82,8 +82,10 @@ func (p *Proc) Send(from *Proc, data []byte) error {
 	c.From, c.Kind = from, hasBuf
 	sleep, err := p.box.Put(c, load)
 	if err != nil {
-		c.From = nil
-		c.Free()
+		if err = p.divert(nil, letter{cell: c}, err); err != nil { //nolint:staticcheck // nil is for not waiting
+			c.From = nil
+			c.Free()
+		}
 		return err
 	}
 	if sleep != mailbox.Awake {
@@ -161,7 +163,9 @@ func (p *Proc) put(from *Proc, l letter, load uint64) error {
 	}
 	sleep, err := p.box.Put(l.cell, load)
 	if err != nil {
-		l.giveBack()
+		if err = p.divert(nil, l, err); err != nil { //nolint:staticcheck // nil is for not waiting
+			l.giveBack()
+		}
 		return err
 	}
 	if sleep != mailbox.Awake {
@@ -193,7 +197,9 @@ func (p *Proc) putWait(ctx context.Context, from *Proc, l letter, load uint64) e
 		err = p.awaitRoom(ctx, from, l.cell, load)
 	}
 	if err != nil {
-		l.giveBack()
+		if err = p.divert(ctx, l, err); err != nil {
+			l.giveBack()
+		}
 	}
 	return err
 }
@@ -242,5 +248,11 @@ func (p *Proc) Poke() {
 	}
 }
 
-// Accepting reports whether p's mailbox is open.
-func (p *Proc) Accepting() bool { return p != nil && !p.box.Closed() }
+// Accepting reports whether p, which may be nil, takes mail.
+func (p *Proc) Accepting() bool {
+	if p == nil || !p.box.Closed() {
+		return p != nil
+	}
+	r := p.Remote()
+	return r != nil && !p.is(stopped) && r.Accepting()
+}

@@ -31,7 +31,9 @@ type Options struct {
 	Keeper                   *Proc    // who has reserved Name
 	Role                     *Role
 	Server                   Server
-	Err                      error // an option was invalid
+	Far                      *Far        // it is to be a front; given together with Server
+	Born                     func(*Proc) // called before it runs
+	Err                      error       // an option was invalid
 }
 
 // NewOptions applies opts to the defaults.
@@ -91,9 +93,9 @@ func Spawn(ctx context.Context, vocab Vocabulary, body Body, o *Options) (*Proc,
 		}
 	}
 	var s *startup
-	if setsUp || o.Link || o.Name != "" || o.Monitor != nil || o.Server != nil {
+	if setsUp || o.Link || o.Name != "" || o.Monitor != nil || o.Server != nil || o.Born != nil {
 		s = &startup{starter: parent}
-		p.extras.Store(&extras{startup: s, server: o.Server})
+		p.extras.Store(&extras{startup: s, server: o.Server, far: o.Far})
 	}
 	if err := l.admit(p, parent); err != nil {
 		return nil, err
@@ -142,6 +144,9 @@ func (p *Proc) launch(body Body, o runOptions) {
 
 // tie makes the link, monitor and name that must exist before p runs.
 func (p *Proc) tie(s *startup, o *Options) error {
+	if o.Born != nil {
+		o.Born(p)
+	}
 	if o.Link {
 		if err := p.Link(s.starter); err != nil {
 			return err

@@ -11,7 +11,9 @@ func (p *Proc) Stop(reason error) {
 	if p == nil {
 		return
 	}
-	if p.enter("stop"); !p.is(stopped) {
+	if p.enter("stop"); p.IsProxy() {
+		p.Remote().Stop(reason)
+	} else if !p.is(stopped) {
 		orderly := errors.Is(reason, errs.Shutdown)
 		p.stopAndUnlock(p.lock(), reason, orderly, nil)
 	}
@@ -40,6 +42,10 @@ func (p *Proc) Kill() {
 		return
 	}
 	if p.enter("kill"); p.is(killed | dead) {
+		return
+	}
+	if p.IsProxy() {
+		p.Remote().Kill()
 		return
 	}
 	x := p.lock()

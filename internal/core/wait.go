@@ -211,6 +211,9 @@ func (p *Proc) WaitUntil(ctx context.Context, deadline Deadline) error {
 	}
 	w := NewWaiter(ctx, p.loop)
 	defer w.Close()
+	if p.IsProxy() {
+		return p.awaitFar(&w, deadline)
+	}
 	if w.own != nil && w.self == p {
 		return fmt.Errorf("%w: a process cannot wait for its own exit", errs.Invalid)
 	}

@@ -28,6 +28,9 @@ var (
 
 	Deadlock  = errors.New("svr: call cycle")
 	Unhandled = errors.New("svr: method not handled")
+
+	RestartLimit = errors.New("sup: restart limit reached")
+	Stuck        = errors.New("sup: a killed child has not exited")
 )
 
 type timeout struct{}

@@ -73,6 +73,9 @@ func (b *Box) SetLimits(count, bytes int) {
 	b.maxCount, b.maxBytes = uint32(min(count, MaxCount)), min(uint64(bytes), MaxBytes)
 }
 
+// Limits returns the bounds.
+func (b *Box) Limits() (count, bytes int) { return int(b.maxCount), int(b.maxBytes) }
+
 // Put admits c, which takes load of the room; zero needs none.
 func (b *Box) Put(c *buf.Cell, load uint64) (Sleep, error) {
 	if b.Claim() {
