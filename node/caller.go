@@ -1,0 +1,196 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/call"
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
+)
+
+// maxCalls bounds the calls that are open on a link, each way.
+const maxCalls = 1 << 20
+
+// An outCall is a call that has gone to another node. Whoever takes it out of its link's
+// table concludes it. A request that is a Buf is kept until then, as it goes back to the
+// caller if the handler never ran.
+type outCall struct {
+	req   call.Request
+	to    *remote
+	link  atomic.Pointer[link]
+	id    uint64
+	batch uint64 // it has not been written while the writer has taken no more than this
+
+	// For a call that was lost with the link to a front.
+	outcome call.Outcome
+}
+
+func (r *remote) request(ctx context.Context, m *core.Mail, forced bool, admitted func()) error {
+	req, ok := m.Turn.(call.Request)
+	if !ok {
+		return errs.NoProc
+	}
+	c := req.Header()
+	oc := &outCall{req: req, to: r}
+	if c.Away = oc; !c.Start() { // its caller left while it was in a front's mailbox
+		if admitted != nil {
+			admitted()
+		}
+		return nil
+	}
+	rec := record{kind: kindCall}
+	err := r.route.node.describe(req, &rec)
+	if err == nil {
+		err = r.post(ctx, m.From, &rec, forced, admitted, func(l *link) error { return l.pushCall(oc, &rec) })
+	}
+	if err != nil && !c.Recall() {
+		release(req.Buf())
+	}
+	return err
+}
+
+func release(b *buf.Buf) {
+	if b != nil {
+		b.Release()
+	}
+}
+
+// describe fills in what rec says of req itself.
+func (n *Node) describe(req call.Request, rec *record) (err error) {
+	c := req.Header()
+	label := c.Method.Label
+	in, out := req.Slots()
+	if b := req.Buf(); b != nil {
+		rec.flags, rec.body = flagReqBuf, b.Bytes()
+	} else {
+		rec.value, err = n.enc.encode(in)
+	}
+	if c.Method.RespBuf {
+		rec.flags |= flagRespBuf
+	} else if err == nil && !c.Cast() {
+		err = n.enc.check(out)
+	}
+	if err != nil {
+		return err
+	}
+	rec.label, rec.meta = label, call.MetadataOf(c.Ctx)
+	size := 0
+	for _, s := range rec.meta {
+		size += len(s)
+	}
+	if len(label) > maxLabel || size > call.MaxMetadataBytes || len(rec.meta) > 2*call.MaxMetadataPairs {
+		return fmt.Errorf("node: the method's name or the metadata: %w", errs.TooLarge)
+	}
+	if deadline, ok := c.Deadline(); ok {
+		rec.timeout = uint64(max(time.Until(deadline), 1))
+	}
+	return nil
+}
+
+// pushCall queues a call or a cast. The lock is held.
+func (l *link) pushCall(oc *outCall, rec *record) error {
+	var owner buf.Buf
+	if b := oc.req.Buf(); b != nil {
+		owner = *b
+	}
+	if oc.req.Header().Cast() {
+		return l.pushMail(rec, owner)
+	}
+	if len(l.calls) >= maxCalls {
+		return fmt.Errorf("%w: %d calls on one link", errs.Limit, maxCalls)
+	}
+	l.lastID++
+	rec.id, owner = l.lastID, owner.Share()
+	if err := l.pushMail(rec, owner); err != nil {
+		owner.Release()
+		return err
+	}
+	oc.id, oc.batch, l.calls[rec.id] = rec.id, l.batches, oc
+	oc.to.open++
+	oc.link.Store(l)
+	return nil
+}
+
+// takeCall removes a call from l's table, and returns it if it was there.
+func (l *link) takeCall(id uint64) *outCall {
+	l.route.mu.Lock()
+	defer l.route.mu.Unlock()
+	oc := l.calls[id]
+	if oc != nil {
+		delete(l.calls, id)
+		oc.to.open--
+	}
+	return oc
+}
+
+// Left is called when the caller gives up.
+func (oc *outCall) Left() {
+	if l := oc.link.Load(); l != nil && l.takeCall(oc.id) != nil {
+		rec := record{kind: kindCancel, id: oc.id}
+		if errors.Is(oc.req.Header().Ctx.Err(), context.DeadlineExceeded) {
+			rec.flags = flagTimeout
+		}
+		l.signal(&rec)
+		release(oc.req.Buf())
+	}
+}
+
+func (l *link) onReply(rec *record) error {
+	how := call.Outcome(rec.flags)
+	reason, err := l.decodeReason(rec.reason)
+	if err == nil && (how > call.Missed || how != call.Ran && reason == nil) {
+		err = violation("a reply with the outcome %d", how)
+	}
+	if err != nil {
+		return err
+	}
+	oc := l.takeCall(rec.id)
+	if oc == nil {
+		return nil
+	}
+	if how == call.Missed {
+		oc.to.proxy.Refuse()
+		l.route.mu.Lock()
+		oc.to.wake()
+		l.route.mu.Unlock()
+	}
+	call.Conclude(oc.req, how, reason, func() error {
+		if b := oc.req.Answer(); b != nil {
+			*b = l.body(rec)
+		} else if _, out := oc.req.Slots(); reason == nil || len(rec.value) > 0 {
+			err = l.decode(rec.value, out)
+		}
+		return cmp.Or(reason, err)
+	})
+	if errors.Is(err, ErrProtocol) {
+		return err
+	}
+	return nil
+}
+
+// lose fails a call whose link has broken. That of a front waits a moment for its exit,
+// which says more than the link can.
+func (oc *outCall) lose(cause error, written bool) {
+	front := oc.to.front()
+	switch {
+	case written:
+	case front == nil:
+		oc.outcome = call.Refused
+	default:
+		oc.outcome = call.Missed
+	}
+	if front == nil {
+		call.Conclude(oc.req, oc.outcome, cause, nil)
+	} else if !front.Attach(oc) {
+		oc.Release(front)
+	}
+}
+
+// Release is core.Resource's.
+func (oc *outCall) Release(front *core.Proc) { call.Conclude(oc.req, oc.outcome, front.Exited(), nil) }

@@ -1,0 +1,177 @@
+package node
+
+import (
+	stdencoding "encoding"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// The limits of a value under CBOR.
+const (
+	maxDepth    = 100
+	maxElements = 1 << 22 // of one slice or map
+)
+
+// CBOR returns the default codec, which writes RFC 8949. A struct's fields go by name,
+// so peers may add and drop them, and `cbor` tags, or else `json` tags, apply. A type with
+// both binary or both text marshalling methods crosses by those.
+//
+// It refuses what would not come back as it was sent: channels, functions, interfaces,
+// complex numbers, a Buf inside another value, and unexported fields that lack the tag
+// `cbor:"-"`. A value has at most 100 levels, and 4,194,304 elements in one slice or map.
+func CBOR() Codec {
+	enc, err := cbor.EncOptions{
+		Time: cbor.TimeRFC3339Nano, NaNConvert: cbor.NaNConvertNone, InfConvert: cbor.InfConvertNone,
+		TextMarshaler: cbor.TextMarshalerTextString,
+	}.EncMode()
+	dec, err2 := cbor.DecOptions{
+		MaxNestedLevels: maxDepth, MaxArrayElements: maxElements, MaxMapPairs: maxElements,
+		UTF8: cbor.UTF8DecodeInvalid, FieldNameMatching: cbor.FieldNameMatchingCaseSensitive,
+		TextUnmarshaler: cbor.TextUnmarshalerTextString,
+	}.DecMode()
+	if err = errors.Join(err, err2); err != nil {
+		panic(err) // the options are constant
+	}
+	return &cborCodec{enc: enc, dec: dec}
+}
+
+type cborCodec struct {
+	enc       cbor.EncMode
+	dec       cbor.DecMode
+	recursive sync.Map // bool by reflect.Type
+}
+
+func (*cborCodec) Name() string { return "cbor" }
+
+func (*cborCodec) Check(t reflect.Type) error {
+	return (&survey{open: map[reflect.Type]bool{}}).walk(t)
+}
+
+func (c *cborCodec) Marshal(v any) ([]byte, error) {
+	// The library would follow a cycle until the stack ran out.
+	if c.isRecursive(reflect.TypeOf(v)) && !within(reflect.ValueOf(v), 2*maxDepth+1) {
+		return nil, fmt.Errorf("%w: it has a cycle, or over %d levels", xtc.ErrTooLarge, maxDepth)
+	}
+	data, err := c.enc.Marshal(v)
+	if err == nil && len(data) > maxDepth { // what the peer would refuse must fail here
+		if over := c.dec.Wellformed(data); over != nil {
+			return nil, fmt.Errorf("%w: %w", xtc.ErrTooLarge, over)
+		}
+	}
+	return data, err
+}
+
+func (c *cborCodec) Unmarshal(data []byte, v any) error {
+	err := c.dec.Unmarshal(data, v)
+	if err != nil && c.dec.Wellformed(data) != nil {
+		return fmt.Errorf("%w: %w", ErrProtocol, err)
+	}
+	return err
+}
+
+func (c *cborCodec) isRecursive(t reflect.Type) bool {
+	is, ok := c.recursive.Load(t)
+	if !ok {
+		s := survey{open: map[reflect.Type]bool{}}
+		err := s.walk(t)
+		is, _ = c.recursive.LoadOrStore(t, s.recursive || err != nil)
+	}
+	return is.(bool)
+}
+
+// A survey walks a type as the library would.
+type survey struct {
+	open      map[reflect.Type]bool // false once a type has been walked
+	recursive bool
+}
+
+func (s *survey) walk(t reflect.Type) error {
+	if open, seen := s.open[t]; seen || marshalsItself(t) {
+		s.recursive = s.recursive || open
+		return nil
+	}
+	s.open[t] = true
+	defer func() { s.open[t] = false }()
+	switch t.Kind() {
+	case reflect.Chan, reflect.Func, reflect.Interface, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer, reflect.Uintptr:
+		return fmt.Errorf("%v is a kind that cannot be encoded", t)
+	case reflect.Map:
+		return errors.Join(s.walk(t.Key()), s.walk(t.Elem()))
+	case reflect.Pointer, reflect.Slice, reflect.Array:
+		return s.walk(t.Elem())
+	case reflect.Struct:
+		if t == reflect.TypeFor[xtc.Buf]() {
+			return errors.New("a Buf crosses only as a message's, or as a whole request or response")
+		}
+		for f := range t.Fields() {
+			if skipped(f) {
+				continue
+			}
+			if !f.IsExported() && (!f.Anonymous || f.Type.Kind() != reflect.Struct) {
+				return fmt.Errorf("field %s is not exported; tag it `cbor:\"-\"` to leave it behind", f.Name)
+			}
+			if err := s.walk(f.Type); err != nil {
+				return fmt.Errorf("field %s: %w", f.Name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func skipped(f reflect.StructField) bool {
+	tag := f.Tag.Get("cbor")
+	return f.Name == "_" || tag == "-" || tag == "" && f.Tag.Get("json") == "-"
+}
+
+func marshalsItself(t reflect.Type) bool {
+	return has[cbor.Marshaler, cbor.Unmarshaler](t) ||
+		has[stdencoding.BinaryMarshaler, stdencoding.BinaryUnmarshaler](t) ||
+		has[stdencoding.TextMarshaler, stdencoding.TextUnmarshaler](t)
+}
+
+func has[A, B any](t reflect.Type) bool {
+	p := reflect.PointerTo(t)
+	return p.Implements(reflect.TypeFor[A]()) && p.Implements(reflect.TypeFor[B]())
+}
+
+// within reports whether v nests no deeper than depth, counting pointers.
+func within(v reflect.Value, depth int) bool {
+	if !v.IsValid() || scalar(v.Type()) {
+		return true
+	}
+	if depth--; depth < 0 {
+		return false
+	}
+	switch v.Kind() {
+	case reflect.Pointer, reflect.Interface:
+		return within(v.Elem(), depth)
+	case reflect.Slice, reflect.Array:
+		for i := 0; i < v.Len() && !scalar(v.Type().Elem()); i++ {
+			if !within(v.Index(i), depth) {
+				return false
+			}
+		}
+	case reflect.Map:
+		for key, elem := range v.Seq2() {
+			if !within(key, depth) || !within(elem, depth) {
+				return false
+			}
+		}
+	case reflect.Struct:
+		if marshalsItself(v.Type()) {
+			return true
+		}
+		for f, field := range v.Fields() {
+			if !skipped(f) && !within(field, depth) {
+				return false
+			}
+		}
+	}
+	return true
+}

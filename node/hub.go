@@ -1,0 +1,97 @@
+package node
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// A hub has the links of all the nodes of a loop.
+type hub struct {
+	mu     sync.Mutex
+	links  list.List[link]
+	closed bool
+
+	opened, broken    atomic.Uint64
+	sent, received    atomic.Uint64
+	bytesOut, bytesIn atomic.Uint64
+}
+
+func hubOf(l *core.Loop) (*hub, error) {
+	// A proxy needs the loop to know package proc's types, which it learns from the
+	// first start, even one that fails.
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	_, _ = proc.Init(func(*proc.Proc) (proc.Body, error) { return nil, proc.ErrDone }).Start(ended, proc.WithLoop((*xtc.Loop)(l)))
+	return core.Local(l, func() (*hub, error) { return new(hub), nil })
+}
+
+func (h *hub) add(l *link) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	ok := !h.closed && !l.node.closed.Load()
+	if ok {
+		h.links.Push(&l.listed, l)
+	}
+	return ok
+}
+
+func (h *hub) remove(l *link) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.links.Remove(&l.listed)
+}
+
+func (h *hub) all() []*link {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Collect(h.links.All)
+}
+
+// Close is called after the loop's last process has exited.
+func (h *hub) Close() {
+	h.mu.Lock()
+	h.closed = true
+	h.mu.Unlock()
+	_ = closeAll(context.Background(), h.all()) // each link has its own time limit
+}
+
+// Stats are the figures of all the nodes of a loop.
+type Stats struct {
+	_ struct{}
+
+	Links  int // that are up
+	Queued int // bytes that have yet to be written
+
+	Opened uint64 // links
+	Broken uint64 // links and dials that have ended, other than by Close on either side
+
+	Sent, Received           uint64 // records: messages, replies and signals
+	BytesSent, BytesReceived uint64
+}
+
+// StatsOf returns the figures for l.
+func StatsOf(l *xtc.Loop) (s Stats) {
+	h, err := core.Local((*core.Loop)(l), func() (*hub, error) { return new(hub), nil })
+	if err != nil {
+		return s
+	}
+	for _, l := range h.all() {
+		if l.up() {
+			s.Links++
+		}
+		l.route.mu.Lock()
+		s.Queued += l.queued
+		l.route.mu.Unlock()
+	}
+	s.Opened, s.Broken = h.opened.Load(), h.broken.Load()
+	s.Sent, s.Received = h.sent.Load(), h.received.Load()
+	s.BytesSent, s.BytesReceived = h.bytesOut.Load(), h.bytesIn.Load()
+	return s
+}

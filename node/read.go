@@ -1,0 +1,199 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/call"
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+var errPeerClosed = fmt.Errorf("%w by the peer", xtc.ErrClosed)
+
+// reader is the part of a link that belongs to its reading goroutine. That never waits
+// for a receiver, so a full mailbox holds up nothing else.
+type reader struct {
+	frame   buf.Buf // the one being handled
+	fromRef Ref
+	from    *core.Proc
+	methods map[string]*call.Method
+
+	inboxes map[Ref]*inbox // guarded by the route's lock
+}
+
+func (l *link) read() {
+	_ = l.after.wait(context.Background(), l.node.loop, "the old link to end")
+	undoNode, undoLoop := core.Reach(uint64(l.peer.ID), l), core.Reach(l.peer.loop, l)
+	var err error
+	for err == nil {
+		var frame xtc.Buf
+		if frame, err = l.conn.RecvFrame(context.Background()); err == nil {
+			l.heard.Store(true)
+			err = l.handleFrame(buf.Buf(frame))
+		}
+	}
+	undoNode()
+	undoLoop()
+	if errors.Is(err, io.EOF) {
+		err = fmt.Errorf("the connection ended: %w", err)
+	}
+	l.node.loop.Enter("", nil)
+	l.abort(err)
+	l.from, l.methods = nil, nil
+	l.tearDown()
+}
+
+// Proxy is core.Source's.
+func (l *link) Proxy(serial uint64) *core.Proc { return l.node.remote(Ref{l.peer.ID, serial}).face() }
+
+func (l *link) handleFrame(frame buf.Buf) error {
+	l.frame = frame
+	p, records := parser{rest: frame.Bytes()}, uint64(0)
+	l.node.hub.bytesIn.Add(uint64(len(p.rest)))
+	defer func() {
+		l.frame.Release()
+		l.node.hub.received.Add(records)
+	}()
+	var rec record
+	for len(p.rest) > 0 {
+		if p.record(ends{l.peer.ID, l.node.cfg.ID}, &rec); p.err != nil {
+			return p.err
+		}
+		records++
+		if err := l.handle(&rec); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *link) handle(rec *record) error {
+	switch rec.kind {
+	case kindSend:
+		return l.onSend(rec)
+	case kindCall:
+		return l.onCall(rec)
+	case kindReply:
+		return l.onReply(rec)
+	case kindCancel:
+		l.onCancel(rec)
+	case kindCredit:
+		l.onCredit(rec)
+	case kindWatch:
+		l.watch(rec.to, l.target(rec.to), false)
+	case kindDown:
+		return l.onDown(rec)
+	case kindLink:
+		l.onLink(rec)
+	case kindUnlink:
+		l.onUnlink(rec)
+	case kindUnlinked:
+		l.onUnlinked(rec)
+	case kindStop:
+		reason, err := l.decodeReason(rec.reason)
+		if err == nil && reason == nil {
+			err = violation("a stop with no reason")
+		}
+		if err == nil {
+			l.target(rec.to).Stop(reason)
+		}
+		return err
+	case kindKill:
+		l.target(rec.to).Kill()
+	case kindAlias:
+		return l.onAlias(rec)
+	case kindBye:
+		return errPeerClosed
+	}
+	return nil
+}
+
+// body returns a Buf of rec's body. One that is too large to pack stays where it was read.
+func (l *link) body(rec *record) buf.Buf {
+	switch n := len(rec.body); {
+	case n == 0:
+		return buf.Buf{}
+	case n <= packLimit:
+		return buf.Clone(rec.body)
+	}
+	return l.frame.Piece(rec.body)
+}
+
+// target returns the process that a record is for, or nil if there is none. One of a
+// third node is passed on to, but never back the way that it came.
+func (l *link) target(ref Ref) *core.Proc {
+	k, local := l.node.localKey(ref)
+	if !local {
+		k = ref.key()
+	}
+	if ref.Serial == 0 {
+		return nil
+	}
+	p := core.Lookup(k)
+	if r, _ := p.Remote().(*remote); r != nil && r.route == l.route && p.IsProxy() || local && p.IsProxy() {
+		return nil
+	}
+	return p
+}
+
+// origin returns the process that a record is from, or nil.
+func (l *link) origin(ref Ref) *core.Proc {
+	if ref.Serial == 0 {
+		return nil
+	}
+	if ref != l.fromRef || l.from == nil {
+		l.fromRef, l.from = ref, l.node.resolve(ref)
+	}
+	return l.from
+}
+
+// resolve returns the process that k, which was written by the peer's codec, stands for.
+func (l *link) resolve(k core.Key) *core.Proc {
+	if k.Loop == l.peer.loop {
+		k.Loop = uint64(l.peer.ID)
+	}
+	return l.node.resolve(Ref{ID(k.Loop), k.Serial})
+}
+
+func (l *link) onSend(rec *record) error {
+	var value any
+	if len(rec.name) > 0 {
+		var err error
+		if value, err = l.decodeValue(rec.name, rec.value); err != nil {
+			return err
+		}
+	}
+	in, size, err := l.admit(rec)
+	if err != nil {
+		return err
+	}
+	d := &delivery{in, size, value}
+	m := core.Msg{From: l.origin(rec.from), Buf: l.body(rec), Value: value}
+	switch {
+	case in.to.Post(m.From, m.Buf, d) == nil:
+	case in.to.Remote() != nil && in.to.Accepting():
+		in.to.Remote().Force(core.Mail{Msg: m}, d.Drop)
+	default:
+		m.Buf.Release()
+		d.Drop()
+		l.node.loop.CountDropped(1)
+		l.watch(rec.to, in.to, false) // so that the peer stops sending
+	}
+	return nil
+}
+
+func (l *link) onCredit(rec *record) {
+	var admitted []func()
+	l.route.mu.Lock()
+	if r := l.held[rec.from]; r != nil {
+		admitted = r.credit(l, rec.credit, rec.window)
+	}
+	l.route.mu.Unlock()
+	for _, f := range admitted {
+		f()
+	}
+}

@@ -1,0 +1,173 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+const (
+	firstBackOff = 20 * time.Millisecond
+	maxBackOff   = time.Second
+)
+
+// A route is the way to one node. It outlasts its links, which follow each other.
+type route struct {
+	node *Node
+	id   ID
+
+	// mu also guards the route's links and remotes. It comes before any process's lock,
+	// and neither user code nor a simulation's Enter runs under it.
+	mu      sync.Mutex
+	link    *link
+	last    *latch // set once all that were tied across the previous link have been told
+	lastErr error
+	backOff time.Duration
+	retryAt time.Time
+}
+
+func (rt *route) current() *link {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	return rt.link
+}
+
+// open returns a link that takes records, which may still be dialling. The lock is held.
+func (rt *route) open() (*link, error) {
+	if l := rt.link; l != nil {
+		return l, l.err
+	}
+	if rt.node.cfg.Dial == nil {
+		if rt.lastErr == nil {
+			rt.lastErr = fmt.Errorf("%w: no link to %v", xtc.ErrNodeDown, rt.id)
+		}
+		return nil, rt.lastErr
+	}
+	l, err := rt.newLink()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", xtc.ErrNodeDown, err)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	l.cancelDial, l.hello = cancel, rt.node.hellos.Add(1)
+	retryAt := rt.retryAt
+	l.spawn(func() { l.dial(ctx, retryAt) })
+	return l, nil
+}
+
+// reachable reports whether open might succeed.
+func (rt *route) reachable() bool {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	return rt.node.cfg.Dial != nil || rt.link != nil && rt.link.err == nil
+}
+
+// retire makes room for the link after l. One that was short-lived puts that off.
+func (rt *route) retire(l *link) {
+	rt.link, rt.last, rt.lastErr = nil, &l.told, l.err
+	now := time.Now()
+	if l.conn != nil && now.Sub(l.since) > maxBackOff {
+		rt.backOff, rt.retryAt = 0, now
+		return
+	}
+	rt.backOff = min(max(2*rt.backOff, firstBackOff), maxBackOff, rt.node.cfg.Timeout/4)
+	rt.retryAt = now.Add(rt.backOff/2 + time.Duration(rt.node.loop.Rand()%uint64(rt.backOff/2)))
+}
+
+// dial connects l, unless the peer's own dial gets there first.
+func (l *link) dial(ctx context.Context, retryAt time.Time) {
+	n := l.node
+	err := l.pause(ctx, time.Until(retryAt))
+	var c Conn
+	if err == nil {
+		c, err = n.cfg.Dial(ctx, l.route.id)
+	}
+	var peer hello
+	if err == nil {
+		if peer, err = n.introduce(ctx, c, l.hello); err == nil && peer.ID != l.route.id {
+			err = fmt.Errorf("%w: node %v answered", ErrRefused, peer.Peer)
+		}
+		if err != nil {
+			_ = c.Close()
+		}
+	}
+	if errors.Is(err, errCrossed) {
+		err = l.pause(ctx, xtc.Forever) // until the peer's arrives, or time is up
+	}
+	n.loop.Enter("", nil)
+	l.route.mu.Lock()
+	mine := !l.claimed
+	if l.claimed = true; mine && err == nil {
+		l.connect(c, peer, nil)
+	}
+	l.route.mu.Unlock()
+	switch {
+	case mine && err != nil:
+		l.abort(err)
+		l.tearDown()
+	case !mine && err == nil:
+		_ = c.Close()
+	}
+}
+
+func (l *link) pause(ctx context.Context, d time.Duration) error {
+	w := core.NewWaiter(ctx, l.node.loop)
+	defer w.Close()
+	for end := l.node.loop.Deadline(d); d > 0; {
+		if w.ParkUntil(end, "the next dial") != nil {
+			break
+		}
+	}
+	return ctx.Err()
+}
+
+// A latch is set once, and can be waited for in a simulation too.
+type latch struct {
+	mu     sync.Mutex
+	done   bool
+	wakers []core.Waker
+}
+
+func (t *latch) set() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, w := range t.wakers {
+		w.Wake()
+	}
+	t.done, t.wakers = true, nil
+}
+
+// wait returns at once for a nil latch.
+func (t *latch) wait(ctx context.Context, loop *core.Loop, what string) (err error) {
+	if t == nil {
+		return nil
+	}
+	w := core.NewWaiter(ctx, loop)
+	defer w.Close()
+	me := w.Waker()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.wakers = append(t.wakers, me)
+	defer func() { t.wakers = without(t.wakers, me) }()
+	for !t.done && err == nil {
+		t.mu.Unlock()
+		err = w.Park(what)
+		t.mu.Lock()
+	}
+	if t.done {
+		return nil
+	}
+	return err
+}
+
+func without[T comparable](s []T, v T) []T {
+	if i := slices.Index(s, v); i >= 0 {
+		return slices.Delete(s, i, i+1)
+	}
+	return s
+}

@@ -1,0 +1,222 @@
+package node
+
+import (
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
+)
+
+// Links and monitors stay on the node of the process that holds them. All that crosses
+// is a watch, once for each process and link, and the down that answers it. A link
+// record is also a watch each way, so that no reason is lost to an early exit.
+
+// A watch is a local process whose exit the peer is to hear of.
+type watch struct{ monitor *core.Monitor }
+
+// tell queues a signal for r, if its node can be reached.
+func (r *remote) tell(rec *record) {
+	r.route.mu.Lock()
+	defer r.route.mu.Unlock()
+	if l, err := r.route.open(); err == nil {
+		rec.to = r.ref
+		l.push(rec)
+	}
+}
+
+// Stop is core.Remote's.
+func (r *remote) Stop(reason error) {
+	r.tell(&record{kind: kindStop, reason: r.route.node.encodeReason(reason)})
+}
+
+// Kill is core.Remote's.
+func (r *remote) Kill() { r.tell(&record{kind: kindKill}) }
+
+// Represent is core.Remote's.
+func (r *remote) Represent(p *core.Proc) {
+	n := r.route.node
+	n.alias(r, p)
+	r.tell(&record{kind: kindAlias, from: n.export(p), window: windowOf(p)})
+}
+
+// Watch is core.Remote's.
+func (r *remote) Watch() error {
+	r.route.mu.Lock()
+	defer r.route.mu.Unlock()
+	if r.watched || r.proxy.Gone() {
+		return nil
+	}
+	l, err := r.route.open()
+	if err == nil {
+		r.expectDown(l)
+		l.push(&record{kind: kindWatch, to: r.ref})
+	}
+	return err
+}
+
+func (r *remote) expectDown(l *link) {
+	if !r.proxy.Gone() {
+		r.hold(l)
+		r.watched = true
+	}
+}
+
+// Link is core.Remote's.
+func (r *remote) Link(p, q *core.Proc) error {
+	from := r.route.node.export(p)
+	r.route.mu.Lock()
+	l, err := r.route.open()
+	if q != r.proxy || err == nil || q.Gone() { // a front exits by itself if its link is down
+		if failed := p.Tie(q); failed != nil || err != nil {
+			r.route.mu.Unlock()
+			return failed
+		}
+		r.expectDown(l)
+		delete(l.unlinking, [2]Ref{from, r.ref})
+		l.push(&record{kind: kindLink, to: r.ref, from: from})
+	}
+	r.route.mu.Unlock()
+	if err == nil {
+		l.watch(from, p, true)
+	}
+	return err
+}
+
+// Unlink is core.Remote's. Until the peer confirms it, a link that the peer made
+// earlier is ignored, or the two would end up linked one way only.
+func (r *remote) Unlink(p, q *core.Proc) {
+	from := r.route.node.export(p)
+	r.route.mu.Lock()
+	defer r.route.mu.Unlock()
+	p.Untie(q)
+	if l := r.route.link; l != nil && l.err == nil {
+		l.lastID++
+		l.unlinking[[2]Ref{from, r.ref}] = l.lastID
+		l.push(&record{kind: kindUnlink, to: r.ref, from: from, id: l.lastID})
+	}
+}
+
+// watch has the peer told when p, which it knows as ref, exits. If that has happened the
+// reason is ErrNoProc, unless p was known to be alive a moment ago. p may be nil.
+func (l *link) watch(ref Ref, p *core.Proc, wasAlive bool) {
+	rt, w := l.route, new(watch)
+	rt.mu.Lock()
+	known := l.watches[ref] != nil || l.err != nil
+	if !known {
+		l.watches[ref] = w
+	}
+	rt.mu.Unlock()
+	if known {
+		return
+	}
+	down := func(reason error) {
+		rec := record{kind: kindDown, from: ref, reason: l.node.encodeReason(reason)}
+		rt.mu.Lock()
+		defer rt.mu.Unlock()
+		delete(l.watches, ref)
+		l.push(&rec)
+	}
+	if p == nil {
+		down(errs.NoProc)
+		return
+	}
+	m, ok := p.Watch(down)
+	switch {
+	case ok:
+		rt.mu.Lock()
+		w.monitor = m
+		late := l.watches == nil
+		rt.mu.Unlock()
+		if late {
+			m.Unwatch()
+		}
+	case p.IsProxy() && !p.Gone():
+		down(errs.NodeDown)
+	case wasAlive:
+		down(p.Fate())
+	default:
+		down(errs.NoProc)
+	}
+}
+
+func (l *link) onDown(rec *record) error {
+	reason, err := l.decodeReason(rec.reason)
+	r := l.node.proxies.find(rec.from)
+	if err != nil || r == nil || r.route != l.route || r.proxy.Gone() {
+		return err
+	}
+	l.route.mu.Lock()
+	ties, admitted := r.proxy.Sever(reason, true), r.forget()
+	delete(l.held, r.ref)
+	l.route.mu.Unlock()
+	ties.Tell()
+	for _, f := range admitted {
+		f()
+	}
+	return nil
+}
+
+// sender returns the remote for a process that only the peer can speak for.
+func (l *link) sender(ref Ref) (*remote, error) {
+	if _, local := l.node.localKey(ref); local || ref.Serial == 0 {
+		return nil, violation("a signal from %v", ref)
+	}
+	return l.node.remote(ref), nil
+}
+
+func (l *link) onLink(rec *record) {
+	to := l.target(rec.to)
+	l.watch(rec.to, to, false)
+	from := l.origin(rec.from)
+	if to == nil || from == nil {
+		return
+	}
+	onward := to.Remote()
+	r, _ := from.Remote().(*remote)
+	l.route.mu.Lock()
+	_, crossed := l.unlinking[[2]Ref{rec.to, rec.from}]
+	if r != nil && r.route == l.route && l.err == nil {
+		r.expectDown(l)
+	}
+	if !crossed && onward == nil {
+		_ = from.Tie(to) // if that has exited, the watch says so
+	}
+	l.route.mu.Unlock()
+	if !crossed && onward != nil {
+		_ = onward.Link(from, to)
+	}
+	if from.IsProxy() && r.route != l.route { // it came by way of the peer, and its down will not
+		_ = r.Watch()
+	}
+}
+
+func (l *link) onUnlink(rec *record) {
+	if from, to := l.origin(rec.from), l.target(rec.to); from != nil {
+		from.Unlink(to)
+	}
+	l.signal(&record{kind: kindUnlinked, to: rec.from, from: rec.to, id: rec.id})
+}
+
+func (l *link) onUnlinked(rec *record) {
+	l.route.mu.Lock()
+	defer l.route.mu.Unlock()
+	if pair := [2]Ref{rec.to, rec.from}; l.unlinking[pair] == rec.id {
+		delete(l.unlinking, pair)
+	}
+}
+
+// onAlias lets a front have the PID of the process that it is to stand for.
+func (l *link) onAlias(rec *record) error {
+	front := l.target(rec.to)
+	r, err := l.sender(rec.from)
+	if err != nil || front.Far() == nil || front.Remote() != nil || r.route != l.route {
+		return err
+	}
+	l.route.mu.Lock()
+	r.setWindow(rec.window)
+	l.route.mu.Unlock()
+	l.node.alias(r, front)
+	l.from = nil
+	if old := front.Far().Target.Swap(r.proxy); old != nil && old != r.proxy {
+		old.Remote().(*remote).alias.Store(nil) // a helper, or an earlier try
+	}
+	return nil
+}
