@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/goxtc/goxtc/examples/kaka/server"
@@ -79,6 +80,8 @@ func TestCommands(t *testing.T) {
 		want(big, "", "fetch", "-partition", "3")
 		_, err := kaka("kept\nx"+longest, "produce")
 		looptest.Equal(t, err.Error(), "line 2 is longer than 1048576 bytes; those before it are stored")
+		broken := io.MultiReader(strings.NewReader("half a li"), iotest.ErrReader(io.ErrClosedPipe))
+		is(t, run(p, []string{"produce", "-addr", addr}, broken, nil), io.ErrClosedPipe)
 		want("kept\n", "", "fetch", "-from", "4")
 
 		_, err = kaka("", "fetch", "-from", "6")
@@ -135,6 +138,10 @@ func TestClientFindsDamageThatCameLater(t *testing.T) {
 		if _, _, err = c.Fetch(p, 0, 0); err == nil || !strings.Contains(err.Error(), "record 1 of partition 0 is damaged") {
 			t.Fatalf("got %v", err)
 		}
+		ok(t, os.Truncate(f.Name(), 30))
+		_, _, err = c.Fetch(p, 0, 0)
+		is(t, err, io.EOF)
+		looptest.Equal(t, strings.Contains(strings.Join(looptest.Log(p.Loop()), ""), "cannot read a segment"), true)
 	})
 }
 

@@ -21,7 +21,7 @@ func produce(ctx context.Context, c *client.Client, partition uint16, in io.Read
 	lines.Buffer(make([]byte, wal.MaxRecord+1), wal.MaxRecord+1)
 	var batch [][]byte
 	lines.Split(func(data []byte, atEOF bool) (used int, token []byte, err error) {
-		batch = batch[:0]
+		batch, atEOF = batch[:0], atEOF && lines.Err() == nil // a failed read ends no line
 		for line := range bytes.Lines(data) {
 			record, whole := bytes.CutSuffix(line, []byte("\n"))
 			if !whole && !atEOF || len(batch) == batchLines {

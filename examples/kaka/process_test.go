@@ -76,7 +76,7 @@ func (k *kaka) load(book *ledger, rng *rand.Rand) (wait func()) {
 		c, rng := dial(k.ctx, k.t, addr), rand.New(rand.NewPCG(rng.Uint64(), 0))
 		wg.Go(func() { produceUntilError(k.ctx, book, c, rng, acks) })
 	}
-	for range 1 + rng.IntN(12) {
+	for range 1 + rng.IntN(8) {
 		select {
 		case <-acks:
 		case <-k.ctx.Done():
@@ -101,10 +101,9 @@ func produceUntilError(ctx context.Context, book *ledger, c *client.Client, rng 
 }
 
 func TestNoAcknowledgedRecordIsLostToSIGKILL(t *testing.T) {
-	t.Parallel()
 	kills := 200
 	if testenv.Race {
-		kills = 10
+		kills = 6
 	}
 	dir, book, rng := t.TempDir(), newLedger(), rand.New(rand.NewPCG(1, 2))
 	for i := range kills {

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sort"
 
 	"github.com/goxtc/goxtc/proc"
@@ -118,6 +119,7 @@ func (w *writer) append(_ context.Context, batch xtc.Buf, reply svr.Reply[uint64
 func (w *writer) info(p *proc.Proc, m proc.Msg) error {
 	m.Release()
 	w.commit(p)
+	runtime.Gosched() // so that writers just answered can join the next group
 	return nil
 }
 

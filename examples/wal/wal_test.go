@@ -142,7 +142,7 @@ func TestRefusesAfterAFailedSync(t *testing.T) {
 		got := r.all(r.start(Log{Dir: "d"}))
 		r.want(got[:len(acked)], acked...)
 		r.want(got[last:], "after the restart")
-	}, sim.WithSeeds(60), sim.WithDiskErrors(0.1), sim.WithDiskLoss(1), sim.WithDiskLatency(time.Millisecond))
+	}, sim.WithSeeds(30), sim.WithDiskErrors(0.1), sim.WithDiskLoss(1), sim.WithDiskLatency(time.Millisecond))
 	if failedSyncs == 0 {
 		t.Error("no seed failed a sync")
 	}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"syscall"
 
 	"github.com/goxtc/goxtc/aio"
 	"github.com/goxtc/goxtc/examples/kaka/internal/wire"
@@ -78,7 +80,11 @@ func (s session) fetch(ctx context.Context, log proc.Addr, from uint64) error {
 		return s.refuse(ctx, err)
 	}
 	defer f.Close()
-	return s.conn.SendFileFrame(ctx, head, f.ReaderAt(ctx), span.Offset, span.Len)
+	err = s.conn.SendFileFrame(ctx, head, f.ReaderAt(ctx), span.Offset, span.Len)
+	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.EIO) { // the disk's fault, not the client's
+		proc.From(ctx).Log().Error("kaka: cannot read a segment", "file", span.File, "offset", span.Offset, "err", err)
+	}
+	return err
 }
 
 func (s session) refuse(ctx context.Context, err error) error {
