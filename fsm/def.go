@@ -49,7 +49,7 @@ func (d Def[S, D]) Start(ctx context.Context, opts ...proc.Option) (proc.PID, er
 	m := &Machine[S, D]{def: d}
 	m.calls = &call.Server{Serve: m.serve, OnLeave: &chore{m.sweep}}
 	return proc.Init(m.init).Start(ctx, append(slices.Clip(opts), func(o *core.Options) {
-		o.Server = m.calls
+		o.Server, o.Kind = m.calls, core.Machine
 		m.maxPostponed = min(cmp.Or(o.MailboxCap, core.DefaultMailboxCap), mailbox.MaxCount) + limit
 	})...)
 }

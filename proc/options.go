@@ -32,6 +32,18 @@ func WithMailboxBytes(n int) Option {
 	return func(o *core.Options) { o.MailboxBytes = positive(o, "WithMailboxBytes", n) }
 }
 
+// WithHighWater calls f when a send brings the mailbox to n messages, and again only
+// after it has been down to half that. f runs in that send, on the sender's goroutine, so
+// it should be quick. A panic in it is logged.
+func WithHighWater(n int, f func(PID)) Option {
+	return func(o *core.Options) {
+		o.Mark, o.HighWater = positive(o, "WithHighWater", n), func(p *core.Proc) { f(pidOf(p)) }
+		if f == nil {
+			o.Err = fmt.Errorf("%w: WithHighWater needs a function", xtc.ErrInvalid)
+		}
+	}
+}
+
 // WithDrain sets whether a stop with [xtc.ErrShutdown] lets the process handle the
 // mail that it has accepted. The default is on for a [Handler] and off for a
 // [Func], which learns of such a stop only by receiving.

@@ -104,6 +104,7 @@ func (r *pending) Run(p *core.Proc) error {
 			continue
 		}
 		c.restarts++
+		s.loop.CountRestart()
 		err := s.start(s.p, c)
 		if err == nil {
 			continue

@@ -104,8 +104,10 @@ func (t Tree) start(ctx context.Context, above *strays, born func(*proc.Proc), o
 		},
 		Routes: routes(),
 		Info:   (*supervisor).info,
-	}.Start(ctx, append(slices.Clip(opts), proc.WithDrain(false))...) // a stop must interrupt a start
+	}.Start(ctx, append(slices.Clip(opts), proc.WithDrain(false), asSupervisor)...) // a stop must interrupt a start
 }
+
+func asSupervisor(o *core.Options) { o.Kind = core.Supervisor }
 
 // runGrace is how long the processes outside Run's tree get to stop.
 const runGrace = 30 * time.Second

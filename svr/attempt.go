@@ -20,6 +20,7 @@ type attempt struct {
 	lent   buf.Buf    // the caller's handle on the request, restored if it never starts
 	size   int
 	tries  int
+	timing *call.Timing // of a Future
 }
 
 // aim finds the server that the address gives now, which must be a new one.
@@ -62,6 +63,9 @@ func (a *attempt) post(r call.Request, cast bool) error {
 	for {
 		if err := a.aim(); err != nil {
 			return err
+		}
+		if l := a.server.Loop(); l.Observer() != nil && !cast && a.tries == 1 {
+			a.timing = r.Header().Method.Time(l, l.Observer())
 		}
 		r.Header().Aim(a.server, cast)
 		if err := call.Post(a.ctx, r, a.size); !errors.Is(err, xtc.ErrNoProc) {

@@ -179,6 +179,7 @@ func (f *future[T]) Wake() {
 }
 
 func (f *future[T]) complete(answered bool, err error) {
+	f.timing.End()
 	if c := f.request.Header(); err != nil {
 		err = f.fail(c.Method, c.Started(), err)
 	}

@@ -70,6 +70,11 @@ func (m *Method[Req, Resp]) Call(ctx context.Context, to proc.Addr, req Req) (re
 	if err := a.aim(); err != nil {
 		return resp, a.fail(m.core(), false, err)
 	}
+	if o := a.server.Loop().Observer(); o != nil {
+		if t := m.core().Time(a.server.Loop(), o); t != nil {
+			defer t.End()
+		}
+	}
 	if s, invoke := m.claim(a.server); s != nil {
 		call.Move(m.core().ReqBuf, &req)
 		return m.runInline(ctx, a.self, a.server, s, invoke, &req)

@@ -52,6 +52,10 @@ func NewLoop(opts ...Option) *Loop {
 // A process that calls it waits for itself, and so until ctx ends.
 func (l *Loop) Shutdown(ctx context.Context) error { return (*core.Loop)(l).Shutdown(ctx) }
 
+// Observe makes the loop keep, from now on, the records that cost a little for each
+// message: those of proc.Info and of package observe, which calls it.
+func (l *Loop) Observe() { (*core.Loop)(l).Observe() }
+
 // Stats are the counters of a Loop.
 type Stats struct {
 	_         struct{}

@@ -74,7 +74,7 @@ func get(class uint8) *Cell {
 
 func put(c *Cell) {
 	if c.class >= firstBlock {
-		pools[c.class].Put(c)
+		repool(c)
 		return
 	}
 	core := uint(procPin())

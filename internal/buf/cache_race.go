@@ -6,4 +6,4 @@ package buf
 
 func get(class uint8) *Cell { return unpool(class) }
 
-func put(c *Cell) { pools[c.class].Put(c) }
+func put(c *Cell) { repool(c) }

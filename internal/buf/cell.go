@@ -4,6 +4,8 @@ import (
 	"math/bits"
 	"sync"
 	"sync/atomic"
+
+	"github.com/goxtc/goxtc/internal/meter"
 )
 
 // A Cell is a Buf's header and a message's envelope.
@@ -57,6 +59,13 @@ func unpool(class uint8) *Cell {
 	return c
 }
 
+func repool(c *Cell) {
+	if c.class >= firstBlock {
+		meter.PoolReturnedBytes.Add(len(c.mem))
+	}
+	pools[c.class].Put(c)
+}
+
 func classOf(n int) (class uint8, size int) {
 	switch {
 	case n <= 64:
@@ -84,12 +93,17 @@ func newCell(n int) *Cell {
 	if c == nil {
 		c = makeCell(class, size)
 	}
+	if class >= firstBlock {
+		meter.PoolTakenBytes.Add(size)
+	}
 	c.checks.verify(c.mem)
 	c.data = c.mem[:n]
 	return c.made()
 }
 
 func makeCell(class uint8, size int) (c *Cell) {
+	meter.PoolMisses.Add(1)
+	meter.PoolMissedBytes.Add(size)
 	switch class {
 	case inline64:
 		x := new(struct {

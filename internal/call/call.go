@@ -13,11 +13,13 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/internal/meter"
 )
 
 // The bits of a call's state.
@@ -45,7 +47,8 @@ type Method struct {
 	Label           string
 	ReqBuf, RespBuf IsBuf
 
-	spare sync.Pool // of cleared Ofs
+	spare sync.Pool                       // of cleared Ofs
+	watch atomic.Pointer[meter.Stopwatch] // of the loop that last timed it
 }
 
 // Opaque is a Method without exported fields, for svr to declare its own over.

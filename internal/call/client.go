@@ -12,6 +12,7 @@ import (
 func Post(ctx context.Context, r Request, size int) error {
 	c := r.Header()
 	to, from := c.To, c.From
+	to.Loop().CountMoved(size)
 	err := to.SendTurn(from, r, size)
 	if err == nil || !errors.Is(err, errs.Full) {
 		return err
@@ -30,5 +31,16 @@ func Begin(w *core.Waiter, c *Call, r Request, size int) error {
 	if w.Depend(&c.Edge) && w.Deadlocked() {
 		return errs.Deadlock
 	}
-	return c.To.SendTurnWait(c.Ctx, c.From, r, size)
+	l := c.To.Loop()
+	if l.Observer() == nil {
+		return c.To.SendTurnWait(c.Ctx, c.From, r, size)
+	}
+	l.CountMoved(size)
+	method := &c.Method.Label
+	w.NoteCall(&c.Edge, method)
+	err := c.To.SendTurnWait(c.Ctx, c.From, r, size)
+	if err != nil {
+		w.NoteCall(nil, method)
+	}
+	return err
 }

@@ -138,7 +138,7 @@ func (r Reply[T]) Send(v *T, err error) error {
 		return nil
 	}
 	if b := bufIn(is, v); b != nil {
-		b.Bytes() // a stale handle must panic before the call is claimed
+		c.To.Loop().CountMoved(len(b.Bytes())) // a stale handle must panic before the call is claimed
 	}
 	if refused := c.claim(); refused != nil {
 		return refused

@@ -73,6 +73,9 @@ func (p *Proc) exit(err error) {
 	if d := p.loop.driver; d != nil {
 		d.Exited(p, reason)
 	}
+	if o := p.loop.Observer(); o != nil {
+		o.exited(p, x, reason)
+	}
 	p.box.Seal()
 	p.dropMail()
 	if x == nil && p.departAlone() {
@@ -217,9 +220,9 @@ func (p *Proc) depart(reason error) {
 }
 
 func (p *Proc) vanish(awaited bool) {
-	p.body = nil // a PID that is kept must not keep the process's state
 	p.runner.Store(nil)
 	p.box.Lock()
+	p.body = nil // a PID that is kept must not keep the process's state
 	p.flags.Or(gone)
 	if x := p.extras.Load(); x != nil {
 		wakeAll(&x.waiters)
@@ -243,6 +246,11 @@ func (p *Proc) report(reason error) {
 		p.logError("process panicked", "reason", reason, "stack", string(stack))
 	case !quiet && !errors.Is(reason, errs.Shutdown):
 		p.logError("process failed", "reason", reason)
+	default:
+		return
+	}
+	if o := p.loop.Observer(); o != nil {
+		o.crashed(p, reason, stack)
 	}
 }
 

@@ -39,6 +39,7 @@ type Loop struct {
 	shards   []shard
 	maxProcs int64
 	quick    bool // see park.Spot
+	observer atomic.Pointer[Observer]
 
 	vocabOnce sync.Once
 	vocab     Vocabulary
@@ -51,6 +52,9 @@ type Loop struct {
 	counted atomic.Int64 // processes, if there is a limit
 	dropped atomic.Uint64
 	proxies atomic.Uint64
+
+	restarts    atomic.Uint64
+	observeOnce sync.Once
 
 	cycles sync.Mutex // settles which of two calls that close a cycle fails
 
@@ -66,6 +70,7 @@ type shard struct {
 	spawned uint64
 	live    int
 	closed  bool
+	cursors []*cursor
 	_       [64]byte
 }
 
@@ -77,7 +82,7 @@ func NewLoop(c Config) *Loop {
 	c.Workers = min(c.Workers, maxWorkers)
 	id := rand.Uint64() | 1
 	if c.Driver != nil {
-		id &= 1<<48 - 1 // PIDs then print alike in every run
+		id = id>>16 | 1<<47 // PIDs then print alike in every run, and their text is as long
 	}
 	return &Loop{
 		id:       id,
@@ -146,8 +151,13 @@ func (l *Loop) admit(p, parent *Proc) error {
 
 // dismiss unlists p, and reports whether Shutdown waits for it.
 func (l *Loop) dismiss(p *Proc) bool {
-	s := &l.shards[(p.serial-1)%uint64(len(l.shards))]
+	s := &l.shards[l.shardOf(p.serial)]
 	s.mu.Lock()
+	for _, c := range s.cursors {
+		if c.next == p {
+			c.next = p.node.Next()
+		}
+	}
 	s.procs.Remove(&p.node)
 	s.live--
 	closed := s.closed
@@ -177,11 +187,12 @@ func (l *Loop) Procs() (all []*Proc) {
 type Stats struct {
 	Procs, Timers               int
 	Spawned, Dropped, Handovers uint64
+	Restarts                    uint64
 }
 
 // Stats reads the counters.
 func (l *Loop) Stats() Stats {
-	st := Stats{Timers: l.timers.Len(), Dropped: l.dropped.Load(), Handovers: l.sched.Handovers()}
+	st := Stats{Timers: l.timers.Len(), Dropped: l.dropped.Load(), Handovers: l.sched.Handovers(), Restarts: l.restarts.Load()}
 	for i := range l.shards {
 		s := &l.shards[i]
 		s.mu.Lock()

@@ -61,6 +61,7 @@ func (r *registry) register(name string, p, keeper *Proc) error {
 	late := p.is(exiting)
 	if !late {
 		x.names = append(x.names, name)
+		x.relabel()
 	}
 	p.unlock()
 	if late {
@@ -120,6 +121,7 @@ func (l *Loop) Unregister(name string) {
 	if e := r.entries[name]; e != nil && e.holder != nil {
 		x := e.holder.lock()
 		x.names = slices.DeleteFunc(slices.Clone(x.names), func(n string) bool { return n == name })
+		x.relabel()
 		e.holder.unlock()
 		e.holder, e.vacated = nil, true
 		wakeAll(&e.waiters)

@@ -57,6 +57,7 @@ type extras struct {
 	stack    []byte // where it panicked
 	released bool   // its cleanup is over
 	trap     bool
+	kind     Kind
 	stop     *signal
 	kill     *signal
 
@@ -76,6 +77,9 @@ type extras struct {
 	far    *Far   // likewise
 	inline *runner
 	edge   atomic.Pointer[Edge]
+
+	highWater func(*Proc) // set before the process is shared
+	labels    atomic.Pointer[labels]
 }
 
 // A Body is the code of a process: a Func, a Handler or an Init.
@@ -110,6 +114,8 @@ type runner struct {
 	matching  bool  // in a match function, while the mailbox must not change
 	settingUp bool
 	parker
+	tally tally
+	wait  waitNote
 }
 
 func (l *Loop) newRunner(p *Proc, w *sched.Worker) *runner {

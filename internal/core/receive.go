@@ -47,8 +47,11 @@ func (p *Proc) open(c *buf.Cell) (m Msg, ok bool, err error) {
 	return m, true, nil
 }
 
-// received tells a simulation which message p has taken.
-func (p *Proc) received(c *buf.Cell) {
+// received tells an observer or a simulation which message p, run by r, has taken.
+func (p *Proc) received(r *runner, c *buf.Cell) {
+	if o := p.loop.Observer(); o != nil {
+		r.took(o, p, c)
+	}
 	if d := p.loop.driver; d != nil {
 		from, _ := c.From.(*Proc)
 		d.Received(from, c.Len(), c.Value)
@@ -91,6 +94,9 @@ func (p *Proc) Next() (from *Proc, b buf.Buf, v any, ok bool) {
 				break
 			}
 			p.box.Remove(nil, c)
+			if o := p.loop.Observer(); o != nil {
+				r.took(o, p, c)
+			}
 			from, b, v = unseal(c)
 			return from, b, v, true
 		}
@@ -140,7 +146,7 @@ func (p *Proc) Recv(ctx context.Context, d time.Duration, match func(Msg) bool) 
 			if c.Kind&isTurn != 0 {
 				prev = nil // it may receive too
 			}
-			p.received(c)
+			p.received(r, c)
 			m, ok, err := p.open(c)
 			if ok {
 				return m, nil
@@ -168,8 +174,8 @@ func (p *Proc) Recv(ctx context.Context, d time.Duration, match func(Msg) bool) 
 			w.ctx = p.Context()
 		}
 		if deadline.When == timerq.Never {
-			w.park("mail")
-		} else if w.ParkUntil(deadline, "mail") != nil {
+			w.park(forMail)
+		} else if w.ParkUntil(deadline, forMail) != nil {
 			d = 0 // one last look
 		}
 		p.box.Unpark()

@@ -48,11 +48,14 @@ func (t *onWorker) Run(w *sched.Worker) {
 		} else if c = p.next(mailbox.Idle); c == nil {
 			break
 		}
+		if o := p.loop.Observer(); o != nil {
+			r.took(o, p, c)
+		}
 		var err error
 		switch {
 		case p.blocks:
 			err = p.handleApart(w, c)
-		case c.Kind == hasBuf: // handle, by hand for the commonest mail
+		case c.Kind&^isCopy == hasBuf: // handle, by hand for the commonest mail
 			from, _ := c.From.(*Proc)
 			v := c.Value
 			c.From, c.Value = nil, nil
@@ -106,7 +109,7 @@ func (p *Proc) next(how mailbox.Sleep) *buf.Cell {
 			return nil
 		}
 		w := WaiterOf(p.Context(), p, p.loop)
-		w.park("mail")
+		w.park(forMail)
 		p.box.Unpark()
 	}
 }
@@ -141,6 +144,9 @@ func (p *Proc) main(r *runner, body Body, o runOptions) {
 			p.crash(recover())
 		}
 	}()
+	if seen := p.loop.Observer(); seen != nil && seen.labels.Load() != 0 {
+		r.label(seen.labels.Load(), p, nil)
+	}
 	if init, ok := body.(Init); ok {
 		body = p.setUp(r, init, o)
 	}
@@ -157,15 +163,15 @@ func (p *Proc) main(r *runner, body Body, o runOptions) {
 			p.activate(nil)
 			break
 		}
-		p.serve()
+		p.serve(r)
 	}
 	returned = true
 }
 
 // serve gives a handler its turns on its own goroutine.
-func (p *Proc) serve() {
+func (p *Proc) serve(r *runner) {
 	for c := p.next(mailbox.Parked); c != nil; c = p.next(mailbox.Parked) {
-		p.received(c)
+		p.received(r, c)
 		if err := p.handle(c); err != nil {
 			p.exit(err)
 			return
@@ -221,6 +227,9 @@ func (p *Proc) EnterInline() {
 		p.runner.Store(x.inline)
 	}
 	x.inline.id.Store(gid.ID())
+	if o := p.loop.Observer(); o != nil {
+		o.Messages.Add(1)
+	}
 }
 
 // LeaveInline lets go of p, which exits if exit is not nil. It does so elsewhere,

@@ -33,6 +33,7 @@ const (
 	isParcel
 	isTurn
 	isSignal // it is the runtime's, so its loss is not counted
+	isCopy   // its bytes were copied by Send
 )
 
 // A letter is mail that has left its sender's hands but is not yet delivered.
@@ -75,18 +76,19 @@ func (p *Proc) Send(from *Proc, data []byte) error {
 	load := mailbox.Load(len(data))
 	if len(data) > 16<<10 { // refusing should not cost a large copy
 		if err := p.box.Check(load); err != nil && p.Remote() == nil {
-			return err
+			return p.refused(err)
 		}
 	}
 	c := buf.Fill(data)
-	c.From, c.Kind = from, hasBuf
+	c.From, c.Kind = from, hasBuf|isCopy
 	sleep, err := p.box.Put(c, load)
 	if err != nil {
 		if err = p.divert(nil, letter{cell: c}, err); err != nil { //nolint:staticcheck // nil is for not waiting
 			c.From = nil
 			c.Free()
+			return p.refused(err)
 		}
-		return err
+		return nil
 	}
 	if sleep != mailbox.Awake {
 		p.wake(from, sleep)
@@ -164,7 +166,10 @@ func (p *Proc) put(from *Proc, l letter, load uint64) error {
 	sleep, err := p.box.Put(l.cell, load)
 	if err != nil {
 		if err = p.divert(nil, l, err); err != nil { //nolint:staticcheck // nil is for not waiting
-			l.giveBack()
+			waits := l.cell.Kind&isTurn != 0 && errors.Is(err, errs.Full) // a request goes on to SendTurnWait
+			if l.giveBack(); !waits {
+				return p.refused(err)
+			}
 		}
 		return err
 	}
@@ -199,6 +204,7 @@ func (p *Proc) putWait(ctx context.Context, from *Proc, l letter, load uint64) e
 	if err != nil {
 		if err = p.divert(ctx, l, err); err != nil {
 			l.giveBack()
+			return p.refused(err)
 		}
 	}
 	return err
@@ -231,13 +237,27 @@ func (p *Proc) awaitRoom(ctx context.Context, from *Proc, c *buf.Cell, load uint
 func (p *Proc) wake(from *Proc, sleep mailbox.Sleep) {
 	switch sleep {
 	case mailbox.Idle:
+		observed := p.loop.Observer() != nil
 		if w := from.workerOn(p.loop); w != nil {
+			if observed {
+				r := w.Local.(*runner)
+				if r.tally.wakes--; r.tally.wakes < 0 {
+					p.timeWake(r)
+				}
+			}
 			w.Ready(&p.task, !p.ran)
 		} else {
+			if observed {
+				p.timeWake(nil)
+			}
 			p.loop.sched.Submit(&p.task)
 		}
 	case mailbox.Parked:
 		p.Poke()
+	case mailbox.Awake:
+	default:
+		p.wake(from, sleep&^mailbox.High)
+		p.highWater()
 	}
 }
 

@@ -29,6 +29,11 @@ func (s *set[T]) add(v T) {
 	}
 }
 
+func (s *set[T]) has(v T) bool {
+	_, ok := s.more[v]
+	return ok || s.first == v
+}
+
 func (s *set[T]) remove(v T) bool {
 	if s.first == v {
 		var none T
@@ -54,6 +59,19 @@ func (s *set[T]) members() []T {
 		all = slices.Insert(all, 0, s.first)
 	}
 	return all
+}
+
+// some returns the members if there are no more than n, and else any n of them.
+func (s *set[T]) some(n int) (found []T) {
+	if len(s.more) < n {
+		return s.members()
+	}
+	for v := range s.more {
+		if found = append(found, v); len(found) == n {
+			break
+		}
+	}
+	return found
 }
 
 // take empties s and returns its members.

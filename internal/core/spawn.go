@@ -33,7 +33,10 @@ type Options struct {
 	Server                   Server
 	Far                      *Far        // it is to be a front; given together with Server
 	Born                     func(*Proc) // called before it runs
-	Err                      error       // an option was invalid
+	Kind                     Kind        // given together with Server
+	Mark                     int         // the depth at which HighWater is called
+	HighWater                func(*Proc)
+	Err                      error // an option was invalid
 }
 
 // NewOptions applies opts to the defaults.
@@ -93,12 +96,18 @@ func Spawn(ctx context.Context, vocab Vocabulary, body Body, o *Options) (*Proc,
 		}
 	}
 	var s *startup
-	if setsUp || o.Link || o.Name != "" || o.Monitor != nil || o.Server != nil || o.Born != nil {
+	if setsUp || o.Link || o.Name != "" || o.Monitor != nil || o.Server != nil || o.Born != nil || o.HighWater != nil {
 		s = &startup{starter: parent}
-		p.extras.Store(&extras{startup: s, server: o.Server, far: o.Far})
+		p.extras.Store(&extras{startup: s, server: o.Server, far: o.Far, kind: o.Kind, highWater: o.HighWater})
+		if o.HighWater != nil {
+			p.box.SetMark(o.Mark)
+		}
 	}
 	if err := l.admit(p, parent); err != nil {
 		return nil, err
+	}
+	if l.Observer() != nil {
+		p.box.Watch()
 	}
 	if s != nil {
 		if err := p.tie(s, o); err != nil {

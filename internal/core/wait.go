@@ -133,6 +133,14 @@ func (w *Waiter) park(what string) {
 		defer w.k.waker.Clear() // whether a second wake-up came before or after the first must not matter
 		defer d.Unpark()
 	}
+	if r := w.own; r != nil {
+		if o := w.self.loop.Observer(); o != nil {
+			if r.tally.publish(o); what != forMail {
+				r.wait.set(w.self, w.on, what)
+				defer r.wait.set(nil, nil, "")
+			}
+		}
+	}
 	var done, kill <-chan struct{}
 	if w.own == nil || !w.pokes() {
 		done = w.ctx.Done()

@@ -14,6 +14,14 @@ func (n *Node[T]) Linked() bool { return n.value != nil }
 // A List keeps elements in the order they were added. The zero List is empty.
 type List[T any] struct{ head, tail *Node[T] }
 
+// Next returns the value after n's, or nil.
+func (n *Node[T]) Next() *T {
+	if n.next == nil {
+		return nil
+	}
+	return n.next.value
+}
+
 // Push appends v, whose node is n.
 func (l *List[T]) Push(n *Node[T], v *T) {
 	*n = Node[T]{prev: l.tail, value: v}

@@ -18,7 +18,6 @@ import (
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/errs"
-	"github.com/goxtc/goxtc/internal/list"
 )
 
 // Sleep says how the receiver sleeps, and so how to wake it.
@@ -29,20 +28,29 @@ const (
 	Awake  Sleep = 0
 	Idle   Sleep = 1 // it has no mail and no goroutine: schedule it
 	Parked Sleep = 2 // its goroutine waits for new mail
+
+	// High is added to one of those, for the sender that has reached the mark.
+	High Sleep = 4
 )
 
 const (
-	asleep  = uint32(Idle | Parked)
+	asleep  = uint64(Idle | Parked)
 	holding = 1 << 2 // asleep with room held, so a hand-over could pass the limit
 	pending = 1 << 3 // the receiver must look again before it sleeps
 	closed  = 1 << 4 // only signals are admitted
 	sealed  = 1 << 5 // nothing is admitted
+	watched = 1 << 6 // see Watch
+
+	// The rest of the word counts the claims of a watched Box, in the write that a claim
+	// makes anyway.
+	oneClaim = watched << 1
 )
 
 // A load is a count of messages above a count of bytes, so that one atomic store
 // frees both. The limits leave each field room for the overshoot of one message.
 const (
 	byteBits = 36
+	byteMask = 1<<byteBits - 1
 	MaxCount = 1 << 27
 	MaxBytes = 1 << 34
 )
@@ -57,10 +65,9 @@ type Box struct {
 	head, tail *buf.Cell
 	in         uint64 // load ever admitted
 	seen       uint64 // a recent value of out
-	state      atomic.Uint32
-	maxCount   uint32
-	maxBytes   uint64
-	senders    *list.List[Sender]
+	state      atomic.Uint64
+	limit      uint64 // a load
+	annex      *annex
 
 	first, last *buf.Cell     // the receiver's list
 	out         atomic.Uint64 // load ever received
@@ -70,11 +77,11 @@ type Box struct {
 
 // SetLimits sets the bounds of a Box that is not yet shared.
 func (b *Box) SetLimits(count, bytes int) {
-	b.maxCount, b.maxBytes = uint32(min(count, MaxCount)), min(uint64(bytes), MaxBytes)
+	b.limit = uint64(min(count, MaxCount))<<byteBits | min(uint64(bytes), MaxBytes)
 }
 
 // Limits returns the bounds.
-func (b *Box) Limits() (count, bytes int) { return int(b.maxCount), int(b.maxBytes) }
+func (b *Box) Limits() (count, bytes int) { return int(b.limit >> byteBits), int(b.limit & byteMask) }
 
 // Put admits c, which takes load of the room; zero needs none.
 func (b *Box) Put(c *buf.Cell, load uint64) (Sleep, error) {
@@ -89,7 +96,7 @@ func (b *Box) Put(c *buf.Cell, load uint64) (Sleep, error) {
 		b.Unlock()
 		return Awake, err
 	}
-	s := b.push(c, load)
+	s := b.push(c, load, true)
 	b.Unlock()
 	return s, nil
 }
@@ -121,12 +128,13 @@ func (b *Box) SignalLocked(c *buf.Cell) (Sleep, error) {
 	if b.state.Load()&sealed != 0 {
 		return Awake, errs.NoProc
 	}
-	return b.push(c, 0), nil
+	return b.push(c, 0, false), nil
 }
 
 // Claim makes the caller the receiver, if that is idle and the Box open and empty.
 func (b *Box) Claim() bool {
-	return b.state.Load() == uint32(Idle) && b.state.CompareAndSwap(uint32(Idle), 0)
+	s := b.state.Load()
+	return s&(watched-1) == uint64(Idle) && b.state.CompareAndSwap(s, s-uint64(Idle)+s&watched<<1)
 }
 
 // Rouse ends the receiver's sleep, or makes its next attempt to sleep fail.
@@ -161,7 +169,7 @@ func (b *Box) CloseIfEmpty() bool {
 // receiver is asleep.
 func (b *Box) Backlog() int {
 	b.Lock()
-	n := int((b.in - b.out.Load()) >> byteBits)
+	n := int(b.depth())
 	b.Unlock()
 	if b.state.Load()&asleep == 0 {
 		n++
@@ -176,10 +184,10 @@ func (b *Box) Seal() {
 	b.Unlock()
 }
 
-func (b *Box) shut(bits uint32) {
+func (b *Box) shut(bits uint64) {
 	b.state.Or(bits)
-	if b.senders != nil {
-		for s := b.senders.Pop(); s != nil; s = b.senders.Pop() {
+	if a := b.annex; a != nil {
+		for s := a.senders.Pop(); s != nil; s = a.senders.Pop() {
 			s.finish(refused).Wake()
 		}
 		b.crowded.Store(false)
@@ -190,7 +198,7 @@ func (b *Box) check(load uint64) error {
 	switch {
 	case b.state.Load()&closed != 0:
 		return errs.NoProc
-	case load != 0 && (b.senders != nil && b.senders.Front() != nil || !b.fits(load)):
+	case load != 0 && (b.annex != nil && b.annex.senders.Front() != nil || !b.fits(load)):
 		return errs.Full
 	}
 	return nil
@@ -207,10 +215,11 @@ func (b *Box) fits(load uint64) bool {
 
 func (b *Box) within(load uint64) bool {
 	used := b.in - b.seen + load
-	return used>>byteBits <= uint64(b.maxCount) && used&(1<<byteBits-1) <= b.maxBytes
+	return used>>byteBits <= b.limit>>byteBits && used&byteMask <= b.limit&byteMask
 }
 
-func (b *Box) push(c *buf.Cell, load uint64) Sleep {
+// push queues c. If bySender is set, the result may have High.
+func (b *Box) push(c *buf.Cell, load uint64, bySender bool) (high Sleep) {
 	c.Load = load
 	b.in += load
 	// Until a cell's Ahead is set, it names the oldest cell whose Ahead is not.
@@ -223,5 +232,10 @@ func (b *Box) push(c *buf.Cell, load uint64) Sleep {
 		behind.Ahead, c.Ahead, c.Place = c, behind.Next, buf.Lookahead
 	}
 	b.tail = c
-	return b.Rouse()
+	if b.state.Load()&watched != 0 {
+		if b.gauge(); bySender && load != 0 {
+			high = b.crossed()
+		}
+	}
+	return high | b.Rouse()
 }

@@ -67,7 +67,7 @@ func (b *Box) Unhold(load uint64) {
 // Sleep reports whether the receiver now sleeps. If not, it must look again.
 // Only a receiver with no mail may sleep Idle; it then touches the Box no more.
 func (b *Box) Sleep(how Sleep) bool {
-	bits := uint32(how)
+	bits := uint64(how)
 	if b.held != 0 {
 		bits |= holding
 	}
@@ -88,7 +88,7 @@ func (b *Box) refill() bool {
 	}
 	head, tail := b.head, b.tail
 	b.head, b.tail = nil, nil
-	b.state.And(^uint32(pending))
+	b.state.And(^uint64(pending))
 	b.Unlock()
 	if head == nil {
 		return false

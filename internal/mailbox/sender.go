@@ -49,27 +49,24 @@ func (b *Box) Enqueue(s *Sender, c *buf.Cell, load uint64, w *park.Spot) Sleep {
 		s.finish(refused)
 		return Awake
 	}
-	if b.senders == nil {
-		b.senders = new(list.List[Sender])
-	}
-	if b.senders.Front() == nil {
+	if b.annexed().senders.Front() == nil {
 		b.crowded.Store(true)
 		if b.fits(load) {
 			b.crowded.Store(false)
 			s.finish(admitted)
-			return b.push(c, load)
+			return b.push(c, load, true)
 		}
 	}
 	s.cell, s.load, s.waker = c, load, w
 	s.state.Store(waiting)
-	b.senders.Push(&s.node, s)
+	b.annex.senders.Push(&s.node, s)
 	return Awake
 }
 
 // Withdraw takes s out of the queue. If it is too late, s has a Result.
 func (b *Box) Withdraw(s *Sender) Sleep {
 	b.Lock()
-	b.senders.Remove(&s.node)
+	b.annex.senders.Remove(&s.node)
 	s.cell = nil
 	b.Unlock()
 	return b.admit() // a smaller message may have waited behind it
@@ -79,10 +76,10 @@ func (b *Box) admit() (sleep Sleep) {
 	var few [4]*park.Spot
 	wakers := few[:0]
 	b.Lock()
-	s := b.senders.Front()
-	for ; s != nil && b.fits(s.load); s = b.senders.Front() {
-		b.senders.Remove(&s.node)
-		sleep |= b.push(s.cell, s.load)
+	s := b.annex.senders.Front()
+	for ; s != nil && b.fits(s.load); s = b.annex.senders.Front() {
+		b.annex.senders.Remove(&s.node)
+		sleep |= b.push(s.cell, s.load, false)
 		wakers = append(wakers, s.finish(admitted))
 	}
 	if s == nil {

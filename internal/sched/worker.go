@@ -33,6 +33,10 @@ type Worker struct {
 	// Local is for the tasks' own use.
 	Local any
 
+	// OnLeave, if a task has set it, is called whenever the worker stops running tasks:
+	// at the end of a time slice, at a hand-over and before it parks.
+	OnLeave func()
+
 	s         *Scheduler
 	q         *queue
 	state     atomic.Uint32
@@ -109,6 +113,9 @@ func (w *Worker) Handover() {
 
 // leave stops the watcher judging w, and reports whether w still has its queue.
 func (w *Worker) leave() bool {
+	if w.OnLeave != nil {
+		w.OnLeave()
+	}
 	if w.state.Swap(away) == evicted {
 		w.q = nil
 	}
