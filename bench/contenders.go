@@ -14,7 +14,12 @@ import (
 // onLoop makes an entry of f, which runs as the root process of a new loop.
 func onLoop(f func(p *proc.Proc, r *round) error, opts ...xtc.Option) func(*round) error {
 	return func(r *round) error {
-		return proc.Run(context.Background(), func(p *proc.Proc) error { return f(p, r) }, opts...)
+		return proc.Run(context.Background(), func(p *proc.Proc) error {
+			if r.attach != nil {
+				r.attach(p.Loop())
+			}
+			return f(p, r)
+		}, opts...)
 	}
 }
 

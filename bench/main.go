@@ -22,7 +22,7 @@ func workloads() []workload {
 	return slices.Concat(
 		pingpong(), ring(), fanin(), call(), pool(), skynet(), idle(),
 		allocations(), owned(), fanout(), timers(), scaling(),
-		blocking(), neighbours(), echo(), connections(), files(),
+		blocking(), neighbours(), echo(), connections(), files(), observed(),
 	)
 }
 

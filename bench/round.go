@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"slices"
 	"time"
+
+	"github.com/goxtc/goxtc/xtc"
 )
 
 // A round is one measurement of one entry.
@@ -17,6 +19,8 @@ type round struct {
 	budget time.Duration // how long to take, if the workload has no size
 	unit   string
 	value  float64 // the result, in unit
+
+	attach func(*xtc.Loop) // if set, onLoop calls it first
 
 	began   time.Time
 	mallocs uint64
