@@ -55,21 +55,21 @@ func (l *link) onCall(rec *record) error {
 	}
 	to := in.to
 	c.Aim(to, rec.id == 0)
-	switch {
-	case rec.to.Serial == 0 && rec.id != 0:
+	switch _, local := l.node.localKey(rec.to); {
+	case local && rec.to.Serial == 0 && rec.id != 0:
 		l.direct(c)
 	case to.Accepting() && call.ServerOf(to) == nil:
 		c.Taken()
 		call.Reject(&c.Foreign, errs.Unhandled)
 	case call.ServerOf(to) != nil && to.PostTurn(c.From, &c.Foreign) == nil:
 	case to.Remote() != nil && to.Accepting():
-		to.Remote().Force(core.Mail{Msg: core.Msg{From: c.From}, Turn: &c.Foreign}, nil)
+		to.PassOn(core.Mail{Msg: core.Msg{From: c.From}, Turn: &c.Foreign}, nil)
 	case rec.id == 0:
 		c.Taken()
 		c.Body.Release()
 		l.node.loop.CountDropped(1)
 		l.watch(rec.to, to, false)
-	case to.IsProxy() && !to.Stopped():
+	case to == nil && !local || to.IsProxy() && !to.Stopped():
 		c.Taken()
 		call.Reject(&c.Foreign, errs.NodeDown)
 	default:

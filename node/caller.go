@@ -26,6 +26,7 @@ type outCall struct {
 	link  atomic.Pointer[link]
 	id    uint64
 	batch uint64 // it has not been written while the writer has taken no more than this
+	left  bool   // its caller left before it was in the table
 
 	// For a call that was lost with the link to a front.
 	outcome call.Outcome
@@ -51,6 +52,9 @@ func (r *remote) request(ctx context.Context, m *core.Mail, forced bool, admitte
 	}
 	if err != nil && !c.Recall() {
 		release(req.Buf())
+	}
+	if oc.left {
+		oc.Left()
 	}
 	return err
 }
@@ -114,6 +118,7 @@ func (l *link) pushCall(oc *outCall, rec *record) error {
 	oc.id, oc.batch, l.calls[rec.id] = rec.id, l.batches, oc
 	oc.to.open++
 	oc.link.Store(l)
+	oc.left = oc.req.Header().Left()
 	return nil
 }
 

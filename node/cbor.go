@@ -16,6 +16,8 @@ import (
 const (
 	maxDepth    = 100
 	maxElements = 1 << 22 // of one slice or map
+
+	freeMemory, memoryPerByte = 4 << 20, 64 // what decoding may allocate
 )
 
 // CBOR returns the default codec, which writes RFC 8949. A struct's fields go by name,
@@ -25,15 +27,16 @@ const (
 // It refuses what would not come back as it was sent: channels, functions, interfaces,
 // complex numbers, a Buf inside another value, and unexported fields that lack the tag
 // `cbor:"-"`. A value has at most 100 levels, and 4,194,304 elements in one slice or map.
+// Decoded, it may take 4 MiB and 64 times the length of its encoding.
 func CBOR() Codec {
 	enc, err := cbor.EncOptions{
 		Time: cbor.TimeRFC3339Nano, NaNConvert: cbor.NaNConvertNone, InfConvert: cbor.InfConvertNone,
-		TextMarshaler: cbor.TextMarshalerTextString,
+		TextMarshaler: cbor.TextMarshalerTextString, IndefLength: cbor.IndefLengthForbidden,
 	}.EncMode()
 	dec, err2 := cbor.DecOptions{
 		MaxNestedLevels: maxDepth, MaxArrayElements: maxElements, MaxMapPairs: maxElements,
 		UTF8: cbor.UTF8DecodeInvalid, FieldNameMatching: cbor.FieldNameMatchingCaseSensitive,
-		TextUnmarshaler: cbor.TextUnmarshalerTextString,
+		TextUnmarshaler: cbor.TextUnmarshalerTextString, IndefLength: cbor.IndefLengthForbidden,
 	}.DecMode()
 	if err = errors.Join(err, err2); err != nil {
 		panic(err) // the options are constant
@@ -42,9 +45,16 @@ func CBOR() Codec {
 }
 
 type cborCodec struct {
-	enc       cbor.EncMode
-	dec       cbor.DecMode
-	recursive sync.Map // bool by reflect.Type
+	enc   cbor.EncMode
+	dec   cbor.DecMode
+	types sync.Map // *traits by reflect.Type
+}
+
+// traits are what the codec needs to know of a type.
+type traits struct {
+	recursive bool
+	shape     *shape
+	heaviest  uint64 // no byte of its encoding costs more memory
 }
 
 func (*cborCodec) Name() string { return "cbor" }
@@ -55,7 +65,8 @@ func (*cborCodec) Check(t reflect.Type) error {
 
 func (c *cborCodec) Marshal(v any) ([]byte, error) {
 	// The library would follow a cycle until the stack ran out.
-	if c.isRecursive(reflect.TypeOf(v)) && !within(reflect.ValueOf(v), 2*maxDepth+1) {
+	t := c.traits(v)
+	if t.recursive && !within(reflect.ValueOf(v), 2*maxDepth+1) {
 		return nil, fmt.Errorf("%w: it has a cycle, or over %d levels", xtc.ErrTooLarge, maxDepth)
 	}
 	data, err := c.enc.Marshal(v)
@@ -64,25 +75,56 @@ func (c *cborCodec) Marshal(v any) ([]byte, error) {
 			return nil, fmt.Errorf("%w: %w", xtc.ErrTooLarge, over)
 		}
 	}
+	if err == nil {
+		err = c.afford(t, data)
+	}
 	return data, err
 }
 
 func (c *cborCodec) Unmarshal(data []byte, v any) error {
-	err := c.dec.Unmarshal(data, v)
+	err := c.afford(c.traits(v), data)
+	if err == nil {
+		err = c.dec.Unmarshal(data, v)
+	}
 	if err != nil && c.dec.Wellformed(data) != nil {
 		return fmt.Errorf("%w: %w", ErrProtocol, err)
 	}
 	return err
 }
 
-func (c *cborCodec) isRecursive(t reflect.Type) bool {
-	is, ok := c.recursive.Load(t)
-	if !ok {
-		s := survey{open: map[reflect.Type]bool{}}
-		err := s.walk(t)
-		is, _ = c.recursive.LoadOrStore(t, s.recursive || err != nil)
+// afford refuses data that would take too much memory. The library allocates a whole
+// element for a single byte.
+func (c *cborCodec) afford(t *traits, data []byte) error {
+	n := uint64(len(data))
+	limit := freeMemory + memoryPerByte*n
+	if t.heaviest <= limit/(n+1) {
+		return nil
 	}
-	return is.(bool)
+	if err := c.dec.Wellformed(data); err != nil {
+		return err
+	}
+	s := scale{rest: data}
+	if s.weigh(t.shape); s.total > limit {
+		return fmt.Errorf("%w: %d bytes decode to %d, limit %d", xtc.ErrTooLarge, n, s.total, limit)
+	}
+	return nil
+}
+
+func (c *cborCodec) traits(v any) *traits {
+	t := reflect.TypeOf(v)
+	known, ok := c.types.Load(t)
+	if !ok {
+		s, all := survey{open: map[reflect.Type]bool{}}, shapes{}
+		made := &traits{recursive: s.walk(t) != nil || s.recursive}
+		if t.Kind() == reflect.Pointer {
+			made.shape = all.of(t.Elem())
+		}
+		for _, s := range all {
+			made.heaviest += s.each + s.once
+		}
+		known, _ = c.types.LoadOrStore(t, made)
+	}
+	return known.(*traits)
 }
 
 // A survey walks a type as the library would.

@@ -81,13 +81,15 @@ func recvHello(ctx context.Context, c Conn) (hello, error) {
 	return parseHello(frame.Bytes())
 }
 
+func refusedBy(text string) error { return fmt.Errorf("%w: the peer says %q", ErrRefused, text) }
+
 // vet says why the sender of h cannot have a link.
 func (n *Node) vet(ctx context.Context, h hello, c Conn) error {
 	switch codec := n.enc.codec.Name(); {
 	case h.status == statusCrossed:
 		return errCrossed
 	case h.status == statusRefused:
-		return fmt.Errorf("%w: the peer says %q", ErrRefused, h.text)
+		return refusedBy(h.text)
 	case h.ID == n.cfg.ID:
 		return fmt.Errorf("%w: both nodes have the ID %v", ErrRefused, h.ID)
 	case h.codec != codec:
@@ -106,8 +108,11 @@ func (n *Node) introduce(ctx context.Context, c Conn, serial uint64) (hello, err
 		return hello{}, err
 	}
 	peer, err := recvHello(ctx, c)
-	if err == nil {
-		err = n.vet(ctx, peer, c)
+	if err != nil {
+		return peer, err
+	}
+	if err = n.vet(ctx, peer, c); err != nil && peer.status == statusOK { // the peer has a link by now
+		_ = c.SendFramev(ctx, ends{}.appendHead(nil, &record{kind: kindBye, reason: n.encodeReason(err)}))
 	}
 	return peer, err
 }

@@ -21,6 +21,7 @@ type inbox struct {
 	ref    Ref
 	to     *core.Proc
 	window load
+	step   load          // credit goes back once more than this is owed
 	owed   atomic.Uint64 // a count above a count of bytes
 
 	// Guarded by the route's lock.
@@ -47,10 +48,12 @@ func (l *link) admit(rec *record) (in *inbox, size int, err error) {
 		l.route.mu.Unlock()
 		in = &inbox{link: l, ref: rec.to, to: l.target(rec.to)}
 		in.window = windowOf(in.to)
+		in.step = load{in.window.count / 4, in.window.bytes / 4}
+		_, local := l.node.localKey(rec.to)
 		l.route.mu.Lock()
 		switch {
-		case in.to == nil && rec.to.Serial != 0:
-			in.window.count = 1 // nothing is kept for it, so its credit goes back at once
+		case in.to == nil && (rec.to.Serial != 0 || !local):
+			in.step = load{} // nothing is kept for it, so its credit goes back at once
 		case l.inboxes == nil:
 			l.inboxes = map[Ref]*inbox{rec.to: in}
 		default:
@@ -72,7 +75,7 @@ func (l *link) admit(rec *record) (in *inbox, size int, err error) {
 // free notes that a message has left the mailbox.
 func (in *inbox) free(size int) {
 	owed := unpack(in.owed.Add(1<<countShift | uint64(size)))
-	if owed.count > in.window.count/4 || owed.bytes > in.window.bytes/4 {
+	if owed.count > in.step.count || owed.bytes > in.step.bytes {
 		in.link.route.mu.Lock()
 		defer in.link.route.mu.Unlock()
 		in.repay()

@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 
 	"github.com/goxtc/goxtc/internal/call"
@@ -24,9 +23,6 @@ type Node struct {
 	proxies *weakMap[Ref, remote]
 	hellos  atomic.Uint64
 	closed  atomic.Bool
-
-	mu      sync.Mutex
-	aliased []*remote // kept, as they must not be made anew
 }
 
 // New returns a node with no links.
@@ -142,11 +138,17 @@ func (n *Node) resolve(r Ref) *core.Proc {
 		return core.Import(k).Proc()
 	}
 	if n.cfg.Dial == nil && n.routes.find(r.Node) == nil {
-		if p := core.Lookup(r.key()); p != nil { // another node of this program knows it
+		if p := core.Lookup(r.key()); p != nil && n.borrows(p) {
 			return p
 		}
 	}
 	return n.remote(r).face()
+}
+
+// borrows reports whether n uses p, which another node of this program knows. Via is surer
+// than another loop's link, and the runs of a simulation repeat each other's IDs.
+func (n *Node) borrows(p *core.Proc) bool {
+	return !p.IsProxy() || p.Loop() == n.loop || n.cfg.Via == 0 && n.loop.Driver() == nil && p.Loop().Driver() == nil
 }
 
 func (n *Node) route(id ID) *route {
@@ -163,13 +165,4 @@ func (n *Node) remote(ref Ref) *remote {
 		r.proxy = n.loop.NewProxy(ref.key(), r, n.server)
 		return r
 	})
-}
-
-// alias makes r's PID that of p, a local process, from now on.
-func (n *Node) alias(r *remote, p *core.Proc) {
-	if r.alias.Swap(p) == nil {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		n.aliased = append(n.aliased, r)
-	}
 }

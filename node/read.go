@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,10 @@ type reader struct {
 
 func (l *link) read() {
 	_ = l.after.wait(context.Background(), l.node.loop, "the old link to end")
-	undoNode, undoLoop := core.Reach(uint64(l.peer.ID), l), core.Reach(l.peer.loop, l)
+	undoNode, undoLoop := core.Reach(uint64(l.peer.ID), l), func() {}
+	if l.peer.loop != l.node.loop.ID() {
+		undoLoop = core.Reach(l.peer.loop, l)
+	}
 	var err error
 	for err == nil {
 		var frame xtc.Buf
@@ -58,6 +62,9 @@ func (l *link) handleFrame(frame buf.Buf) error {
 		l.frame.Release()
 		l.node.hub.received.Add(records)
 	}()
+	if limit := l.node.cfg.MaxFrame; len(p.rest) > limit {
+		return fmt.Errorf("%w: a frame of %d bytes, limit %d: %w", ErrProtocol, len(p.rest), limit, xtc.ErrTooLarge)
+	}
 	var rec record
 	for len(p.rest) > 0 {
 		if p.record(ends{l.peer.ID, l.node.cfg.ID}, &rec); p.err != nil {
@@ -107,7 +114,11 @@ func (l *link) handle(rec *record) error {
 	case kindAlias:
 		return l.onAlias(rec)
 	case kindBye:
-		return errPeerClosed
+		reason, err := l.decodeReason(rec.reason)
+		if err == nil && reason != nil {
+			err = refusedBy(reason.Error())
+		}
+		return cmp.Or(err, errPeerClosed)
 	}
 	return nil
 }
@@ -130,7 +141,7 @@ func (l *link) target(ref Ref) *core.Proc {
 	if !local {
 		k = ref.key()
 	}
-	if ref.Serial == 0 {
+	if ref.Node == 0 || local && ref.Serial == 0 {
 		return nil
 	}
 	p := core.Lookup(k)
@@ -176,7 +187,7 @@ func (l *link) onSend(rec *record) error {
 	switch {
 	case in.to.Post(m.From, m.Buf, d) == nil:
 	case in.to.Remote() != nil && in.to.Accepting():
-		in.to.Remote().Force(core.Mail{Msg: m}, d.Drop)
+		in.to.PassOn(core.Mail{Msg: m}, d.Drop)
 	default:
 		m.Buf.Release()
 		d.Drop()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -69,7 +68,7 @@ func (rt *route) reachable() bool {
 
 // retire makes room for the link after l. One that was short-lived puts that off.
 func (rt *route) retire(l *link) {
-	rt.link, rt.last, rt.lastErr = nil, &l.told, l.err
+	rt.link, rt.last, rt.lastErr = nil, l.told, l.err
 	now := time.Now()
 	if l.conn != nil && now.Sub(l.since) > maxBackOff {
 		rt.backOff, rt.retryAt = 0, now
@@ -85,7 +84,9 @@ func (l *link) dial(ctx context.Context, retryAt time.Time) {
 	err := l.pause(ctx, time.Until(retryAt))
 	var c Conn
 	if err == nil {
-		c, err = n.cfg.Dial(ctx, l.route.id)
+		if c, err = n.cfg.Dial(ctx, l.route.id); c == nil && err == nil {
+			err = invalid("Dial gave a nil Conn")
+		}
 	}
 	var peer hello
 	if err == nil {
@@ -124,50 +125,4 @@ func (l *link) pause(ctx context.Context, d time.Duration) error {
 		}
 	}
 	return ctx.Err()
-}
-
-// A latch is set once, and can be waited for in a simulation too.
-type latch struct {
-	mu     sync.Mutex
-	done   bool
-	wakers []core.Waker
-}
-
-func (t *latch) set() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, w := range t.wakers {
-		w.Wake()
-	}
-	t.done, t.wakers = true, nil
-}
-
-// wait returns at once for a nil latch.
-func (t *latch) wait(ctx context.Context, loop *core.Loop, what string) (err error) {
-	if t == nil {
-		return nil
-	}
-	w := core.NewWaiter(ctx, loop)
-	defer w.Close()
-	me := w.Waker()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.wakers = append(t.wakers, me)
-	defer func() { t.wakers = without(t.wakers, me) }()
-	for !t.done && err == nil {
-		t.mu.Unlock()
-		err = w.Park(what)
-		t.mu.Lock()
-	}
-	if t.done {
-		return nil
-	}
-	return err
-}
-
-func without[T comparable](s []T, v T) []T {
-	if i := slices.Index(s, v); i >= 0 {
-		return slices.Delete(s, i, i+1)
-	}
-	return s
 }

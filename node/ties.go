@@ -33,15 +33,22 @@ func (r *remote) Kill() { r.tell(&record{kind: kindKill}) }
 // Represent is core.Remote's.
 func (r *remote) Represent(p *core.Proc) {
 	n := r.route.node
-	n.alias(r, p)
+	r.alias.Store(p)
+	p.Attach((*represented)(r))
 	r.tell(&record{kind: kindAlias, from: n.export(p), window: windowOf(p)})
 }
+
+// A represented is a remote that its alias keeps from the collector, since one that was
+// made anew would have no alias. A front keeps its own by core.Far.Target.
+type represented remote
+
+func (*represented) Release(*core.Proc) {}
 
 // Watch is core.Remote's.
 func (r *remote) Watch() error {
 	r.route.mu.Lock()
 	defer r.route.mu.Unlock()
-	if r.watched || r.proxy.Gone() {
+	if r.watched || r.proxy.Dead() {
 		return nil
 	}
 	l, err := r.route.open()
@@ -53,7 +60,7 @@ func (r *remote) Watch() error {
 }
 
 func (r *remote) expectDown(l *link) {
-	if !r.proxy.Gone() {
+	if !r.proxy.Dead() {
 		r.hold(l)
 		r.watched = true
 	}
@@ -62,22 +69,34 @@ func (r *remote) expectDown(l *link) {
 // Link is core.Remote's.
 func (r *remote) Link(p, q *core.Proc) error {
 	from := r.route.node.export(p)
-	r.route.mu.Lock()
-	l, err := r.route.open()
-	if q != r.proxy || err == nil || q.Gone() { // a front exits by itself if its link is down
-		if failed := p.Tie(q); failed != nil || err != nil {
-			r.route.mu.Unlock()
-			return failed
-		}
-		r.expectDown(l)
-		delete(l.unlinking, [2]Ref{from, r.ref})
-		l.push(&record{kind: kindLink, to: r.ref, from: from})
-	}
-	r.route.mu.Unlock()
-	if err == nil {
+	l, err := r.tie(p, q, from)
+	if l != nil {
 		l.watch(from, p, true)
 	}
 	return err
+}
+
+// tie returns the link by which it has told the peer, if it has.
+func (r *remote) tie(p, q *core.Proc, from Ref) (*link, error) {
+	r.route.mu.Lock()
+	defer r.route.mu.Unlock()
+	if q.Dead() {
+		return nil, q.Exited()
+	}
+	if p.Severing(q) { // the Exit that is on its way would undo this end alone
+		return nil, nil
+	}
+	l, err := r.route.open()
+	if err != nil && q == r.proxy { // a front exits by itself if its link is down
+		return nil, err
+	}
+	if failed := p.Tie(q); failed != nil || err != nil {
+		return nil, failed
+	}
+	r.expectDown(l)
+	delete(l.unlinking, [2]Ref{from, r.ref})
+	l.push(&record{kind: kindLink, to: r.ref, from: from})
+	return l, nil
 }
 
 // Unlink is core.Remote's. Until the peer confirms it, a link that the peer made
@@ -109,16 +128,19 @@ func (l *link) watch(ref Ref, p *core.Proc, wasAlive bool) {
 	}
 	down := func(reason error) {
 		rec := record{kind: kindDown, from: ref, reason: l.node.encodeReason(reason)}
+		if l.outOfReach(ref, p) {
+			rec.flags = flagLost
+		}
 		rt.mu.Lock()
 		defer rt.mu.Unlock()
 		delete(l.watches, ref)
 		l.push(&rec)
 	}
-	if p == nil {
-		down(errs.NoProc)
-		return
+	var m *core.Monitor
+	ok := p != nil
+	if ok {
+		m, ok = p.Watch(down)
 	}
-	m, ok := p.Watch(down)
 	switch {
 	case ok:
 		rt.mu.Lock()
@@ -128,7 +150,7 @@ func (l *link) watch(ref Ref, p *core.Proc, wasAlive bool) {
 		if late {
 			m.Unwatch()
 		}
-	case p.IsProxy() && !p.Gone():
+	case l.outOfReach(ref, p):
 		down(errs.NodeDown)
 	case wasAlive:
 		down(p.Fate())
@@ -137,15 +159,31 @@ func (l *link) watch(ref Ref, p *core.Proc, wasAlive bool) {
 	}
 }
 
+// outOfReach reports whether p, the target for ref, is of a third node and may yet live.
+func (l *link) outOfReach(ref Ref, p *core.Proc) bool {
+	_, local := l.node.localKey(ref)
+	return p == nil && !local || p.IsProxy() && !p.Dead()
+}
+
 func (l *link) onDown(rec *record) error {
 	reason, err := l.decodeReason(rec.reason)
+	exited := rec.flags&flagLost == 0
+	if err == nil && !exited && reason == nil {
+		err = violation("a loss with no reason")
+	}
 	r := l.node.proxies.find(rec.from)
-	if err != nil || r == nil || r.route != l.route || r.proxy.Gone() {
+	if err != nil || r == nil || r.route != l.route || r.proxy.Dead() {
 		return err
 	}
+	var admitted []func()
 	l.route.mu.Lock()
-	ties, admitted := r.proxy.Sever(reason, true), r.forget()
-	delete(l.held, r.ref)
+	ties := r.proxy.Sever(reason, exited)
+	if r.watched = false; exited {
+		admitted = r.forget()
+	}
+	if r.used.count == 0 {
+		delete(l.held, r.ref)
+	}
 	l.route.mu.Unlock()
 	ties.Tell()
 	for _, f := range admitted {
@@ -173,7 +211,7 @@ func (l *link) onLink(rec *record) {
 	r, _ := from.Remote().(*remote)
 	l.route.mu.Lock()
 	_, crossed := l.unlinking[[2]Ref{rec.to, rec.from}]
-	if r != nil && r.route == l.route && l.err == nil {
+	if r != nil && r.route == l.route { // even as l closes, or the tie would never fire
 		r.expectDown(l)
 	}
 	if !crossed && onward == nil {
@@ -184,15 +222,25 @@ func (l *link) onLink(rec *record) {
 		_ = onward.Link(from, to)
 	}
 	if from.IsProxy() && r.route != l.route { // it came by way of the peer, and its down will not
-		_ = r.Watch()
+		if err := r.Watch(); err != nil {
+			from.Sever(err, false).Tell()
+		}
 	}
 }
 
 func (l *link) onUnlink(rec *record) {
-	if from, to := l.origin(rec.from), l.target(rec.to); from != nil {
-		from.Unlink(to)
+	from, to := l.origin(rec.from), l.target(rec.to)
+	onward := to.Remote()
+	if from != nil && onward != nil {
+		onward.Unlink(from, to)
 	}
-	l.signal(&record{kind: kindUnlinked, to: rec.from, from: rec.to, id: rec.id})
+	// In one step: the peer would ignore a link that was made in between.
+	l.route.mu.Lock()
+	defer l.route.mu.Unlock()
+	if from != nil && onward == nil {
+		from.Untie(to)
+	}
+	l.push(&record{kind: kindUnlinked, to: rec.from, from: rec.to, id: rec.id})
 }
 
 func (l *link) onUnlinked(rec *record) {
@@ -213,7 +261,7 @@ func (l *link) onAlias(rec *record) error {
 	l.route.mu.Lock()
 	r.setWindow(rec.window)
 	l.route.mu.Unlock()
-	l.node.alias(r, front)
+	r.alias.Store(front)
 	l.from = nil
 	if old := front.Far().Target.Swap(r.proxy); old != nil && old != r.proxy {
 		old.Remote().(*remote).alias.Store(nil) // a helper, or an earlier try

@@ -2,6 +2,7 @@ package node
 
 import (
 	"encoding/binary"
+	"math"
 
 	"github.com/goxtc/goxtc/internal/call"
 )
@@ -52,7 +53,7 @@ var fieldsOf = [kinds]uint16{
 	kindCancel:   fieldID | fieldFlags,
 	kindCredit:   fieldFrom | fieldCredit | fieldWindow,
 	kindWatch:    fieldTo,
-	kindDown:     fieldFrom | fieldReason,
+	kindDown:     fieldFrom | fieldFlags | fieldReason,
 	kindLink:     fieldTo | fieldFrom,
 	kindUnlink:   fieldTo | fieldFrom | fieldID,
 	kindUnlinked: fieldTo | fieldFrom | fieldID,
@@ -62,11 +63,12 @@ var fieldsOf = [kinds]uint16{
 	kindBye:      fieldReason,
 }
 
-// The flags of a call, and of a cancel. Those of a reply are a call.Outcome.
+// The flags of a call, a cancel and a down. Those of a reply are a call.Outcome.
 const (
 	flagReqBuf  = 1 << 0
 	flagRespBuf = 1 << 1
 	flagTimeout = 1 << 0
+	flagLost    = 1 << 0 // it is out of reach, and may not have exited
 )
 
 // The first byte of a Ref.
@@ -237,7 +239,7 @@ func (p *parser) ref(e ends) (r Ref) {
 	default:
 		p.fail("a PID of kind %d", tag)
 	}
-	r.Serial = p.number(anyNumber)
+	r.Serial = p.number(math.MaxUint64) // any that the text of a PID can have
 	return r
 }
 

@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/goxtc/goxtc/internal/buf"
@@ -58,6 +59,8 @@ type Mail struct {
 type Far struct {
 	key    Key // of a proxy
 	remote atomic.Pointer[Remote]
+
+	handover sync.Mutex // held while Forward empties the mailbox
 
 	// Target is the proxy that a front stands for, once its node has said so.
 	Target atomic.Pointer[Proc]
@@ -160,6 +163,8 @@ func (p *Proc) Forward() {
 	far.remote.Store(&r)
 	links := x.links.members()
 	p.unlock()
+	far.handover.Lock()
+	defer far.handover.Unlock()
 	if !p.box.CloseIfEmpty() {
 		r.Hold(true)
 		defer r.Hold(false)
@@ -184,12 +189,22 @@ func (p *Proc) Forward() {
 	}
 }
 
+// PassOn is Remote.Force for p, a proxy or a front. It comes after the mail that p had.
+func (p *Proc) PassOn(m Mail, admitted func()) {
+	if !p.IsProxy() {
+		far := p.Far()
+		far.handover.Lock()
+		far.handover.Unlock() //nolint:staticcheck,gocritic // only waits for Forward
+	}
+	p.Remote().Force(m, admitted)
+}
+
 // Watch calls f with p's exit reason, after p's links have been told. It reports
 // false instead if p has exited. f must not block.
 func (p *Proc) Watch(f func(reason error)) (m *Monitor, ok bool) {
 	m = &Monitor{owner: p, target: p, notify: f}
 	x := p.lock()
-	if ok = !p.is(dead); ok {
+	if ok = !p.is(dead) || p.IsProxy() && !p.is(gone); ok {
 		x.watchers.Push(&m.watching, m)
 	}
 	p.unlock()
@@ -209,10 +224,26 @@ func (p *Proc) Refuse() {
 	p.box.Unlock()
 }
 
+// Dead reports whether p takes no more ties.
+func (p *Proc) Dead() bool { return p.is(dead) }
+
+// Severing reports whether p's link to the proxy q has been severed, and p is yet to be told.
+func (p *Proc) Severing(q *Proc) bool {
+	px, qx := lockBoth(p, q)
+	defer unlockBoth(p, q)
+	return px.links.has(q) && !qx.links.has(p)
+}
+
+func (s *set[T]) has(v T) bool {
+	_, ok := s.more[v]
+	return ok || s.first == v
+}
+
 // Ties are what was tied to a proxy when it was severed.
 type Ties struct {
 	proxy     *Proc
 	reason    error
+	exited    bool
 	resources []Resource
 	links     []*Proc
 	monitors  []*Monitor
@@ -225,9 +256,9 @@ func (p *Proc) Sever(reason error, exited bool) Ties {
 	defer p.unlock()
 	if exited {
 		x.reason = reason
-		p.flags.Or(stopped | exiting | dead | gone)
+		p.flags.Or(stopped | exiting | dead)
 	}
-	return Ties{p, reason, x.resources.take(), x.links.take(), slices.Collect(x.watchers.All)}
+	return Ties{p, reason, exited, x.resources.take(), x.links.take(), slices.Collect(x.watchers.All)}
 }
 
 // Tell passes the news on, in the order of an exit.
@@ -237,9 +268,15 @@ func (t Ties) Tell() {
 	}
 	t.proxy.tell(t.links, t.reason, nil)
 	for _, m := range t.monitors {
-		if m.detach() {
+		if (m.notify == nil || !t.exited) && m.detach() {
 			m.fire(t.reason)
 		}
+	}
+	if t.exited { // Wait returns only now
+		t.proxy.box.Lock()
+		t.proxy.flags.Or(gone)
+		t.proxy.box.Unlock()
+		t.proxy.tellMonitors(t.reason, nil)
 	}
 }
 
