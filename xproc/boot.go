@@ -1,0 +1,77 @@
+package xproc
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	xnet "github.com/goxtc/goxtc/net"
+	"github.com/goxtc/goxtc/node"
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/svr"
+)
+
+// A child finds its connection through the marker. The parent sends an order on it and
+// the child a welcome, which is all that is needed to make two nodes and link them. The
+// parent then calls the child's boot server, once to start the root and once for its
+// fate. docs/xproc.md has a sample.
+
+const (
+	marker   = "XTC_CHILD"
+	version  = 1
+	bootName = "xproc.boot"
+	maxFrame = 1 << 30
+)
+
+// An order tells a child what to run.
+type order struct {
+	Version      int           `json:"xproc"`
+	Entry        string        `json:"entry"`
+	Parent       node.ID       `json:"parent,string"`
+	Grace        time.Duration `json:"grace"`
+	Name         string        `json:"name,omitempty"`
+	MailboxCap   int           `json:"mailboxCap,omitempty"`
+	MailboxBytes int           `json:"mailboxBytes,omitempty"`
+	Drain        *bool         `json:"drain,omitempty"`
+	Goroutine    bool          `json:"goroutine,omitempty"`
+}
+
+// A welcome answers an order.
+type welcome struct {
+	Version int    `json:"xproc"`
+	Refusal string `json:"refusal,omitempty"`
+}
+
+type start[A any] struct {
+	Arg   A
+	Front proc.PID
+}
+
+func startMethod[A any]() *svr.Method[start[A], struct{}] {
+	return svr.NewMethod[start[A], struct{}]("xproc.start")
+}
+
+// fateMethod is answered with true and the root's exit reason. A watch would come too
+// late for the reason of a root that exits at once.
+var fateMethod = svr.NewMethod[struct{}, bool]("xproc.fate")
+
+func sendJSON(ctx context.Context, c *xnet.Conn, v any) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return c.SendFrame(ctx, data)
+}
+
+func recvJSON(ctx context.Context, c *xnet.Conn, v any) error {
+	frame, err := c.RecvFrame(ctx)
+	if err != nil {
+		return err
+	}
+	defer frame.Release()
+	if err := json.Unmarshal(frame.Bytes(), v); err != nil {
+		return fmt.Errorf("%w: %w", node.ErrProtocol, err)
+	}
+	return nil
+}

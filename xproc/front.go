@@ -1,0 +1,244 @@
+package xproc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"time"
+
+	"github.com/goxtc/goxtc/internal/call"
+	"github.com/goxtc/goxtc/internal/core"
+	xnet "github.com/goxtc/goxtc/net"
+	"github.com/goxtc/goxtc/node"
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/svr"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// A front is the parent's process for a child's root. It has the root's PID, name and
+// supervisor, and exits when the child has. It never receives: once the root has started,
+// senders put their mail straight on the link.
+type front struct {
+	Config
+	name      string
+	encoding  node.Encoding
+	startRoot func(ctx context.Context, boot proc.PID) error
+
+	order order
+	p     *proc.Proc
+	child *child
+	node  *node.Node
+	link  *node.Link
+	boot  proc.PID
+	ended chan struct{} // closed when the link has
+	cause error         // of that
+}
+
+func (f *front) start(ctx context.Context, opts []proc.Option) (proc.PID, error) {
+	switch {
+	case os.Getenv(marker) != "":
+		return proc.PID{}, invalid("this program is a child itself, and must call xproc.Main first")
+	case f.Command == nil && !mainRan.Load():
+		return proc.PID{}, invalid("main or TestMain must call xproc.Main first, with the entry %q", f.name)
+	case f.Grace < 0:
+		return proc.PID{}, invalid("Grace is %v", f.Grace)
+	}
+	f.Grace, f.Timeout = cmp.Or(f.Grace, defaultGrace), cmp.Or(f.Timeout, defaultTimeout)
+	return proc.Init(f.init).Start(ctx, append(slices.Clip(opts), func(o *core.Options) {
+		f.order = order{
+			Version: version, Entry: f.name, Grace: f.Grace,
+			Name: o.Name, MailboxCap: o.MailboxCap, MailboxBytes: o.MailboxBytes, Goroutine: o.Goroutine,
+		}
+		if o.DrainSet {
+			f.order.Drain = new(o.Drain)
+		}
+		o.Server, o.Far, o.Drain, o.DrainSet = new(call.Server), new(core.Far), false, true
+	})...)
+}
+
+func (f *front) init(p *proc.Proc) (_ proc.Body, err error) {
+	f.p = p
+	if f.node, err = newNode(p.Loop(), node.Config{Encoding: f.encoding, Timeout: f.Timeout}); err != nil {
+		return nil, err
+	}
+	f.order.Parent = f.node.ID()
+	conn, err := f.spawn()
+	if err != nil {
+		return nil, err
+	}
+	p.AtExit(func(error) { // also if it is killed before run
+		f.child.finish()
+		f.unlink()
+		_ = conn.Close()
+	})
+	if err := f.connect(conn); err != nil {
+		return nil, err
+	}
+	if f.boot, err = f.node.Named(f.link.Peer().ID, bootName).Resolve(p); err == nil {
+		err = f.startRoot(p, f.boot)
+	}
+	switch {
+	case err == nil:
+		(*core.Proc)(p).Forward()
+		return proc.Func(f.run), nil
+	case len(f.node.Links()) == 0 && p.Err() == nil:
+		return nil, f.run(p)
+	}
+	return nil, bare(err)
+}
+
+// bare removes the wrapping of a call that the user did not make.
+func bare(err error) error {
+	if failed, ok := err.(*svr.CallError); ok { //nolint:errorlint // only the outermost is ours
+		return failed.Err
+	}
+	return err
+}
+
+func (f *front) spawn() (*xnet.Conn, error) {
+	if f.Command == nil {
+		f.Command = self
+	}
+	cmd, err := command(f.p, f.Command)
+	if err != nil {
+		return nil, err
+	}
+	ours, where, theirs, err := bequeath(cmd)
+	if err != nil {
+		return nil, fmt.Errorf("xproc: connecting to %q: %w", f.name, err)
+	}
+	defer closeAll(theirs...)
+	cmd.Env = append(cmd.Environ(), marker+"="+where)
+	if f.child, err = spawn(f.name, cmd); err != nil {
+		_ = ours.Close()
+		return nil, err
+	}
+	return xnet.Wrap(ours, xnet.WithMaxFrame(maxFrame)), nil
+}
+
+// self runs this very program, even after its file has been replaced.
+func self() *exec.Cmd {
+	const running = "/proc/self/exe"
+	path, err := os.Executable()
+	if ours, missing := os.Stat(running); missing == nil {
+		if named, _ := os.Stat(path); !os.SameFile(ours, named) {
+			path, err = running, nil
+		}
+	}
+	return &exec.Cmd{Path: path, Args: os.Args[:min(1, len(os.Args))], Err: err}
+}
+
+// connect makes the link.
+func (f *front) connect(conn *xnet.Conn) error {
+	patience := max(f.Timeout, defaultTimeout)
+	ctx, cancel := context.WithTimeout(f.p, patience)
+	defer cancel()
+	var w welcome
+	err := sendJSON(ctx, conn, f.order)
+	if err == nil {
+		err = recvJSON(ctx, conn, &w)
+	}
+	switch {
+	case err != nil:
+		return f.abandon(fmt.Errorf("no answer from xproc.Main, which the child must call first: %w", err))
+	case w.Version != version:
+		return fmt.Errorf("%w: xproc: child %q speaks version %d, not %d", node.ErrRefused, f.name, w.Version, version)
+	case w.Refusal != "":
+		return invalid("the child cannot run %q: %s", f.name, w.Refusal)
+	}
+	if f.link, err = f.node.Accept(f.p, conn); err != nil {
+		return f.abandon(err)
+	}
+	f.ended = make(chan struct{})
+	go func() {
+		f.cause = f.link.Wait(context.Background())
+		close(f.ended)
+	}()
+	return nil
+}
+
+// abandon ends a child with which there is no link.
+func (f *front) abandon(cause error) error {
+	if err := core.Err(f.p); err != nil {
+		return err
+	}
+	if !errors.Is(cause, xtc.ErrTimeout) {
+		within(linger, f.child.reaped) // for its own exit status
+	}
+	f.child.finish()
+	return f.child.exitError(cause)
+}
+
+// unlink returns when the link to a reaped child has delivered all that it will.
+func (f *front) unlink() {
+	if f.ended != nil && !within(linger, f.ended) { // another process has the child's end
+		f.node.Disconnect(f.link.Peer().ID, nil)
+		<-f.ended
+	}
+}
+
+// run lives as long as the child, and returns the root's reason if that is known.
+func (f *front) run(p *proc.Proc) error {
+	var (
+		told   bool
+		reason error
+		fate   = make(chan struct{})
+	)
+	go func() {
+		told, reason = fateMethod.Call(context.Background(), f.boot, struct{}{})
+		close(fate)
+	}()
+	cause := f.attend(fate)
+	f.child.finish()
+	f.unlink()
+	<-fate
+	if !told {
+		if cause == nil && (errors.Is(f.cause, node.ErrProtocol) || errors.Is(f.cause, xtc.ErrTooLarge)) {
+			cause = f.cause
+		}
+		return f.child.exitError(cmp.Or(cause, xtc.ErrNodeDown))
+	}
+	reason = bare(reason)
+	if stop := context.Cause(p); stop != nil && reason != nil && reason.Error() == stop.Error() {
+		return stop // the very error, and not what is left of it after two crossings
+	}
+	return reason
+}
+
+// attend returns when the child has been reaped or must be killed, and then says why.
+func (f *front) attend(fate <-chan struct{}) error {
+	killed, release := onKill(f.p)
+	defer release()
+	stopped, ended := f.p.Done(), f.ended
+	var grace, lingered <-chan time.Time
+	for {
+		select {
+		case <-f.child.reaped:
+			return nil
+		case <-killed:
+			return xtc.ErrKilled
+		case <-grace:
+			return overdue(f.Grace)
+		case <-lingered:
+			return f.cause
+		case <-ended:
+			if errors.Is(f.cause, xtc.ErrTimeout) {
+				return f.cause
+			}
+			ended, lingered = nil, time.After(linger)
+			continue
+		case <-stopped:
+			stopped = nil
+			(*core.Proc)(f.p).Far().Target.Load().Stop(context.Cause(f.p))
+		case <-fate:
+			fate = nil
+		}
+		if grace == nil {
+			grace = time.After(f.Grace)
+		}
+	}
+}

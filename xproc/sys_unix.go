@@ -1,0 +1,147 @@
+//go:build unix
+
+package xproc
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// firstExtra is the descriptor of a command's ExtraFiles[0].
+const firstExtra = 3
+
+// bequeath makes a connection to cmd. The child finds its end by where, and the caller
+// closes theirs once cmd has started.
+func bequeath(cmd *exec.Cmd) (ours net.Conn, where string, theirs []*os.File, err error) {
+	syscall.ForkLock.RLock() // macOS has no SOCK_CLOEXEC
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|sockCloexec, 0)
+	if err == nil {
+		unix.CloseOnExec(fds[0])
+		unix.CloseOnExec(fds[1])
+	}
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		return nil, "", nil, os.NewSyscallError("socketpair", err)
+	}
+	end := os.NewFile(uintptr(fds[1]), "xproc")
+	if ours, err = connOf(fds[0]); err != nil {
+		_ = end.Close()
+		return nil, "", nil, err
+	}
+	where = strconv.Itoa(firstExtra + len(cmd.ExtraFiles))
+	cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), end)
+	return ours, where, []*os.File{end}, nil
+}
+
+// inherit is the child's side of bequeath.
+func inherit(where string) (net.Conn, error) {
+	fd, err := strconv.Atoi(where)
+	if err != nil || fd < firstExtra {
+		return nil, errors.New("not a descriptor")
+	}
+	return connOf(fd)
+}
+
+// connOf closes fd, for a copy that is close-on-exec.
+func connOf(fd int) (net.Conn, error) {
+	f := os.NewFile(uintptr(fd), "xproc")
+	defer f.Close()
+	return net.FileConn(f)
+}
+
+// confine gives cmd its own process group, which keeps a terminal's Ctrl-C for the parent
+// to handle in order, and has the descriptors that it was not given closed.
+func confine(cmd *exec.Cmd) {
+	var attr syscall.SysProcAttr
+	if cmd.SysProcAttr != nil {
+		attr = *cmd.SysProcAttr
+	}
+	attr.Setpgid = attr.Setpgid || !attr.Setsid
+	dieWithParent(&attr)
+	cmd.SysProcAttr = &attr
+	// A nil file is closed between fork and exec, which leaves the parent's as they are.
+	if n := lastInheritable() + 1 - firstExtra - len(cmd.ExtraFiles); n > 0 {
+		cmd.ExtraFiles = slices.Concat(cmd.ExtraFiles, make([]*os.File, n))
+	}
+}
+
+// lastInheritable returns the highest descriptor without close-on-exec. Go opens none,
+// but this program may have inherited some, and C code may have opened some.
+func lastInheritable() (last int) {
+	probe := func(fd int) {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+			last = max(last, fd)
+		}
+	}
+	var names []string
+	if dir, err := os.Open(descriptorDir); err == nil {
+		names, _ = dir.Readdirnames(-1)
+		_ = dir.Close()
+	}
+	for _, name := range names {
+		fd, _ := strconv.Atoi(name)
+		probe(fd)
+	}
+	if len(names) <= firstExtra { // that file system is not mounted
+		for fd := range 1024 {
+			probe(fd)
+		}
+	}
+	return last
+}
+
+// kill takes the child's process group too, since the child may be a wrapper.
+func kill(cmd *exec.Cmd) {
+	if cmd.Process.Signal(syscall.Signal(0)) == nil { // until it is reaped, its number is not reused
+		_ = unix.Kill(-cmd.Process.Pid, unix.SIGKILL)
+		_ = cmd.Process.Kill()
+	}
+}
+
+func signalOf(state *os.ProcessState, crash string) os.Signal {
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return status.Signal()
+	}
+	name, _, _ := strings.Cut(crash, ":")
+	if caught := unix.SignalNum(name); caught != 0 {
+		return caught
+	}
+	return nil
+}
+
+// An output is a pipe from a child. After end it gives what it holds and then io.EOF,
+// even if a process that the child left behind has the other end.
+type output struct {
+	*os.File
+	late int // bytes read since end
+}
+
+// maxLate is more than a pipe holds, and stops a stray writer from keeping it going.
+const maxLate = 16 << 20
+
+func (o *output) end() { _ = o.SetReadDeadline(time.Unix(1, 0)) }
+
+func (o *output) Read(p []byte) (int, error) {
+	n, err := o.File.Read(p)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, err
+	}
+	if raw, err := o.SyscallConn(); err == nil && o.late < maxLate {
+		_ = raw.Control(func(fd uintptr) { n, _ = unix.Read(int(fd), p) }) // it does not block
+	}
+	if n <= 0 {
+		return 0, io.EOF
+	}
+	o.late += n
+	return n, nil
+}
