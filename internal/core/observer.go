@@ -105,7 +105,7 @@ func (t *tally) publish(o *Observer) {
 // One in so many wakings is timed: fewer on a worker, where they are far quicker.
 const (
 	timedOnWorker = 512
-	timedOutside  = 16
+	timedOutside  = 64
 )
 
 // timeWake may time the wait of p, which the caller is about to queue. If the caller

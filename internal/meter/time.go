@@ -56,8 +56,8 @@ type Stopwatch struct {
 }
 
 const (
-	dense   = 20 * time.Microsecond // samples this close halve the chance
-	sparse  = time.Millisecond      // and these restore it
+	dense   = 200 * time.Microsecond // samples this close halve the chance
+	sparse  = 5 * time.Millisecond   // and these restore it
 	maxSkip = 255
 )
 
