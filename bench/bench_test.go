@@ -17,6 +17,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	serveIfChild()
 	runChildIfAsked()
 	// Or each child of a -race build lingers for a second.
 	if err := os.Setenv("GORACE", os.Getenv("GORACE")+" atexit_sleep_ms=0"); err != nil {

@@ -22,11 +22,12 @@ func workloads() []workload {
 	return slices.Concat(
 		pingpong(), ring(), fanin(), call(), pool(), skynet(), idle(),
 		allocations(), owned(), fanout(), timers(), scaling(),
-		blocking(), neighbours(), echo(), connections(), files(), observed(),
+		blocking(), neighbours(), echo(), connections(), files(), crossProcess(), observed(),
 	)
 }
 
 func main() {
+	serveIfChild()
 	runChildIfAsked()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
