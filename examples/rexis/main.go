@@ -21,6 +21,7 @@ import (
 func main() {
 	cfg := server.Config{}.WithDefaults()
 	addr := flag.String("addr", "127.0.0.1:6380", "listen on `host:port`; port 0 picks a free one")
+	flag.IntVar(&cfg.Shards, "shards", cfg.Shards, "servers that share the keys")
 	flag.Int64Var(&cfg.MaxMemory, "maxmemory", cfg.MaxMemory, "`bytes` of data, past which writes are refused")
 	flag.IntVar(&cfg.MaxClients, "maxclients", cfg.MaxClients, "clients at once, past which they are refused")
 	flag.IntVar(&cfg.MaxRequest, "maxrequest", cfg.MaxRequest, "`bytes` in one request")

@@ -1,7 +1,7 @@
 // Compare measures rexis against redis-server with redis-benchmark, all on loopback.
 // It builds and starts both servers, and prints a Markdown table.
 //
-//	go run ./examples/rexis/compare [-rounds N] [-n REQUESTS] [-size BYTES]
+//	go run ./examples/rexis/compare [-pin] [-rounds N] [-n REQUESTS] [-keys N] [-size BYTES] [-shards N]
 package main
 
 import (
@@ -23,15 +23,18 @@ import (
 )
 
 var (
-	rounds   = flag.Int("rounds", 7, "measurements of each server")
-	requests = flag.Int("n", 100_000, "requests in one; 8 times as many when pipelined")
+	rounds   = flag.Int("rounds", 11, "measurements of each server")
+	requests = flag.Int("n", 30_000, "requests in one; 8 times as many when pipelined")
+	keys     = flag.Int("keys", 100_000, "keys to choose from at random")
+	shards   = flag.Int("shards", 0, "for rexis; 0 is its default")
+	pin      = flag.Bool("pin", false, "give the servers core 0 and the client core 1, with taskset")
 	size     = flag.Int("size", 64, "bytes in a value")
 )
 
 func main() {
 	log.SetFlags(0)
-	if flag.Parse(); min(*rounds, *requests, *size) < 1 {
-		log.Fatal("compare: -rounds, -n and -size must be positive")
+	if flag.Parse(); min(*rounds, *requests, *keys, *size) < 1 {
+		log.Fatal("compare: -rounds, -n, -keys and -size must be positive")
 	}
 	if err := compare(); err != nil {
 		log.Fatal("compare: ", err)
@@ -52,9 +55,11 @@ func compare() error {
 	}
 	var ports [2]string
 	for i, command := range []func(port string) *exec.Cmd{
-		func(port string) *exec.Cmd { return exec.Command(rexis, "-addr", "127.0.0.1:"+port) },
 		func(port string) *exec.Cmd {
-			return exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", dir)
+			return onCore(ctx, "0", rexis, "-addr", "127.0.0.1:"+port, "-shards", strconv.Itoa(*shards))
+		},
+		func(port string) *exec.Cmd {
+			return onCore(ctx, "0", "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", dir)
 		},
 	} {
 		var kill func()
@@ -87,6 +92,13 @@ func compare() error {
 	return nil
 }
 
+func onCore(ctx context.Context, core string, command ...string) *exec.Cmd {
+	if *pin {
+		command = append([]string{"taskset", "-c", core}, command...)
+	}
+	return exec.CommandContext(ctx, command[0], command[1:]...)
+}
+
 // start runs a server on a free port, and waits until it listens.
 func start(command func(port string) *exec.Cmd) (port string, kill func(), err error) {
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
@@ -116,9 +128,9 @@ func start(command func(port string) *exec.Cmd) (port string, kill func(), err e
 	return "", nil, fmt.Errorf("%s: %w", cmd.Path, err)
 }
 
-// measure returns requests per second, from 50 clients over 100,000 random keys.
+// measure returns requests per second, from 50 clients.
 func measure(ctx context.Context, port, test string, pipeline int) (float64, error) {
-	out, err := exec.CommandContext(ctx, "redis-benchmark", "-h", "127.0.0.1", "-p", port, "--csv", "-c", "50", "-r", "100000",
+	out, err := onCore(ctx, "1", "redis-benchmark", "-h", "127.0.0.1", "-p", port, "--csv", "-c", "50", "-r", strconv.Itoa(*keys),
 		"-t", test, "-P", strconv.Itoa(pipeline), "-n", strconv.Itoa(*requests*min(pipeline, 8)), "-d", strconv.Itoa(*size)).Output()
 	if err != nil {
 		return 0, fmt.Errorf("redis-benchmark: %w", err)

@@ -27,8 +27,9 @@ type client struct {
 
 	parser  resp.Parser
 	in, out xtc.Buf
-	charged int64 // to the memory budget, for in
-	done    bool  // nothing more will be served
+	batch   *batch // while serving
+	charged int64  // to the memory budget, for in
+	done    bool   // nothing more will be served
 
 	channels map[string]bool
 }
@@ -81,21 +82,9 @@ func (c *client) serve(chunk xtc.Buf) {
 		c.in = c.in.Append(chunk.Bytes()...)
 		chunk.Release()
 	}
-	rest := c.in.Bytes()
-	for {
-		args, n, err := c.parser.Parse(rest)
-		if err != nil {
-			c.last(failure("ERR " + err.Error()))
-		} else if len(args) > 0 {
-			c.dispatch(args)
-		}
-		if c.done {
-			return
-		}
-		if n == 0 {
-			break
-		}
-		rest = rest[n:]
+	rest := c.answer(c.in.Bytes())
+	if c.done {
+		return
 	}
 	if used := c.in; len(rest) < used.Len() {
 		if c.in = (xtc.Buf{}); len(rest) > 0 {
@@ -110,17 +99,24 @@ func (c *client) serve(chunk xtc.Buf) {
 	}
 }
 
-// call runs op at the shard of a key, which borrows args meanwhile.
-func (c *client) call(op operation, key []byte, args [][]byte) reply {
-	r, err := run.Call(c.p, c.shards.Key(string(key)), request{op, key, args})
-	if err == nil {
-		return r
+// answer runs the whole requests in data, and returns what follows them.
+func (c *client) answer(data []byte) (rest []byte) {
+	c.batch = c.batches.Get().(*batch)
+	for !c.done {
+		args, n, err := c.parser.Parse(data)
+		if n == 0 {
+			if c.settle(); err != nil {
+				c.last(failure("ERR " + err.Error()))
+			}
+			break
+		}
+		if data = data[n:]; len(args) > 0 {
+			c.dispatch(args)
+		}
 	}
-	if c.p.Err() != nil {
-		// The shard may still be reading the input, so that is left to the collector.
-		c.in, c.done = xtc.Buf{}, true
-	}
-	return failure("ERR " + err.Error())
+	c.batches.Put(c.batch)
+	c.batch = nil
+	return data
 }
 
 // last replies and hangs up.

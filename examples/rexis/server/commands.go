@@ -7,9 +7,11 @@ import (
 	"github.com/goxtc/goxtc/examples/rexis/resp"
 )
 
-// A command takes from least to most arguments after its name.
+// A command takes from least to most arguments after its name. It is either an
+// operation at the shard of its first argument, or else run by the client.
 type command struct {
 	least, most int
+	op          operation
 	run         func(c *client, args [][]byte)
 	subscribed  bool // it is allowed while the client has subscriptions
 }
@@ -17,44 +19,51 @@ type command struct {
 const many = resp.MaxArgs
 
 var commands = map[string]*command{
-	"ping":   {0, many, (*client).ping, true},
-	"quit":   {0, many, func(c *client, _ [][]byte) { c.last(okay) }, true},
-	"echo":   {1, 1, func(c *client, args [][]byte) { c.bulk(args[0]) }, false},
-	"config": {1, many, (*client).config, false},
+	"ping":   {most: many, run: (*client).ping, subscribed: true},
+	"quit":   {most: many, run: func(c *client, _ [][]byte) { c.last(okay) }, subscribed: true},
+	"echo":   {least: 1, most: 1, run: func(c *client, args [][]byte) { c.bulk(args[0]) }},
+	"config": {least: 1, most: many, run: (*client).config},
 
-	"get":    {1, 1, onKey((*table).get), false},
-	"set":    {2, many, onKey((*table).set), false},
-	"incr":   {1, 1, onKey((*table).incr), false},
-	"mget":   {1, many, (*client).mget, false},
-	"del":    {1, many, summed((*table).del), false},
-	"exists": {1, many, summed((*table).exists), false},
-	"expire": {2, many, onKey((*table).expire), false},
-	"ttl":    {1, 1, onKey((*table).ttl), false},
+	"get":    {least: 1, most: 1, op: (*table).get},
+	"set":    {least: 2, most: many, op: (*table).set},
+	"incr":   {least: 1, most: 1, op: (*table).incr},
+	"mget":   {least: 1, most: many, run: (*client).mget},
+	"del":    {least: 1, most: many, run: summed((*table).del)},
+	"exists": {least: 1, most: many, run: summed((*table).exists)},
+	"expire": {least: 2, most: many, op: (*table).expire},
+	"ttl":    {least: 1, most: 1, op: (*table).ttl},
 
-	"lpush":  {2, many, onKey(push(front)), false},
-	"rpush":  {2, many, onKey(push(back)), false},
-	"lpop":   {1, many, onKey(pop("lpop", front)), false},
-	"rpop":   {1, many, onKey(pop("rpop", back)), false},
-	"lrange": {3, 3, onKey((*table).lrange), false},
+	"lpush":  {least: 2, most: many, op: push(front)},
+	"rpush":  {least: 2, most: many, op: push(back)},
+	"lpop":   {least: 1, most: many, op: pop("lpop", front)},
+	"rpop":   {least: 1, most: many, op: pop("rpop", back)},
+	"lrange": {least: 3, most: 3, run: (*client).lrange},
 
-	"hset": {3, many, onKey((*table).hset), false},
-	"hget": {2, 2, onKey((*table).hget), false},
-	"hdel": {2, many, onKey((*table).hdel), false},
+	"hset": {least: 3, most: many, op: (*table).hset},
+	"hget": {least: 2, most: 2, op: (*table).hget},
+	"hdel": {least: 2, most: many, op: (*table).hdel},
 
-	"subscribe":   {1, many, (*client).subscribe, true},
-	"unsubscribe": {0, many, (*client).unsubscribe, true},
-	"publish":     {2, 2, (*client).publish, false},
+	"subscribe":   {least: 1, most: many, run: (*client).subscribe, subscribed: true},
+	"unsubscribe": {most: many, run: (*client).unsubscribe, subscribed: true},
+	"publish":     {least: 2, most: 2, run: (*client).publish},
 }
 
 func (c *client) dispatch(words [][]byte) {
 	var room keyword
 	name, args := room.lower(words[0]), words[1:]
-	switch cmd := commands[string(name)]; {
-	case cmd == nil && (string(name) == "post" || string(name) == "host:"):
+	cmd := commands[string(name)]
+	fits := cmd != nil && cmd.least <= len(args) && len(args) <= cmd.most
+	if fits && cmd.op != nil && len(c.channels) == 0 {
+		c.submit(cmd.op, args[0], args[1:])
+		return
+	}
+	switch c.settle(); {
+	case c.done:
+	case string(name) == "post" || string(name) == "host:":
 		c.done = true // a web page is making a browser talk to us
 	case cmd == nil:
 		c.reply(errUnknown(words[0], args))
-	case len(args) < cmd.least || len(args) > cmd.most:
+	case !fits:
 		c.reply(errArity(string(name)))
 	case len(c.channels) > 0 && !cmd.subscribed:
 		c.reply(failure("ERR Can't execute '" + string(name) +
@@ -93,36 +102,35 @@ func errUnknown(name []byte, args [][]byte) reply {
 	return failure(fmt.Sprintf("ERR unknown command '%s', with args beginning with: %s", quoted(name, maxQuote), list))
 }
 
-// onKey makes a command whose first argument is its only key.
-func onKey(op operation) func(*client, [][]byte) {
-	return func(c *client, args [][]byte) { c.reply(c.call(op, args[0], args[1:])) }
-}
-
 // summed makes a command that adds up op over its keys.
 func summed(op operation) func(*client, [][]byte) {
 	return func(c *client, keys [][]byte) {
-		var sum int64
+		total := integer(0)
 		for _, key := range keys {
-			r := c.call(op, key, nil)
-			if r.kind == resp.Error {
-				c.reply(r)
-				return
-			}
-			sum += r.n
+			c.submit(op, key, nil)
+			c.execute(func(_ *client, r reply) {
+				if total.n += r.n; r.kind == resp.Error {
+					total = r
+				}
+			})
 		}
-		c.reply(integer(sum))
+		if !c.done {
+			c.reply(total)
+		}
 	}
 }
 
 func (c *client) mget(keys [][]byte) {
 	c.reply(opening(len(keys)))
-	for i := 0; i < len(keys) && !c.done; i++ {
-		r := c.call((*table).get, keys[i], nil)
-		if r.text == errType.text {
-			r = null
-		}
-		c.reply(r)
+	for _, key := range keys {
+		c.submit((*table).getString, key, nil)
 	}
+}
+
+// lrange settles at once, so that a batch holds one copy of a list at most.
+func (c *client) lrange(args [][]byte) {
+	c.submit((*table).lrange, args[0], args[1:])
+	c.settle()
 }
 
 func (c *client) ping(args [][]byte) {

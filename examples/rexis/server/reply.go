@@ -2,8 +2,8 @@ package server
 
 import "github.com/goxtc/goxtc/examples/rexis/resp"
 
-// A reply is the answer to a command. Its bytes are shared with the shard that
-// stores them, which replaces values and never changes one.
+// A reply is the answer to a command. Long values and items are shared with the
+// shard that stores them, which replaces them and never changes one.
 type reply struct {
 	kind  resp.Kind
 	n     int64 // an Integer, an Array's length, or -1 for a null

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -24,18 +25,16 @@ const (
 	Listener = "rexis.listener"
 	// Clients is the process group of the clients' processes.
 	Clients = "rexis.clients"
-	// Shards is how many servers share the keys. There are many so that a client
-	// seldom finds one busy.
-	Shards = 64
 
 	maxRefusals = 64 // clients over the limit that are being told so
 )
 
-// ShardName returns the name of a shard's process, from 0 to [Shards] - 1.
+// ShardName returns the name of a shard's process, from 0 to Config.Shards - 1.
 func ShardName(i int) string { return "rexis.shard." + strconv.Itoa(i) }
 
-// A Config has a server's limits. A zero field means its default.
+// A Config sets up a server. A zero field means its default.
 type Config struct {
+	Shards     int           // servers that share the keys, at most 1,024; default one for each two cores
 	MaxMemory  int64         // bytes of data, subscriptions and long unfinished requests; default 1 GiB
 	MaxClients int           // default 10,000
 	MaxRequest int           // bytes; default 64 MiB, at most 1 GiB
@@ -46,6 +45,8 @@ type Config struct {
 
 // WithDefaults returns c with its zero fields filled in.
 func (c Config) WithDefaults() Config {
+	// Most of a command's time goes outside its shard, and fewer shards get longer batches.
+	c.Shards = cmp.Or(c.Shards, (runtime.GOMAXPROCS(0)+1)/2)
 	c.MaxMemory = cmp.Or(c.MaxMemory, 1<<30)
 	c.MaxClients = cmp.Or(c.MaxClients, 10_000)
 	c.MaxRequest = cmp.Or(c.MaxRequest, 64<<20)
@@ -57,8 +58,8 @@ func (c Config) WithDefaults() Config {
 // Listen checks c, and opens the listener for [Config.Tree]. The caller closes it.
 func (c Config) Listen(ctx context.Context, addr string) (*xnet.Listener, error) {
 	c = c.WithDefaults()
-	if c.MaxMemory < 0 || min(c.MaxClients, c.MaxRequest, c.MaxOutput) < 0 || c.MaxRequest > 1<<30 {
-		return nil, fmt.Errorf("a limit is negative, or that on a request is over 1 GiB: %w", xtc.ErrInvalid)
+	if c.MaxMemory < 0 || min(c.Shards, c.MaxClients, c.MaxRequest, c.MaxOutput) < 0 || c.MaxRequest > 1<<30 || c.Shards > 1024 {
+		return nil, fmt.Errorf("a setting is negative, or allows over 1,024 shards or 1 GiB a request: %w", xtc.ErrInvalid)
 	}
 	return xnet.Listen(ctx, "tcp", addr,
 		xnet.WithSendQueue(c.MaxOutput), xnet.WithWriteTimeout(c.Stall), xnet.WithIdleTimeout(c.Idle))
@@ -68,6 +69,7 @@ func (c Config) Listen(ctx context.Context, addr string) (*xnet.Listener, error)
 type service struct {
 	Config
 	memory, clients budget
+	batches         sync.Pool // so that an idle client holds none
 
 	once   sync.Once
 	shards *svr.Pool
@@ -78,8 +80,9 @@ type service struct {
 func (c Config) Tree(ln *xnet.Listener) sup.Tree {
 	c = c.WithDefaults()
 	s := &service{Config: c, memory: budget{limit: c.MaxMemory}, clients: budget{limit: int64(c.MaxClients)}}
+	s.batches.New = func() any { return new(batch) }
 	tree := sup.Tree{MaxRestarts: 100, Within: time.Second}
-	for i := range Shards {
+	for i := range c.Shards {
 		tree.Children = append(tree.Children, sup.Child{Name: ShardName(i), Spec: shard(&s.memory)})
 	}
 	tree.Children = append(tree.Children, sup.Child{Name: Listener, Spec: s.listener(ln), Shutdown: 10 * time.Second})
@@ -99,11 +102,11 @@ func (s *service) listener(ln *xnet.Listener) proc.Spec {
 // pool returns the shards by name, so that a call follows one across a restart.
 func (s *service) pool(l *xtc.Loop) *svr.Pool {
 	s.once.Do(func() {
-		var names [Shards]proc.Addr
+		names := make([]proc.Addr, s.Shards)
 		for i := range names {
 			names[i] = proc.Named(l, ShardName(i))
 		}
-		s.shards = svr.NewPool(names[:]...)
+		s.shards = svr.NewPool(names...)
 	})
 	return s.shards
 }

@@ -13,37 +13,29 @@ import (
 // An operation is a command on one key. It copies whatever it keeps of key and args.
 type operation func(t *table, key []byte, args [][]byte) reply
 
-type request struct {
-	op   operation
-	key  []byte
-	args [][]byte
-}
-
-var run = svr.NewMethod[request, reply]("rexis.run")
-
 // shard returns the server for a share of the keys. The table outlives the process,
 // like one with an heir in Erlang: a kill takes effect between commands, so it loses
 // nothing. A panic may have left the table half changed, and empties it.
 func shard(memory *budget) proc.Spec {
-	t := &table{memory: memory, keys: map[string]*entry{}}
+	t := &table{memory: memory, keys: newIndex()}
 	return svr.Def[*table]{
 		Inline: true, // an idle shard runs on its caller's worker
 		Init: func(p *proc.Proc) (*table, error) {
-			p.After(sweepEvery, nil)
+			p.After(sweepEvery, tick{})
 			return t, nil
 		},
-		Routes: []svr.Route[*table]{svr.Handle(run, func(t *table, _ context.Context, r request) (reply, error) {
-			return r.op(t, r.key, r.args), nil
-		})},
+		Routes: []svr.Route[*table]{svr.Handle(run, (*table).run)},
 		Info: func(t *table, p *proc.Proc, m proc.Msg) error {
+			if m.Value == (tick{}) {
+				p.After(t.sweep(), tick{})
+			}
 			m.Release()
-			p.After(t.sweep(), nil)
 			return nil
 		},
 		Terminate: func(t *table, _ *proc.Proc, reason error) {
 			if _, panicked := errors.AsType[*proc.PanicError](reason); panicked {
 				memory.give(t.used)
-				*t = table{memory: memory, keys: map[string]*entry{}}
+				*t = table{memory: memory, keys: newIndex()}
 			}
 		},
 	}
@@ -51,8 +43,8 @@ func shard(memory *budget) proc.Spec {
 
 // What the memory budget is charged beside the bytes themselves.
 const (
-	keyCost   = 160 // the entry, and its places in the map and the heap
-	itemCost  = 96  // of a list or a hash, at its emptiest
+	keyCost   = 256 // the entry, and its places in the index and the heap
+	itemCost  = 128 // of a list or a hash
 	groupCost = 384 // an empty list or hash
 )
 
@@ -60,28 +52,28 @@ const (
 type table struct {
 	memory   *budget
 	used     int64 // of memory
-	keys     map[string]*entry
+	keys     index
 	expiring deadlines
 }
 
-// An entry is a list, a hash or else a string.
-type entry struct {
-	key     string
-	value   []byte
-	list    *list
-	hash    *hash
-	size    int64
-	expires int64 // Unix milliseconds, or 0
-	index   int   // in table.expiring
+func (t *table) run(_ context.Context, jobs []job) (struct{}, error) {
+	if len(jobs) > 1 {
+		t.keys.warm(jobs)
+	}
+	for i := range jobs {
+		j := &jobs[i]
+		if j.reply = j.op(t, j.key, j.args); len(j.reply.bulk) <= short {
+			j.reply.bulk = append(j.room[:0], j.reply.bulk...)
+		}
+	}
+	return struct{}{}, nil
 }
-
-func (e *entry) isString() bool { return e.list == nil && e.hash == nil }
 
 func now() int64 { return time.Now().UnixMilli() }
 
 // find returns nil for a key that is absent or has expired.
 func (t *table) find(key []byte) *entry {
-	e := t.keys[string(key)]
+	e := t.keys.get(key)
 	if e != nil && e.expires != 0 && e.expires < now() {
 		t.remove(e)
 		return nil
@@ -99,8 +91,7 @@ func (t *table) grow(e *entry, key []byte, n int64) *entry {
 		return nil
 	}
 	if e == nil {
-		e = &entry{key: string(key)}
-		t.keys[e.key] = e
+		e = t.keys.add(key)
 	}
 	e.size += n
 	t.used += n
@@ -112,12 +103,12 @@ func (t *table) shrink(e *entry, n int64) { t.grow(e, nil, -n) }
 func (t *table) remove(e *entry) {
 	t.setExpiry(e, 0)
 	t.shrink(e, e.size)
-	delete(t.keys, e.key)
+	t.keys.delete(e)
 }
 
 func (t *table) setExpiry(e *entry, when int64) {
 	if e.expires != 0 {
-		heap.Remove(&t.expiring, e.index)
+		heap.Remove(&t.expiring, int(e.place))
 	}
 	if e.expires = when; when != 0 {
 		heap.Push(&t.expiring, e)
@@ -128,6 +119,8 @@ const (
 	sweepEvery = time.Second
 	sweepKeys  = 1000 // in one turn
 )
+
+type tick struct{}
 
 // sweep frees expired keys that nobody asks for, and says when to do so again.
 func (t *table) sweep() time.Duration {
@@ -148,12 +141,12 @@ func (d deadlines) Less(i, j int) bool { return d[i].expires < d[j].expires }
 
 func (d deadlines) Swap(i, j int) {
 	d[i], d[j] = d[j], d[i]
-	d[i].index, d[j].index = i, j
+	d[i].place, d[j].place = int32(i), int32(j)
 }
 
 func (d *deadlines) Push(x any) {
 	e := x.(*entry)
-	e.index, *d = len(*d), append(*d, e)
+	e.place, *d = int32(len(*d)), append(*d, e)
 }
 
 func (d *deadlines) Pop() any {

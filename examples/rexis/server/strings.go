@@ -10,6 +10,14 @@ import (
 
 func (t *table) get(key []byte, _ [][]byte) reply { return valueOf(t.find(key)) }
 
+// getString is get for MGET, to which a key of another type is absent.
+func (t *table) getString(key []byte, _ [][]byte) reply {
+	if e := t.find(key); e != nil && e.isString() {
+		return bulk(e.value)
+	}
+	return null
+}
+
 func valueOf(e *entry) reply {
 	switch {
 	case e == nil:
@@ -27,7 +35,7 @@ func (t *table) store(e *entry, key, value []byte) *entry {
 		n -= e.size - keyCost - int64(len(key))
 	}
 	if e = t.grow(e, key, n); e != nil {
-		e.value, e.list, e.hash = bytes.Clone(value), nil, nil
+		e.value, e.list, e.hash = e.keep(len(key), value), nil, nil
 	}
 	return e
 }
@@ -41,6 +49,9 @@ func (t *table) set(key []byte, args [][]byte) reply {
 	done, skipped := okay, null
 	if o.get {
 		done = valueOf(e)
+		if len(done.bulk) <= short {
+			done.bulk = bytes.Clone(done.bulk) // store may overwrite it
+		}
 		skipped = done
 	}
 	if done.kind == resp.Error || o.nx && e != nil || o.xx && e == nil {
