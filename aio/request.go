@@ -10,6 +10,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/uring"
 )
 
@@ -132,7 +133,9 @@ func (r *request) advance(n int, err error) {
 func (r *request) finish(err error) {
 	if r.Err = err; err != nil && err != io.EOF {
 		r.Err = r.File.wrap(r.Op.String(), err)
+		meter.FileErrors.Add(1)
 	}
+	r.count()
 	r.File.release()
 	if r.to != nil {
 		r.deliver()
@@ -140,6 +143,19 @@ func (r *request) finish(err error) {
 	}
 	r.done.Store(true)
 	r.waker.Wake()
+}
+
+func (r *request) count() {
+	switch r.Op {
+	case Read:
+		meter.FileReads.Add(1)
+		meter.FileBytesRead.Add(r.N)
+	case Write:
+		meter.FileWrites.Add(1)
+		meter.FileBytesWritten.Add(r.N)
+	default:
+		meter.FileSyncs.Add(1)
+	}
 }
 
 // await is the waiting form of every operation.

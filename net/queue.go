@@ -12,6 +12,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/internal/sched"
 	"github.com/goxtc/goxtc/internal/zerocopy"
@@ -178,6 +179,9 @@ func (c *Conn) enqueue(ctx context.Context, it item, size int) (*sendQueue, erro
 	}
 	it.frame = it.frame.Move()
 	q.push(it)
+	if !it.raw {
+		meter.FrameSent(size)
+	}
 	q.frames++
 	q.bytes += it.weight(size)
 	if q.owned || q.scheduled {
@@ -356,6 +360,8 @@ func (q *sendQueue) gather() {
 		}
 		if mayLend && q.lendable(len(payload)) {
 			q.lend = true
+		} else if q.lendable(len(payload)) {
+			meter.ZeroCopyOff.Add(1)
 		}
 		if len(payload) <= tinyFrame && q.frames > 1 && !q.lend {
 			packed = append(packed, payload...)

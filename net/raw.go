@@ -3,6 +3,7 @@ package xnet
 import (
 	"context"
 
+	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -66,7 +67,10 @@ func (c *Conn) cut(raw bool) (b xtc.Buf, ok bool, err error) {
 		b, ok = c.dec.all()
 		return b, ok, nil
 	}
-	return c.dec.next(c.cfg.maxFrame)
+	if b, ok, err = c.dec.next(c.cfg.maxFrame); ok {
+		meter.FrameReceived(b.Len())
+	}
+	return b, ok, err
 }
 
 // space returns where the next read goes, after cut has found nothing.

@@ -7,6 +7,7 @@ import (
 	"net"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -35,6 +36,7 @@ func (c *Conn) SendFramev(ctx context.Context, pieces ...[]byte) error {
 		return err
 	}
 	defer c.drain(q, false)
+	meter.FrameSent(int(size))
 	q.packed = binary.BigEndian.AppendUint32(q.packed[:0], uint32(size))
 	q.add(q.packed)
 	for _, p := range pieces {

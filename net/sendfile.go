@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -85,6 +86,7 @@ func (c *Conn) SendFileFrame(ctx context.Context, head []byte, f io.ReaderAt, of
 		return err
 	}
 	defer c.drain(s.q, false)
+	meter.FrameSent(int(total))
 	err = s.run(ctx, [][]byte{binary.BigEndian.AppendUint32(nil, uint32(total)), head})
 	if err != nil && s.begun {
 		_ = c.abort(cutShort(err))

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -82,6 +83,7 @@ func (c *Conn) SendFrameFDs(ctx context.Context, b []byte, files ...*os.File) er
 		return err
 	}
 	defer c.drain(q, false)
+	meter.FrameSent(len(b))
 
 	// The write with the descriptors holds no byte of another frame, which is how
 	// the receiver knows whose they are.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/simnet"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/xtc"
@@ -141,6 +142,14 @@ func (o *options) handshake(ctx context.Context, sim *core.Loop, c *conn, cfg *t
 	}
 	if c.wire.tap != nil {
 		c.off = c.startKernel(cfg)
+	}
+	switch {
+	case c.kernel != nil:
+		meter.TLSKernel.Add(1)
+	case o.kernel:
+		meter.TLSFallback.Add(1)
+	default:
+		meter.TLSUser.Add(1)
 	}
 	return nil
 }

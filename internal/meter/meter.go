@@ -28,8 +28,10 @@ const (
 	ZeroCopyCompleted
 	ZeroCopyCopied  // the kernel completed it, by a copy
 	ZeroCopyRefused // it became an ordinary write
+	ZeroCopyOff     // it was not tried
 
 	TLSKernel
+	TLSFallback // the kernel was asked for in vain
 	TLSUser
 
 	FileReads
@@ -55,6 +57,25 @@ func (e Event) Add(n int) {
 	if started.Load() {
 		program[e].Add(n)
 	}
+}
+
+// FrameSent counts a frame of n bytes that a connection has accepted.
+func FrameSent(n int) {
+	if started.Load() {
+		frame(FramesSent, FrameBytesSent, n)
+	}
+}
+
+// FrameReceived counts a frame of n bytes.
+func FrameReceived(n int) {
+	if started.Load() {
+		frame(FramesReceived, FrameBytesReceived, n)
+	}
+}
+
+func frame(count, bytes Event, n int) {
+	program[count].Add(1)
+	program[bytes].Add(n)
 }
 
 // Load returns the count of e.

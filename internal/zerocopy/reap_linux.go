@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/goxtc/goxtc/internal/meter"
 )
 
 // reap reads completions until none is pending. It waits as a writer, whom Go's
@@ -38,7 +40,9 @@ func (s *socket) drain(fd int) {
 			continue
 		}
 		s.ledger.complete(e.Info, e.Data)
+		meter.ZeroCopyCompleted.Add(int(e.Data-e.Info) + 1)
 		if e.Code&unix.SO_EE_CODE_ZEROCOPY_COPIED != 0 {
+			meter.ZeroCopyCopied.Add(int(e.Data-e.Info) + 1)
 			s.stats.Copied += uint64(e.Data-e.Info) + 1
 			if s.stats.Err == nil && !s.cfg.Persist {
 				s.stats.Err = ErrCopied

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/poll"
 )
 
@@ -132,6 +133,7 @@ func (s *socket) send(fd int, p []byte) (int, error) {
 		s.drain(fd)
 		if n, err = unix.SendmsgN(fd, p, nil, nil, unix.MSG_NOSIGNAL); err == nil {
 			s.stats.Refused += uint64(n)
+			meter.ZeroCopyRefused.Add(1)
 		}
 	}
 	return n, err
