@@ -144,12 +144,20 @@ func (w *watchdog) closedErr() error {
 	return w.cause
 }
 
+// update reads the clock only if a stopwatch that has a limit runs before or after
+// the change. With a write limit alone, none does until the peer stalls.
 func (w *watchdog) update(change func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.tick()
+	_, _, ran := w.next(true)
+	if ran {
+		w.tick()
+	}
 	change()
 	if _, left, ok := w.next(true); ok {
+		if !ran {
+			w.lap()
+		}
 		w.arm(left)
 	}
 }
@@ -166,16 +174,22 @@ func (w *watchdog) runs(k limit, listening bool) bool {
 }
 
 func (w *watchdog) tick() {
-	now := time.Now()
-	passed := now.Sub(w.mark)
+	passed := w.lap()
 	for k := range numLimits {
 		if w.runs(k, w.listening) {
 			w.spent[k] += passed
 		}
 	}
+}
+
+// lap moves the mark to now, and returns how far.
+func (w *watchdog) lap() time.Duration {
+	now := time.Now()
+	passed := now.Sub(w.mark)
 	if w.mark = now; w.bell != nil {
 		w.left -= passed
 	}
+	return passed
 }
 
 // next returns the limit that will pass first, and how soon. It counts the
