@@ -30,6 +30,7 @@ type order struct {
 	Entry        string        `json:"entry"`
 	Parent       node.ID       `json:"parent,string"`
 	Grace        time.Duration `json:"grace"`
+	Region       int           `json:"region,omitempty"` // the descriptor of shared memory
 	Name         string        `json:"name,omitempty"`
 	MailboxCap   int           `json:"mailboxCap,omitempty"`
 	MailboxBytes int           `json:"mailboxBytes,omitempty"`
@@ -40,6 +41,7 @@ type order struct {
 // A welcome answers an order.
 type welcome struct {
 	Version int    `json:"xproc"`
+	Region  bool   `json:"region,omitempty"` // it has mapped that
 	Refusal string `json:"refusal,omitempty"`
 }
 

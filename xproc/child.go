@@ -128,6 +128,7 @@ func overdue(grace time.Duration) error {
 	return fmt.Errorf("%w: still running %v after its stop", xtc.ErrKilled, grace)
 }
 
+// closeAll allows a nil file.
 func closeAll(files ...*os.File) {
 	for _, f := range files {
 		_ = f.Close()

@@ -349,9 +349,7 @@ func TestWholePrograms(t *testing.T) {
 			var stdout, stderr record
 			cmd := again(role)
 			cmd.Stdout, cmd.Stderr = &stdout, &stderr
-			lt.OK(t, cmd.Start())
-			defer time.AfterFunc(lt.Patience, func() { _ = cmd.Process.Kill() }).Stop()
-			lt.Equal(t, cmd.Wait() == nil, role == "prints")
+			lt.Equal(t, finish(cmd) == nil, role == "prints")
 			lt.Equal(t, stdout.String(), want[0])
 			contains(t, &stderr, want[1])
 		})

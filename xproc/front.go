@@ -28,14 +28,15 @@ type front struct {
 	encoding  node.Encoding
 	startRoot func(ctx context.Context, boot proc.PID) error
 
-	order order
-	p     *proc.Proc
-	child *child
-	node  *node.Node
-	link  *node.Link
-	boot  proc.PID
-	ended chan struct{} // closed when the link has
-	cause error         // of that
+	order  order
+	region []byte // until the link has it
+	p      *proc.Proc
+	child  *child
+	node   *node.Node
+	link   *node.Link
+	boot   proc.PID
+	ended  chan struct{} // closed when the link has
+	cause  error         // of that
 }
 
 func (f *front) start(ctx context.Context, opts []proc.Option) (proc.PID, error) {
@@ -73,7 +74,7 @@ func (f *front) init(p *proc.Proc) (_ proc.Body, err error) {
 	p.AtExit(func(error) { // also if it is killed before run
 		f.child.finish()
 		f.unlink()
-		_ = conn.Close()
+		_ = withRings(conn, f.region, true).Close()
 	})
 	if err := f.connect(conn); err != nil {
 		return nil, err
@@ -111,13 +112,16 @@ func (f *front) spawn() (*xnet.Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("xproc: connecting to %q: %w", f.name, err)
 	}
-	defer closeAll(theirs...)
+	var memory *os.File
+	f.region, f.order.Region, memory = share(cmd)
+	defer closeAll(append(theirs, memory)...)
 	cmd.Env = append(cmd.Environ(), marker+"="+where)
+	conn := xnet.Wrap(ours, xnet.WithMaxFrame(maxFrame))
 	if f.child, err = spawn(f.name, cmd); err != nil {
-		_ = ours.Close()
+		_ = withRings(conn, f.region, true).Close()
 		return nil, err
 	}
-	return xnet.Wrap(ours, xnet.WithMaxFrame(maxFrame)), nil
+	return conn, nil
 }
 
 // self runs this very program, even after its file has been replaced.
@@ -150,7 +154,11 @@ func (f *front) connect(conn *xnet.Conn) error {
 	case w.Refusal != "":
 		return invalid("the child cannot run %q: %s", f.name, w.Refusal)
 	}
-	if f.link, err = f.node.Accept(f.p, conn); err != nil {
+	var region []byte
+	if w.Region {
+		region, f.region = f.region, nil
+	}
+	if f.link, err = f.node.Accept(f.p, withRings(conn, region, true)); err != nil {
 		return f.abandon(err)
 	}
 	f.ended = make(chan struct{})

@@ -67,15 +67,15 @@ func serve(where string, entries map[string]entry) error {
 	if err := recvJSON(ctx, conn, &h.order); err != nil {
 		return fmt.Errorf("no order from the parent: %w", err)
 	}
-	loop := xtc.NewLoop()
+	loop, region := xtc.NewLoop(), adopt(h.Region)
 	n, err := h.prepare(loop, entries)
 	if err != nil {
-		return sendJSON(ctx, conn, welcome{version, err.Error()})
+		return sendJSON(ctx, conn, welcome{Version: version, Refusal: err.Error()})
 	}
-	if err := sendJSON(ctx, conn, welcome{Version: version}); err != nil {
+	if err := sendJSON(ctx, conn, welcome{Version: version, Region: region != nil}); err != nil {
 		return err
 	}
-	link, err := n.Connect(ctx, conn)
+	link, err := n.Connect(ctx, withRings(conn, region, false))
 	if err != nil {
 		return err
 	}

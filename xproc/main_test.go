@@ -215,11 +215,13 @@ func pidOf(t *testing.T, p *proc.Proc, to proc.Addr) int {
 	return pid
 }
 
-func killOS(t *testing.T, pid int) {
-	t.Helper()
-	child, err := os.FindProcess(pid)
-	lt.OK(t, err)
-	lt.OK(t, errors.Join(child.Kill(), child.Release()))
+// finish runs cmd, for a bounded time.
+func finish(cmd *exec.Cmd) error {
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	defer time.AfterFunc(lt.Patience, func() { _ = cmd.Process.Kill() }).Stop()
+	return cmd.Wait()
 }
 
 // A record is a writer for several goroutines.

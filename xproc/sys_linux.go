@@ -1,6 +1,12 @@
 package xproc
 
-import "syscall"
+import (
+	"os"
+	"os/exec"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
 
 const (
 	descriptorDir = "/proc/self/fd"
@@ -13,3 +19,39 @@ func dieWithParent(attr *syscall.SysProcAttr) {
 		attr.Pdeathsig = syscall.SIGKILL
 	}
 }
+
+// share makes a region that cmd inherits as the descriptor fd, or else returns zeros. The
+// caller closes file once cmd has started. Pages cost nothing until they are used.
+func share(cmd *exec.Cmd) (region []byte, fd int, file *os.File) {
+	ours, err := unix.MemfdCreate("xproc", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		return nil, 0, nil
+	}
+	file = os.NewFile(uintptr(ours), "xproc")
+	if err = file.Truncate(regionSize); err == nil { // a region that shrank would crash its reader
+		_, err = unix.FcntlInt(uintptr(ours), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW)
+	}
+	if err == nil {
+		region = mapRegion(ours)
+	}
+	if region == nil {
+		return nil, 0, file
+	}
+	return region, addFile(cmd, file), file
+}
+
+// adopt is the child's side of share. It closes fd, and may return nil.
+func adopt(fd int) []byte {
+	if fd < firstExtra {
+		return nil
+	}
+	defer unix.Close(fd)
+	return mapRegion(fd)
+}
+
+func mapRegion(fd int) []byte {
+	region, _ := unix.Mmap(fd, 0, regionSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	return region
+}
+
+func unmap(region []byte) { _ = unix.Munmap(region) }

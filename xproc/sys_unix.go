@@ -38,9 +38,13 @@ func bequeath(cmd *exec.Cmd) (ours net.Conn, where string, theirs []*os.File, er
 		_ = end.Close()
 		return nil, "", nil, err
 	}
-	where = strconv.Itoa(firstExtra + len(cmd.ExtraFiles))
-	cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), end)
-	return ours, where, []*os.File{end}, nil
+	return ours, strconv.Itoa(addFile(cmd, end)), []*os.File{end}, nil
+}
+
+// addFile returns the descriptor that f will have in cmd.
+func addFile(cmd *exec.Cmd, f *os.File) int {
+	cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), f)
+	return firstExtra + len(cmd.ExtraFiles) - 1
 }
 
 // inherit is the child's side of bequeath.
