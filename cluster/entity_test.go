@@ -1,0 +1,132 @@
+package cluster_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/goxtc/goxtc/cluster"
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+func (b *bed) host(m *member, idle time.Duration) proc.PID {
+	return b.start(m, m.Entities("k", func(key string, t cluster.Token) proc.Spec {
+		def := b.holder(m, key, t)
+		def.Idle = idle
+		return def
+	}))
+}
+
+func TestEntitiesSpreadAndStay(t *testing.T) {
+	b := newBed(t)
+	client := b.join()
+	_, err := client.Entity("k", "0").Resolve(b.ctx)
+	b.is(err, xtc.ErrNoProc)
+
+	x, y := b.join(), b.join()
+	hostX := b.host(x, 0)
+	b.host(y, 0)
+	const n = 60
+	where, count := map[int]start{}, map[*member]int{}
+	for i := range n {
+		where[i] = b.ask(client.Entity("k", fmt.Sprint(i)))
+		count[where[i].on]++
+	}
+	if count[x] < n/10 || count[y] < n/10 {
+		t.Fatal("uneven:", count)
+	}
+
+	z := b.join() // the favourite of a third of the keys, which must refer to their holders
+	b.host(z, 0)
+	for i := range n {
+		if b.ask(z.Entity("k", fmt.Sprint(i))) != where[i] {
+			t.Fatal("entity", i, "moved")
+		}
+	}
+
+	hostX.Stop(nil)
+	b.ok(hostX.Wait(b.ctx))
+	for i := range n {
+		if now := b.ask(client.Entity("k", fmt.Sprint(i))); now.on == x || (now == where[i]) != (where[i].on == y) {
+			t.Fatalf("entity %d was %v and is %v", i, where[i], now)
+		}
+	}
+	_, err = y.Entities("k", func(string, cluster.Token) proc.Spec { return nil }).Start(b.ctx, proc.WithLoop(y.loop))
+	b.is(err, xtc.ErrNameTaken)
+}
+
+// No call is lost to an entity that is exiting, and none has two holders, while hosts
+// come and go.
+func TestIdleEntitiesUnderChurn(t *testing.T) {
+	b := newBed(t)
+	nodes := []*member{b.join(), b.join(), b.join()}
+	b.host(nodes[0], 3*time.Millisecond)
+	var wg sync.WaitGroup
+	for i := range 9 {
+		wg.Go(func() {
+			r := rand.New(rand.NewPCG(uint64(i), 1))
+			for range 40 {
+				if _, err := token.Call(b.ctx, nodes[i%3].Entity("k", fmt.Sprint(r.IntN(6))), struct{}{}); err != nil {
+					t.Error(err)
+				}
+				time.Sleep(time.Duration(r.IntN(8000)) * time.Microsecond)
+			}
+		})
+	}
+	for i := range 10 {
+		host := b.host(nodes[1+i%2], 3*time.Millisecond)
+		time.Sleep(20 * time.Millisecond)
+		host.Stop(nil)
+		b.ok(host.Wait(b.ctx))
+	}
+	wg.Wait()
+	b.eventually("every claim to go", func() bool { return b.keys("entity/") == 0 })
+}
+
+func TestEntityThatFailsToStart(t *testing.T) {
+	b := newBed(t)
+	knows := func(c *cluster.Config) { c.Encoding.Errors = []error{errBoom} }
+	x, y := b.join(knows), b.join(knows)
+	b.start(x, x.Entities("k", func(key string, _ cluster.Token) proc.Spec {
+		return proc.Init(func(*proc.Proc) (proc.Body, error) {
+			return nil, map[string]error{"boom": errBoom, "down": xtc.ErrNodeDown, "taken": xtc.ErrNameTaken}[key]
+		})
+	}))
+	for key, want := range map[string]error{"boom": errBoom, "down": xtc.ErrNodeDown, "taken": xtc.ErrNameTaken} {
+		for _, m := range []*member{x, y} {
+			_, err := m.Entity("k", key).Resolve(b.ctx)
+			b.is(err, want)
+		}
+	}
+	b.eventually("every claim to go", func() bool { return b.keys("entity/") == 0 })
+}
+
+func TestSlowStartHoldsUpNoOtherKey(t *testing.T) {
+	b := newBed(t)
+	m, entered := b.join(), make(chan struct{})
+	b.start(m, m.Entities("k", func(key string, t cluster.Token) proc.Spec {
+		if key != "slow" {
+			return b.holder(m, key, t)
+		}
+		return proc.Init(func(p *proc.Proc) (proc.Body, error) {
+			close(entered)
+			<-p.Done()
+			return nil, p.Err()
+		})
+	}))
+	ctx, cancel := context.WithCancel(b.ctx)
+	slow := make(chan error, 1)
+	go func() {
+		_, err := m.Entity("k", "slow").Resolve(ctx)
+		slow <- err
+	}()
+	recv(b, entered)
+	b.ask(m.Entity("k", "quick"))
+	cancel()
+	b.is(recv(b, slow), context.Canceled)
+	b.ok(m.Leave(b.ctx))
+}
