@@ -14,8 +14,8 @@ import (
 
 // A child finds its connection through the marker. The parent sends an order on it and
 // the child a welcome, which is all that is needed to make two nodes and link them. The
-// parent then calls the child's boot server, once to start the root and once for its
-// fate. docs/xproc.md has a sample.
+// parent then has the child's boot server start the root, tell its fate, and leave.
+// docs/xproc.md has a sample.
 
 const (
 	marker   = "XTC_CHILD"
@@ -57,6 +57,10 @@ func startMethod[A any]() *svr.Method[start[A], struct{}] {
 // fateMethod is answered with true and the root's exit reason. A watch would come too
 // late for the reason of a root that exits at once.
 var fateMethod = svr.NewMethod[struct{}, bool]("xproc.fate")
+
+// leaveMethod is cast once the parent sends the root no more. By then the child has
+// refused each call that came too late, so that its caller knows that it never started.
+var leaveMethod = svr.NewMethod[struct{}, struct{}]("xproc.leave")
 
 func sendJSON(ctx context.Context, c *xnet.Conn, v any) error {
 	data, err := json.Marshal(v)

@@ -144,7 +144,7 @@ func TestFailedStart(t *testing.T) {
 		}
 		lt.Equal(t, failure(script.Spec("fail", quiet)), errOurs)
 		lt.Equal(t, failure(script.Spec("done", quiet)), proc.ErrDone)
-		as[*proc.PanicError](t, failure(script.Spec("panic", quiet)))
+		lt.Equal(t, as[*proc.PanicError](t, failure(script.Spec("panic", quiet))).Value, any("boom"))
 		lt.Equal(t, as[*xproc.ExitError](t, failure(script.Spec("exit", quiet))).Code, 11)
 
 		err := failure(xproc.NewEntry[int]("absent", nil).Spec(0, quiet))
@@ -265,7 +265,7 @@ func TestLinks(t *testing.T) {
 
 		w = lt.Start(t, p, worker.Spec(nobody, quiet), proc.WithLink())
 		lt.OK(t, do.Cast(p, w, "panic"))
-		as[*proc.PanicError](t, lt.Recv[proc.Exit](t, p).Reason)
+		lt.Equal(t, as[*proc.PanicError](t, lt.Recv[proc.Exit](t, p).Reason).Value, any("boom"))
 		lt.OK(t, w.Wait(p))
 		_, err := p.RecvTimeout(0)
 		lt.Is(t, err, xtc.ErrTimeout)
@@ -289,7 +289,7 @@ func TestSupervisedPool(t *testing.T) {
 		lt.Equal(t, len(seen), 3)
 		for _, how := range []string{"exit", "panic", "crash", "panic"} {
 			_, err := do.Call(p, members[0], how)
-			as[*proc.ExitError](t, err)
+			lt.Is(t, err, xtc.ErrNoProc)
 			next := pidOf(t, p, members[0]) // waits for the restart
 			lt.Equal(t, seen[next], false)
 			seen[next] = true
@@ -297,6 +297,27 @@ func TestSupervisedPool(t *testing.T) {
 		top.Stop(nil)
 		lt.Equal(t, down(t, p), xtc.ErrShutdown)
 		lt.Equal(t, p.Loop().Stats().Procs, 1)
+	})
+}
+
+// The root's exit is known in the child first, and calls are on their way meanwhile.
+func TestCallsBehindAPanicGoToTheReplacement(t *testing.T) {
+	run(t, func(p *proc.Proc) {
+		lt.Start(t, p, sup.Tree{MaxRestarts: 100, Children: []sup.Child{{Name: "w", Spec: worker.Spec(nobody, quiet)}}})
+		w := proc.Named(p.Loop(), "w")
+		for range 5 {
+			old := pidOf(t, p, w)
+			lt.OK(t, do.Cast(p, w, "panic"))
+			var answers []svr.Future[int]
+			for range 300 {
+				answers = append(answers, osPID.Go(p, w, struct{}{}))
+			}
+			for _, f := range answers {
+				pid, err := f.Wait(p)
+				lt.OK(t, err)
+				lt.Equal(t, pid != old, true)
+			}
+		}
 	})
 }
 

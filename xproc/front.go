@@ -71,9 +71,15 @@ func (f *front) init(p *proc.Proc) (_ proc.Body, err error) {
 	if err != nil {
 		return nil, err
 	}
+	exited := make(chan struct{})
+	go func() {
+		if <-f.child.reaped; !within(linger, exited) {
+			_ = conn.Close() // a process that the child left behind has its end
+		}
+	}()
 	p.AtExit(func(error) { // also if it is killed before run
-		f.child.finish()
-		f.unlink()
+		f.finish()
+		close(exited)
 		_ = withRings(conn, f.region, true).Close()
 	})
 	if err := f.connect(conn); err != nil {
@@ -181,10 +187,9 @@ func (f *front) abandon(cause error) error {
 	return f.child.exitError(cause)
 }
 
-// unlink returns when the link to a reaped child has delivered all that it will.
-func (f *front) unlink() {
-	if f.ended != nil && !within(linger, f.ended) { // another process has the child's end
-		f.node.Disconnect(f.link.Peer().ID, nil)
+// finish returns when the child is reaped, and its link has delivered all that it will.
+func (f *front) finish() {
+	if f.child.finish(); f.ended != nil {
 		<-f.ended
 	}
 }
@@ -197,12 +202,14 @@ func (f *front) run(p *proc.Proc) error {
 		fate   = make(chan struct{})
 	)
 	go func() {
-		told, reason = fateMethod.Call(context.Background(), f.boot, struct{}{})
-		close(fate)
+		defer close(fate)
+		if told, reason = fateMethod.Call(context.Background(), f.boot, struct{}{}); told {
+			f.root().Refuse()
+			_ = leaveMethod.Cast(context.Background(), f.boot, struct{}{}) // fails only if it has left
+		}
 	}()
 	cause := f.attend(fate)
-	f.child.finish()
-	f.unlink()
+	f.finish()
 	<-fate
 	if !told {
 		if cause == nil && (errors.Is(f.cause, node.ErrProtocol) || errors.Is(f.cause, xtc.ErrTooLarge)) {
@@ -216,6 +223,9 @@ func (f *front) run(p *proc.Proc) error {
 	}
 	return reason
 }
+
+// root returns the proxy that f stands for.
+func (f *front) root() *core.Proc { return (*core.Proc)(f.p).Far().Target.Load() }
 
 // attend returns when the child has been reaped or must be killed, and then says why.
 func (f *front) attend(fate <-chan struct{}) error {
@@ -241,7 +251,7 @@ func (f *front) attend(fate <-chan struct{}) error {
 			continue
 		case <-stopped:
 			stopped = nil
-			(*core.Proc)(f.p).Far().Target.Load().Stop(context.Cause(f.p))
+			f.root().Stop(context.Cause(f.p))
 		case <-fate:
 			fate = nil
 		}

@@ -53,7 +53,7 @@ func Main(entries ...AnyEntry) {
 type host struct {
 	order
 	root *core.Proc
-	over chan bool // once the parent has been told the root's fate: whether it has exited
+	over chan struct{} // closed when the parent says to leave
 }
 
 // serve returns when the link to the parent has ended, whatever is still running.
@@ -63,7 +63,7 @@ func serve(where string, entries map[string]entry) error {
 	if err != nil {
 		return fmt.Errorf("%s=%q names no connection to a parent: %w", marker, where, err)
 	}
-	conn, h := xnet.Wrap(inherited, xnet.WithMaxFrame(maxFrame)), &host{over: make(chan bool, 1)}
+	conn, h := xnet.Wrap(inherited, xnet.WithMaxFrame(maxFrame)), &host{over: make(chan struct{})}
 	if err := recvJSON(ctx, conn, &h.order); err != nil {
 		return fmt.Errorf("no order from the parent: %w", err)
 	}
@@ -80,7 +80,7 @@ func serve(where string, entries map[string]entry) error {
 		return err
 	}
 	go func() {
-		if <-h.over {
+		if <-h.over; h.root.Gone() {
 			_ = loop.Shutdown(ctx) // the parent kills a child that takes longer than Grace
 		}
 		_ = link.Close(ctx)
@@ -124,8 +124,10 @@ func bootServer[A any](h *host, spec func(A) proc.Spec) proc.Spec {
 		return struct{}{}, h.startRoot(proc.From(ctx), spec(s.Arg), procOf(s.Front).Remote())
 	}
 	return svr.Def[*host]{
-		Init:   func(*proc.Proc) (*host, error) { return h, nil },
-		Routes: []svr.Route[*host]{svr.Handle(startMethod[A](), run), svr.HandleDeferred(fateMethod, (*host).fate)},
+		Init: func(*proc.Proc) (*host, error) { return h, nil },
+		Routes: []svr.Route[*host]{
+			svr.Handle(startMethod[A](), run), svr.HandleDeferred(fateMethod, (*host).fate), svr.Handle(leaveMethod, (*host).leave),
+		},
 	}
 }
 
@@ -174,9 +176,13 @@ func (h *host) fate(_ context.Context, _ struct{}, reply svr.Reply[bool]) error 
 			reason = overdue(h.Grace)
 		}
 		_ = reply.Send(true, reason) // fails only if the link has ended
-		h.over <- !late
 	})
 	return nil
+}
+
+func (h *host) leave(context.Context, struct{}) (struct{}, error) {
+	close(h.over)
+	return struct{}{}, nil
 }
 
 func procOf(pid proc.PID) *core.Proc { return core.PID(pid).Proc() }

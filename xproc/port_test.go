@@ -175,7 +175,7 @@ func TestPortThatWillNotStop(t *testing.T) {
 		port := deaf(xtc.Forever, false)
 		lt.OK(t, p.Sleep(20*time.Millisecond))
 		port.Kill()
-		down(t, p)
+		lt.Equal(t, lt.Recv[proc.Down](t, p).PID, port)
 	})
 }
 

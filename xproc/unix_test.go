@@ -94,8 +94,8 @@ func TestWhatAChildLeavesBehindDelaysNoExit(t *testing.T) {
 		group(e)
 		lt.Equal(t, e.Stderr, "oops\n")
 
-		watch(t, p, script.Spec("then exit", xproc.Config{Command: wrapped("", leave+`exec "$0"`)}))
-		e = as[*xproc.ExitError](t, down(t, p))
+		_, err := script.Spec("exit", xproc.Config{Timeout: time.Hour, Command: wrapped("", leave+`exec "$0"`)}).Start(p)
+		e = as[*xproc.ExitError](t, err)
 		group(e)
 		lt.Equal(t, e.Code, 11)
 	})

@@ -20,22 +20,26 @@ var (
 
 // compressor is what each child runs. Its argument is the level of compression.
 var compressor = xproc.NewEntry("compressor", func(level int) proc.Spec {
-	return svr.Def[*gzip.Writer]{
-		Init: func(*proc.Proc) (*gzip.Writer, error) { return gzip.NewWriterLevel(nil, level) },
-		Routes: []svr.Route[*gzip.Writer]{
-			svr.Handle(compress, member),
-			svr.Handle(osPID, func(*gzip.Writer, context.Context, struct{}) (int, error) { return os.Getpid(), nil }),
+	return svr.Def[worker]{
+		Init: func(*proc.Proc) (worker, error) {
+			z, err := gzip.NewWriterLevel(nil, level)
+			return worker{z}, err
 		},
+		Routes: []svr.Route[worker]{svr.Handle(compress, worker.member), svr.Handle(osPID, worker.pid)},
 	}
 })
 
+type worker struct{ z *gzip.Writer }
+
+func (worker) pid(context.Context, struct{}) (int, error) { return os.Getpid(), nil }
+
 // member compresses a chunk by itself. A gzip file may be any number of such members.
-func member(z *gzip.Writer, _ context.Context, chunk xtc.Buf) (xtc.Buf, error) {
+func (w worker) member(_ context.Context, chunk xtc.Buf) (xtc.Buf, error) {
 	defer chunk.Release()
 	var out bytes.Buffer
-	z.Reset(&out)
-	_, err := z.Write(chunk.Bytes())
-	if err = errors.Join(err, z.Close()); err != nil {
+	w.z.Reset(&out)
+	_, err := w.z.Write(chunk.Bytes())
+	if err = errors.Join(err, w.z.Close()); err != nil {
 		return xtc.Buf{}, err
 	}
 	return xtc.Adopt(out.Bytes()), nil
