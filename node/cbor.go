@@ -66,7 +66,7 @@ func (*cborCodec) Check(t reflect.Type) error {
 func (c *cborCodec) Marshal(v any) ([]byte, error) {
 	// The library would follow a cycle until the stack ran out.
 	t := c.traits(v)
-	if t.recursive && !within(reflect.ValueOf(v), 2*maxDepth+1) {
+	if t.recursive && !within(reflect.ValueOf(v), 2*maxDepth+2) {
 		return nil, fmt.Errorf("%w: it has a cycle, or over %d levels", xtc.ErrTooLarge, maxDepth)
 	}
 	data, err := c.enc.Marshal(v)

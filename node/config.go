@@ -77,7 +77,8 @@ type Config struct {
 
 	// Dial, if set, connects to a node that is needed and has no link. The other end
 	// gives the connection to [Node.Accept]. Mail waits meanwhile. After a failure the
-	// next try is put off, by up to a second.
+	// next try is put off, by up to a second. In a simulation, ctx leads xnet.Dial to the
+	// simulated network.
 	Dial func(ctx context.Context, id ID) (Conn, error)
 
 	// Via, for a node without Dial, names the peer that passes on what is for the nodes

@@ -30,6 +30,7 @@ type hello struct {
 	Peer
 	status   byte
 	loop     uint64 // what the text of its own PIDs begins with
+	seeks    ID     // the node that a dial is for, or zero
 	serial   uint64 // later hellos of a node have greater ones
 	timeout  time.Duration
 	maxFrame int
@@ -48,6 +49,7 @@ func (h hello) encode() []byte {
 	b := append([]byte(magic), version, version, h.status) // the oldest and newest that it speaks
 	b = binary.BigEndian.AppendUint64(b, uint64(h.ID))
 	b = binary.BigEndian.AppendUint64(b, h.loop)
+	b = binary.BigEndian.AppendUint64(b, uint64(h.seeks))
 	for _, v := range []uint64{h.serial, uint64(h.timeout), uint64(h.maxFrame)} {
 		b = binary.AppendUvarint(b, v)
 	}
@@ -63,7 +65,7 @@ func parseHello(frame []byte) (h hello, err error) {
 	if oldest, newest := p.byte(), p.byte(); p.err == nil && (oldest > version || newest < version) {
 		return h, fmt.Errorf("%w: protocol versions %d to %d do not include %d", ErrRefused, oldest, newest, version)
 	}
-	h.status, h.ID, h.loop, h.serial = p.byte(), ID(p.fixed()), p.fixed(), p.number(anyNumber)
+	h.status, h.ID, h.loop, h.seeks, h.serial = p.byte(), ID(p.fixed()), p.fixed(), ID(p.fixed()), p.number(anyNumber)
 	h.timeout, h.maxFrame = time.Duration(p.number(anyNumber)), int(p.number(1<<31-1))
 	h.Name, h.codec, h.text = string(p.bytes(maxName)), string(p.bytes(maxName)), string(p.bytes(maxText))
 	if h.status > statusCrossed || h.status == statusOK && (h.ID == 0 || h.loop == 0 || h.timeout < minTimeout || h.maxFrame < minMaxFrame) {
@@ -92,6 +94,8 @@ func (n *Node) vet(ctx context.Context, h hello, c Conn) error {
 		return refusedBy(h.text)
 	case h.ID == n.cfg.ID:
 		return fmt.Errorf("%w: both nodes have the ID %v", ErrRefused, h.ID)
+	case h.seeks != 0 && h.seeks != n.cfg.ID: // before it can replace the link that is meant for this one
+		return fmt.Errorf("%w: node %v is not here", ErrRefused, h.seeks)
 	case h.codec != codec:
 		return fmt.Errorf("%w: codec %q is not %q", ErrRefused, h.codec, codec)
 	case n.cfg.Admit != nil:
@@ -103,15 +107,22 @@ func (n *Node) vet(ctx context.Context, h hello, c Conn) error {
 }
 
 // introduce is the half of the handshake that speaks first.
-func (n *Node) introduce(ctx context.Context, c Conn, serial uint64) (hello, error) {
-	if err := c.SendFramev(ctx, n.hello(serial).encode()); err != nil {
+func (n *Node) introduce(ctx context.Context, c Conn, serial uint64, seeks ID) (hello, error) {
+	own := n.hello(serial)
+	own.seeks = seeks
+	if err := c.SendFramev(ctx, own.encode()); err != nil {
 		return hello{}, err
 	}
 	peer, err := recvHello(ctx, c)
 	if err != nil {
 		return peer, err
 	}
-	if err = n.vet(ctx, peer, c); err != nil && peer.status == statusOK { // the peer has a link by now
+	if peer.status == statusOK && seeks != 0 && peer.ID != seeks {
+		err = fmt.Errorf("%w: node %v answered", ErrRefused, peer.Peer)
+	} else {
+		err = n.vet(ctx, peer, c)
+	}
+	if err != nil && peer.status == statusOK { // the peer has a link by now
 		_ = c.SendFramev(ctx, ends{}.appendHead(nil, &record{kind: kindBye, reason: n.encodeReason(err)}))
 	}
 	return peer, err
@@ -119,10 +130,10 @@ func (n *Node) introduce(ctx context.Context, c Conn, serial uint64) (hello, err
 
 // Connect makes c a link to the node that calls [Node.Accept] at its other end. It
 // takes c over, and closes it if the handshake fails. The link replaces any other to
-// that node, and does not end with ctx.
+// that node, so only one side should connect; it does not end with ctx.
 func (n *Node) Connect(ctx context.Context, c Conn) (*Link, error) {
 	return n.shake(ctx, c, func(ctx context.Context) (*link, error) {
-		peer, err := n.introduce(ctx, c, n.hellos.Add(1))
+		peer, err := n.introduce(ctx, c, n.hellos.Add(1), 0)
 		if err != nil {
 			return nil, err
 		}

@@ -82,6 +82,9 @@ func (rt *route) retire(l *link) {
 func (l *link) dial(ctx context.Context, retryAt time.Time) {
 	n := l.node
 	err := l.pause(ctx, time.Until(retryAt))
+	if n.loop.Driver() != nil { // the simulated network is found through a context's process
+		ctx = context.WithValue(ctx, core.ProcKey{}, n.remote(Ref{Node: l.route.id}).proxy)
+	}
 	var c Conn
 	if err == nil {
 		if c, err = n.cfg.Dial(ctx, l.route.id); c == nil && err == nil {
@@ -90,10 +93,7 @@ func (l *link) dial(ctx context.Context, retryAt time.Time) {
 	}
 	var peer hello
 	if err == nil {
-		if peer, err = n.introduce(ctx, c, l.hello); err == nil && peer.ID != l.route.id {
-			err = fmt.Errorf("%w: node %v answered", ErrRefused, peer.Peer)
-		}
-		if err != nil {
+		if peer, err = n.introduce(ctx, c, l.hello, l.route.id); err != nil {
 			_ = c.Close()
 		}
 	}

@@ -42,10 +42,10 @@ type slots[Req, Resp any] struct {
 func openForeign[Req, Resp any](c *Foreign, m *Method) (*Req, Reply[Resp], error) {
 	if c.req == nil && m.ReqBuf == c.Method.ReqBuf && m.RespBuf == c.Method.RespBuf {
 		s := new(slots[Req, Resp])
-		if b := bufIn(m.ReqBuf, &s.req); b != nil {
-			*b = c.Body
-		} else if err := c.Origin.Decode(c.Encoded, &s.req); err != nil {
-			return nil, Reply[Resp]{}, fmt.Errorf("%w: %w", errs.Unhandled, err)
+		if !m.ReqBuf {
+			if err := c.Origin.Decode(c.Encoded, &s.req); err != nil {
+				return nil, Reply[Resp]{}, fmt.Errorf("%w: %w", errs.Unhandled, err)
+			}
 		}
 		c.req, c.resp, c.Encoded = &s.req, &s.resp, nil
 	}
@@ -53,6 +53,9 @@ func openForeign[Req, Resp any](c *Foreign, m *Method) (*Req, Reply[Resp], error
 	resp, same := c.resp.(*Resp)
 	if !ok || !same {
 		return nil, Reply[Resp]{}, errs.Unhandled
+	}
+	if b := bufIn(m.ReqBuf, req); b != nil {
+		*b = c.Body // each time, since a machine moves the one that it postpones
 	}
 	return req, Reply[Resp]{&c.Call, resp}, nil
 }
