@@ -17,7 +17,14 @@ import (
 	"github.com/goxtc/goxtc/internal/testenv"
 )
 
-var seeds = flag.Int("seeds", 6, "of the differential test")
+var seeds = flag.Int("seeds", defaultSeeds(), "of the differential test")
+
+func defaultSeeds() int {
+	if testenv.Race {
+		return 2
+	}
+	return 6
+}
 
 // redisServer starts the real thing on a free port of loopback.
 func redisServer(t *testing.T) (addr string) {

@@ -103,7 +103,7 @@ func TestClientThatDoesNotReadIsPausedThenDropped(t *testing.T) {
 		slow := connect()
 		slow.send(flood)
 		looptest.OK(t, p.Sleep(5*time.Second))
-		c.want("$-1", "get", "k2")
+		c.want("$-1", "get", "n")
 		for range 100 {
 			looptest.Equal(t, slow.next() == bulkOf(value), true)
 		}
