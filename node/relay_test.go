@@ -45,7 +45,7 @@ func TestViaPassesEverythingOn(t *testing.T) {
 		ended := make(chan string, 1)
 		s := w.start(t, server(func(ctx context.Context) (int, error) {
 			ended <- svr.Metadata(ctx, "k") + errOf(hang(ctx)).Error()
-			return 0, nil
+			return 0, ctx.Err()
 		}), proc.WithName("s"))
 		mid.start(t, idle, proc.WithName("s"))
 		lt.Equal(t, must(w.near.Named(w.far.ID(), "s").Resolve(p)) == proc.PID{}, false)
