@@ -283,6 +283,7 @@ func TestNamedFollowsASupervisedRestart(t *testing.T) {
 		queued := echo.Go(p, name, filled(300))
 		first.Kill()
 		started(t, errOf(running.Wait(p)), true)
+		synctest.Wait() // the news of the exit follows the reply
 		ctx, cancel := context.WithTimeout(p, time.Millisecond)
 		defer cancel()
 		lt.Is(t, errOf(name.Resolve(ctx)), context.DeadlineExceeded)
