@@ -29,11 +29,6 @@ func (s *set[T]) add(v T) {
 	}
 }
 
-func (s *set[T]) has(v T) bool {
-	_, ok := s.more[v]
-	return ok || s.first == v
-}
-
 func (s *set[T]) remove(v T) bool {
 	if s.first == v {
 		var none T
