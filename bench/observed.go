@@ -1,26 +1,34 @@
 package main
 
-import "github.com/goxtc/goxtc/xtc"
+import (
+	"github.com/goxtc/goxtc/observe"
+	"github.com/goxtc/goxtc/xtc"
+)
 
 const (
 	withMetrics = goxtc + " metrics"
+	withLabels  = goxtc + " metrics, labels"
 )
 
 // observed repeats the quickest workloads on a loop that is being watched.
 func observed() []workload {
-	pair := func(name string, run func(*round) error) workload {
+	watch := func(name string, run func(*round) error) workload {
 		return workload{
 			name: "observed-" + name, about: name + " with package observe attached", unit: nanoseconds,
-			entries: []entry{{name: goxtc, run: run}, {name: withMetrics, run: watched(run)}},
+			entries: []entry{
+				{name: goxtc, run: run},
+				{name: withMetrics, run: attaching(run, func(l *xtc.Loop) { observe.NewCollector(l) })},
+				{name: withLabels, run: attaching(run, func(l *xtc.Loop) { observe.SetProfileLabels(l, true) })},
+			},
 			targets: []target{within(withMetrics, 1.1, goxtc)},
 		}
 	}
-	return []workload{pair("pingpong", pingpongHandlers(1)), pair("call", callServer(false)), pair("func", onLoop(pingpongFuncs))}
+	return []workload{watch("pingpong", pingpongHandlers(1)), watch("call", callServer(false))}
 }
 
-func watched(run func(*round) error) func(*round) error {
+func attaching(run func(*round) error, attach func(*xtc.Loop)) func(*round) error {
 	return func(r *round) error {
-		r.attach = (*xtc.Loop).Observe
+		r.attach = attach
 		return run(r)
 	}
 }

@@ -4,10 +4,12 @@ import (
 	"embed"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -111,10 +113,12 @@ func (h *handler) serveWalk(w http.ResponseWriter, r *http.Request, walk func() 
 		serveJSON(w, nil, r.Context().Err())
 		return
 	}
+	start := time.Now()
 	v, err := func() (any, error) {
 		defer func() { <-h.walking }()
 		return walk()
 	}()
+	w.Header().Set("Server-Timing", fmt.Sprintf("walk;dur=%d", time.Since(start).Milliseconds())) // the page paces itself by this
 	serveJSON(w, v, err)
 }
 

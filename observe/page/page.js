@@ -56,11 +56,11 @@ const plots = [
   { title: "Processes", value: (o) => o.processes, format: count },
   { title: "Spawns / s", counter: (o) => o.spawns },
   { title: "Queued mail", value: () => queued, format: count },
-  { title: "Mean run-queue delay", value: (o, before) => mean(o.delay, before.delay), format: duration },
+  { title: "Run-queue delay, mean", value: (o, before) => mean(o.delay, before.delay) || undefined, format: duration },
   { title: "Refused, dropped / s", counter: (o) => o.refused + o.dropped, trouble: true },
   { title: "Failed exits / s", counter: (o) => sum([o.exits.panic, o.exits.error, o.exits.killed]), trouble: true },
 ];
-let queued = 0;
+let queued; // known after the first walk
 
 for (const plot of plots) {
   const [svg, area, line] = ["svg", "polygon", "polyline"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
@@ -78,6 +78,10 @@ function drawPlots(o, before) {
     const { counter, format = rate } = plot;
     if (counter && o === before) continue;
     const value = counter ? ((counter(o) - counter(before)) * 1000) / (o.at - before.at) : plot.value(o, before);
+    if (value === undefined) {
+      setText(plot.now, "–");
+      continue;
+    }
     plot.points = [...plot.points.filter(([at]) => at >= o.at - span), [o.at, value]];
     const max = Math.max(...plot.points.map(([, v]) => v));
     const width = Math.max(o.at - plot.points[0][0], 1);
@@ -126,7 +130,7 @@ function crashNode(c) {
 const pageSize = 15;
 const maxOffset = 10_000;
 const query = { sort: "depth", order: "desc", q: "", offset: 0, limit: pageSize };
-const describe = (p) => (p.state === "waiting" ? `waits for ${p.waitsFor}` : p.state);
+const describe = (p) => (p.state === "waiting" ? `waits for ${p.waitsFor}`.replace("waits for the reply to", "calls") : p.state);
 const columns = [
   { key: "name", title: "Name" },
   { key: "id", title: "PID", text: (p) => p.pid, style: () => "mono dim" },
@@ -229,16 +233,17 @@ function drawStatus() {
   setText($("#pause"), paused ? "Resume" : "Pause");
 }
 
-async function get(name, params, signal) {
+async function get(name, params, round) {
   const url = new URL(`${name}?${new URLSearchParams(params)}`, location.origin + location.pathname);
-  const response = await fetch(url, { signal: AbortSignal.any([signal, AbortSignal.timeout(30_000)]) });
+  const response = await fetch(url, { signal: AbortSignal.any([round.signal, AbortSignal.timeout(30_000)]) });
+  round.cost = Number(response.headers.get("Server-Timing")?.match(/^walk;dur=(\d+)/)?.[1] ?? 0);
   if (response.status === 404 && name === "process.json") return null;
   if (!response.ok) throw new Error(`HTTP ${response.status}`);
   return response.json();
 }
 
 // poll repeats step, and returns a function that runs it now. It rests for ten times as
-// long as a step took, so that watching a large loop costs little.
+// long as the server worked, so that watching a large loop costs little.
 function poll(step) {
   let timer, running;
   const tick = () => (paused || document.hidden ? (timer = setTimeout(tick, 250)) : run());
@@ -246,24 +251,24 @@ function poll(step) {
     clearTimeout(timer);
     running?.abort();
     const { signal } = (running = new AbortController());
-    const start = performance.now();
+    const round = { signal, cost: 0 };
     try {
-      await step(signal);
+      await step(round);
       failures.delete(step);
     } catch (err) {
       if (!signal.aborted) failures.set(step, err.message);
     }
     if (signal.aborted) return;
     drawStatus();
-    timer = setTimeout(tick, Math.min(Math.max(1000, 10 * (performance.now() - start)), 15_000));
+    timer = setTimeout(tick, Math.min(Math.max(1000, 10 * round.cost), 15_000));
   }
   run();
   return run;
 }
 
 let previous;
-poll(async (signal) => {
-  const o = await get("overview.json", {}, signal);
+poll(async (round) => {
+  const o = await get("overview.json", {}, round);
   o.at = Date.parse(o.time);
   if (previous?.loop !== o.loop || o.at <= previous.at) { // the program has restarted
     previous = o;
@@ -276,14 +281,14 @@ poll(async (signal) => {
   previous = o;
 });
 
-const refreshTable = poll(async (signal) => {
-  const census = await get("processes.json", query, signal);
+const refreshTable = poll(async (round) => {
+  const census = await get("processes.json", query, round);
   queued = census.mail.messages;
   drawTable(census);
   drawTree(census);
 });
 
-const refreshDetails = poll(async (signal) => drawDetails(chosen() ? await get("process.json", { id: chosen() }, signal) : null));
+const refreshDetails = poll(async (round) => drawDetails(chosen() ? await get("process.json", { id: chosen() }, round) : null));
 
 function ask(changes) {
   Object.assign(query, changes);
