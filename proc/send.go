@@ -18,10 +18,17 @@ type Msg struct {
 	Value any
 }
 
+// Inlining the next two would copy m by wider reads than wrote it, which stalls a core
+// for a tenth of a hop.
+
 // Bytes is m.Buf.Bytes.
+//
+//go:noinline
 func (m Msg) Bytes() []byte { return m.Buf.Bytes() }
 
 // Release is m.Buf.Release.
+//
+//go:noinline
 func (m Msg) Release() { m.Buf.Release() }
 
 // Send delivers a copy of data: up to 256 bytes go into the pooled envelope, more

@@ -57,10 +57,7 @@ func (d Def[S]) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error
 			s.byName[r.method.Label] = &s.def.Routes[i]
 		}
 	}
-	calls := &call.Server{Serve: s.serve}
-	if d.Inline {
-		calls.Inline = s
-	}
+	calls := &call.Server{Serve: s.serve, Plain: s, Inline: d.Inline}
 	s.calls = calls
 	return proc.Init(s.init).Start(ctx, append(slices.Clip(opts), func(o *core.Options) { o.Server = calls })...)
 }

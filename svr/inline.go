@@ -6,58 +6,72 @@ import (
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/xtc"
 )
-
-// An inliner is a server whose Def is Inline.
-type inliner interface {
-	// invoker returns the invoker for m, if it has one.
-	invoker(m *call.Method) any
-}
 
 // An invoker runs a Handle route on a server. Its type leaves out the server's
 // state, which a caller does not know.
-type invoker[Req, Resp any] func(s inliner, f *call.Frame, from *core.Proc, req Req) (Resp, error)
+type invoker[Req, Resp any] func(s call.Plain, f *call.Frame, from *core.Proc, req Req) (Resp, error)
 
-// claim takes hold of the server for one call of m, if it is inline and idle.
-func (m *Method[Req, Resp]) claim(server *core.Proc) (inliner, invoker[Req, Resp]) {
-	calls := call.ServerOf(server)
-	if calls == nil || calls.Inline == nil {
-		return nil, nil
+// plain reports whether m's handler on a server answers by returning.
+func (m *Method[Req, Resp]) plain(s *call.Server) (ok bool) {
+	if s.Plain != nil {
+		_, ok = s.Plain.Invoker(m.core()).(invoker[Req, Resp])
 	}
-	s := calls.Inline.(inliner)
-	if invoke, ok := s.invoker(m.core()).(invoker[Req, Resp]); ok && server.Claim() {
-		return s, invoke
-	}
-	return nil, nil
+	return ok
 }
 
-// runInline makes a call to a claimed server as a plain function call.
-func (m *Method[Req, Resp]) runInline(ctx context.Context, self, server *core.Proc, s inliner, invoke invoker[Req, Resp], req *Req) (resp Resp, err error) {
-	f := call.NewInline(ctx, m.core(), server)
-	var exit error
-	returned := false
-	server.EnterInline()
+// inline makes a call as a plain function call, unless the server is busy.
+func (m *Method[Req, Resp]) inline(ctx context.Context, bare bool, self, server *core.Proc, s *call.Server, req *Req) (resp Resp, done bool, err error) {
+	lent, moves := any(req).(*xtc.Buf)
+	if moves {
+		lent.Bytes() // a stale handle must panic before the server is claimed
+	}
+	var c call.Inline
+	invoke, ok := c.Begin(ctx, bare, self, server, s, (*call.Opaque)(m)).(invoker[Req, Resp])
+	if !ok {
+		if c.Frame != nil { // the route has other types
+			c.End(nil)
+		}
+		return resp, false, nil
+	}
 	defer func() {
-		if !returned {
-			exit = server.Panicked(recover())
-		}
-		f.EndInline()
-		server.LeaveInline(self, exit)
-		pid := proc.PID(server.PID())
-		if exit != nil && exit != proc.ErrDone { //nolint:errorlint // AsExit's own
-			call.Release(f.Method.RespBuf, &resp)
+		if c.Frame != nil {
 			var none Resp
-			resp, err = none, &proc.ExitError{PID: pid, Reason: exit}
-		}
-		if err != nil {
-			err = &CallError{To: pid, Method: m.Name(), Started: true, Err: err}
+			resp, done, err = none, true, failInline(&c, server.Panicked(recover()), nil)
 		}
 	}()
-	resp, err = invoke(s, f, self, *req)
-	call.Move(f.Method.RespBuf, &resp)
-	if reason, stop := call.AsExit(err); stop {
-		exit, err = reason, nil
+	if moves {
+		*lent = lent.Move()
 	}
-	returned = true
-	return resp, err
+	resp, err = invoke(c.Plain, c.Frame, self, *req)
+	answer, moves := any(&resp).(*xtc.Buf)
+	if moves {
+		*answer = answer.Move()
+	}
+	if err == nil {
+		c.End(nil)
+		return resp, true, nil
+	}
+	exit, stop := call.AsExit(err)
+	switch {
+	case !stop:
+		return resp, true, failInline(&c, nil, err)
+	case exit == proc.ErrDone: //nolint:errorlint // AsExit's own
+		c.End(exit)
+		return resp, true, nil
+	case moves:
+		answer.Release()
+	}
+	var none Resp
+	return none, true, failInline(&c, exit, nil)
+}
+
+// failInline ends a call that gives err, or whose server exits.
+func failInline(c *call.Inline, exit, err error) error {
+	pid, method := proc.PID(c.Frame.To.PID()), c.Frame.Method.Label
+	if c.End(exit); exit != nil {
+		err = &proc.ExitError{PID: pid, Reason: exit}
+	}
+	return &CallError{To: pid, Method: method, Started: true, Err: err}
 }

@@ -66,25 +66,47 @@ func (e *CallError) Unwrap() error { return e.Err }
 // Call sends req and waits for the answer, and first for mailbox room if need be.
 // The only timeout is ctx's. A Req or Resp that is an [xtc.Buf] is moved.
 func (m *Method[Req, Resp]) Call(ctx context.Context, to proc.Addr, req Req) (resp Resp, err error) {
-	a := attempt{ctx: ctx, self: core.From(ctx), to: to}
-	if err := a.aim(); err != nil {
-		return resp, a.fail(m.core(), false, err)
+	p, bare := ctx.(*proc.Proc)
+	var server *core.Proc
+	var calls *call.Server
+	if pid, ok := to.(proc.PID); ok && bare {
+		server, calls = call.Quick((*core.Proc)(p), core.PID(pid))
+	}
+	if calls != nil && calls.Inline {
+		if resp, done, err := m.inline(ctx, true, (*core.Proc)(p), server, calls, &req); done {
+			return resp, err
+		}
+	}
+	a := attempt{ctx: ctx, to: to}
+	if calls != nil { // all that aim would do
+		a.self, a.server, a.tries = (*core.Proc)(p), server, 1
+	} else {
+		a.self = core.From(ctx)
+		if err := a.aim(); err != nil {
+			return resp, a.fail(m.core(), false, err)
+		}
+		calls = call.ServerOf(a.server)
 	}
 	if o := a.server.Loop().Observer(); o != nil {
 		if t := m.core().Time(a.server.Loop(), o); t != nil {
 			defer t.End()
 		}
 	}
-	if s, invoke := m.claim(a.server); s != nil {
-		call.Move(m.core().ReqBuf, &req)
-		return m.runInline(ctx, a.self, a.server, s, invoke, &req)
+	if calls.Inline {
+		if resp, done, err := m.inline(ctx, bare, a.self, a.server, calls, &req); done {
+			return resp, err
+		}
 	}
 	c := m.prepare(&a, &req)
-	for {
+	var errand core.Errand
+	if bare && m.plain(calls) {
+		errand = c
+	}
+	for ; ; errand = nil {
 		c.Aim(a.server, false)
 		w := core.WaiterOf(ctx, a.self, a.server.Loop())
 		missed := false
-		if err = call.Begin(&w, &c.Call, c, a.size); err != nil {
+		if err = call.Begin(&w, &c.Call, c, errand, a.size); err != nil {
 			missed = errors.Is(err, xtc.ErrNoProc) && core.ErrOf(ctx, a.self) == nil
 		}
 		for err == nil && !c.Answered() {

@@ -25,7 +25,7 @@ func Handle[S, Req, Resp any](m *Method[Req, Resp], f func(S, context.Context, R
 	if f == nil {
 		return Route[S]{}
 	}
-	invoke := func(in inliner, frame *call.Frame, from *core.Proc, req Req) (resp Resp, err error) {
+	invoke := func(in call.Plain, frame *call.Frame, from *core.Proc, req Req) (resp Resp, err error) {
 		s := in.(*server[S])
 		if len(s.def.Interceptors) == 0 {
 			resp, err = f(s.state, frame, req)

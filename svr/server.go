@@ -65,7 +65,8 @@ func (s *server[S]) serve(_ *core.Proc, r call.Request) error {
 	return nil
 }
 
-func (s *server[S]) invoker(m *call.Method) any {
+// Invoker is call.Plain's.
+func (s *server[S]) Invoker(m *call.Method) any {
 	if r := s.route(m); r != nil {
 		return r.invoke
 	}

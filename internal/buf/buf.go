@@ -36,12 +36,10 @@ func (b Buf) Bytes() []byte {
 	return b.c.data
 }
 
-// Release consumes b, if it is still valid, and recycles its memory.
-func (b Buf) Release() {
-	if b.c != nil && b.consume() {
-		b.c.checks.consumed(b.gen, "released")
-		b.c.Free()
-	}
+// free is the rest of Release.
+func (b Buf) free() {
+	b.c.checks.consumed(b.gen, "released")
+	b.c.Free()
 }
 
 // Take consumes b and returns its cell, or nil for the zero Buf.

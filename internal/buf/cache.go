@@ -98,6 +98,53 @@ func put(c *Cell) {
 	procUnpin()
 }
 
+// Fill returns a cell with a copy of b. It is get, by hand for the commonest message.
+func Fill(b []byte) *Cell {
+	if len(b) > 64 || checked || trackers.Load() != nil {
+		return fill(b)
+	}
+	core := uint(procPin())
+	if core >= cachedCores || caches[core].classes[inline64].n == 0 {
+		procUnpin()
+		return fill(b)
+	}
+	k := &caches[core].classes[inline64]
+	k.n--
+	i := uint(k.n) % trayLen
+	c := k.cells[i]
+	k.cells[i] = nil
+	if k.cold && i >= Lookahead {
+		Prefetch(k.cells[i-Lookahead])
+	}
+	procUnpin()
+	mem := (*[64]byte)(c.mem)
+	c.data = mem[:len(b)]
+	copy(mem[:], b)
+	return c
+}
+
+// Release consumes b, if it is still valid, and recycles its memory. It is Free and put,
+// by hand for the same.
+func (b Buf) Release() {
+	c := b.c
+	if c == nil || !b.consume() {
+		return
+	}
+	if c.class == inline64 && !checked && !c.tracked && c.shares.Load() == 0 {
+		if core := uint(procPin()); core < cachedCores {
+			if k := &caches[core].classes[inline64]; k.n < trayLen && k.cells != nil {
+				k.cells[uint(k.n)%trayLen] = c
+				k.n++
+				k.cold = false
+				procUnpin()
+				return
+			}
+		}
+		procUnpin()
+	}
+	b.free()
+}
+
 // refill and unload go to the pools, which cannot be done while pinned, and then
 // try again.
 

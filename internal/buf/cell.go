@@ -132,18 +132,8 @@ func Bare() *Cell {
 	return new(Cell)
 }
 
-// Fill returns a cell with a copy of b.
-func Fill(b []byte) *Cell {
-	var c *Cell
-	if len(b) <= 64 {
-		c = get(inline64)
-	}
-	if c == nil {
-		c = newCell(len(b))
-	} else {
-		c.checks.verify(c.mem)
-		c.made().data = c.mem[:len(b)]
-	}
+func fill(b []byte) *Cell {
+	c := newCell(len(b))
 	copy(c.data, b)
 	return c
 }

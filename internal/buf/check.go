@@ -8,6 +8,8 @@ import (
 	"sync"
 )
 
+const checked = true
+
 // poison fills released memory. Read as a length or a pointer it is absurd.
 const poison = 0xdb
 

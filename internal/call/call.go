@@ -75,8 +75,9 @@ type Call struct {
 	// that has gone to another node.
 	Away interface{ Left() }
 
-	err  error
-	node list.Node[Call]
+	errand bool // a deputy runs it, and so wakes the caller
+	err    error
+	node   list.Node[Call]
 }
 
 // A Request is a Foreign, or an Of whatever its types.
@@ -182,12 +183,14 @@ func (c *Call) claim() error {
 // answer follows a successful claim.
 func (c *Call) answer(err error) {
 	c.err = err
-	f, notify := c.Frame, c.Notify
+	f, notify, errand := c.Frame, c.Notify, c.errand
 	if s := f.State.Or(answered | core.Resolved); s&kept != 0 {
 		ServerOf(f.To).forget(c)
 	}
 	f.finish() // the caller may have recycled c by now
-	notify.Wake()
+	if !errand {
+		notify.Wake()
+	}
 }
 
 // drop answers, after a successful claim, that the server exited before c started.

@@ -25,21 +25,24 @@ func Post(ctx context.Context, r Request, size int) error {
 	return to.SendTurnWait(ctx, from, r, size)
 }
 
-// Begin queues the call r, which has been aimed, for w to wait for.
-func Begin(w *core.Waiter, c *Call, r Request, size int) error {
+// Begin queues the call r, which has been aimed, for w to wait for. If e is not nil it
+// is r as well, whose handler answers by returning, and may have done so by the end.
+func Begin(w *core.Waiter, c *Call, r Request, e core.Errand, size int) error {
 	c.Notify = w.Waker()
 	if w.Depend(&c.Edge) && w.Deadlocked() {
 		return errs.Deadlock
 	}
-	l := c.To.Loop()
-	if l.Observer() == nil {
-		return c.To.SendTurnWait(c.Ctx, c.From, r, size)
+	l, method := c.To.Loop(), &c.Method.Label
+	observed := l.Observer() != nil
+	if observed {
+		l.CountMoved(size)
+		w.NoteCall(&c.Edge, method)
 	}
-	l.CountMoved(size)
-	method := &c.Method.Label
-	w.NoteCall(&c.Edge, method)
+	if e != nil && w.Deputize(c.To, e) {
+		return nil
+	}
 	err := c.To.SendTurnWait(c.Ctx, c.From, r, size)
-	if err != nil {
+	if err != nil && observed {
 		w.NoteCall(nil, method)
 	}
 	return err

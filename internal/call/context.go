@@ -25,19 +25,6 @@ type ending struct {
 	unhook func() bool
 }
 
-// NewInline returns the frame of a call whose caller runs the handler.
-func NewInline(ctx context.Context, m *Method, server *core.Proc) *Frame {
-	f := &Frame{Method: m, Ctx: ctx}
-	f.To = server
-	return f
-}
-
-// EndInline ends the frame from NewInline.
-func (f *Frame) EndInline() {
-	f.State.Store(core.Resolved)
-	f.finish()
-}
-
 func (f *Frame) is(bits uint32) bool { return f.State.Load()&bits != 0 }
 
 // Cast reports whether nobody wants an answer.

@@ -14,16 +14,29 @@ type Server struct {
 	// open is answered later, or fails when the process exits.
 	Serve func(p *core.Proc, r Request) error
 
-	// Inline is the server itself, if a caller may run its handlers.
-	Inline any
+	// Plain, if set, knows the methods whose handlers answer by returning. If Inline is
+	// set too, a caller may run those.
+	Plain  Plain
+	Inline bool
 
 	// OnLeave, if set, is run each time the caller of a started call gives up.
 	OnLeave core.Turn
 
-	running *Call // the process's own
+	// The process's own.
+	running *Call
+	frames  []Frame // for inline calls
+	used    int
+	latest  *Method // of those, and its invoker
+	invoker any
 
 	mu   sync.Mutex
 	open list.List[Call]
+}
+
+// Plain is a server as a caller sees it that would run its handlers.
+type Plain interface {
+	// Invoker returns the function that runs m's handler, or nil.
+	Invoker(m *Method) any
 }
 
 // ServerOf returns the Server of p, or nil if p is nil or serves no calls.
@@ -64,6 +77,7 @@ func (s *Server) Release(p *core.Proc) {
 			if exited == nil {
 				exited = p.Exited()
 			}
+			c.errand = false
 			c.answer(exited)
 		}
 		s.mu.Lock()

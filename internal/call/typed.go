@@ -86,6 +86,12 @@ func (c *Of[Req, Resp]) Buf() *buf.Buf { return bufIn(c.Method.ReqBuf, &c.Req) }
 // Run is core.Turn's. A call whose caller has left is skipped.
 func (c *Of[Req, Resp]) Run(p *core.Proc) error { return c.run(p, c) }
 
+// RunErrand is core.Errand's.
+func (c *Of[Req, Resp]) RunErrand(p *core.Proc) error {
+	c.errand = true
+	return c.run(p, c)
+}
+
 func (c *Call) run(p *core.Proc, r Request) error {
 	f := c.Frame // once answered, c may be recycled
 	if f.is(left) {

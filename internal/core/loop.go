@@ -37,6 +37,7 @@ type Loop struct {
 	timers   *timerq.Queue
 	logger   *slog.Logger
 	shards   []shard
+	deputies []deputy
 	maxProcs int64
 	quick    bool // see park.Spot
 	observer atomic.Pointer[Observer]
@@ -91,6 +92,7 @@ func NewLoop(c Config) *Loop {
 		timers:   timerq.New(),
 		logger:   c.Logger,
 		shards:   make([]shard, c.Workers),
+		deputies: make([]deputy, min(c.Workers, maxDeputies)),
 		quick:    !park.InBubble(),
 		maxProcs: int64(c.MaxProcs),
 	}

@@ -113,6 +113,7 @@ type runner struct {
 	current   *Proc // this and the rest are read only once id has matched
 	matching  bool  // in a match function, while the mailbox must not change
 	settingUp bool
+	calls     calls
 	parker
 	tally tally
 	wait  waitNote

@@ -89,11 +89,17 @@ func (p *Proc) discard(c *buf.Cell) {
 func (p *Proc) Next() (from *Proc, b buf.Buf, v any, ok bool) {
 	r := p.here()
 	for r != nil && p.loop.driver == nil && !r.matching && p.flags.Load() == 0 {
-		if c := p.box.After(nil); c != nil {
+		c := p.box.First()
+		if c == nil && p.box.Ready() {
+			c = p.box.After(nil)
+		}
+		if c != nil {
 			if c.Kind&(isParcel|isTurn) != 0 {
 				break
 			}
-			p.box.Remove(nil, c)
+			if p.box.Handed() == nil {
+				p.box.Remove(nil, c)
+			}
 			if o := p.loop.Observer(); o != nil {
 				r.took(o, p, c)
 			}
@@ -166,7 +172,7 @@ func (p *Proc) Recv(ctx context.Context, d time.Duration, match func(Msg) bool) 
 		if !timed {
 			deadline, timed = p.loop.Deadline(d), true
 		}
-		if p.flags.Load() != flags || !p.box.Sleep(mailbox.Parked) {
+		if p.flags.Load() != flags || !p.box.SleepSelective() {
 			continue
 		}
 		w := Waiter{ctx: ctx, self: p, own: r, loop: p.loop, k: &r.parker}

@@ -21,7 +21,7 @@ var errGoexit = errors.New("runtime.Goexit")
 // onWorker is a Proc as the scheduler sees it.
 type onWorker Proc
 
-// Run gives a handler its turns.
+// Run gives a handler its turns, and then those that it has woken theirs.
 func (t *onWorker) Run(w *sched.Worker) {
 	p := (*Proc)(t)
 	r, _ := w.Local.(*runner)
@@ -30,61 +30,86 @@ func (t *onWorker) Run(w *sched.Worker) {
 		r.id.Store(gid.ID())
 		w.Local = r
 	}
-	if p.runner.Load() != r {
-		p.runner.Store(r)
-	}
-	r.current, p.ran = p, true
 	returned := false
 	defer func() {
 		if !returned {
-			p.crash(recover())
+			r.current.crash(recover())
 		}
 		r.current = nil
 	}()
 	for {
-		c := p.box.First()
-		if c != nil && p.flags.Load() == 0 {
-			p.box.Remove(nil, c)
-		} else if c = p.next(mailbox.Idle); c == nil {
-			break
+		if p.runner.Load() != r {
+			p.runner.Store(r)
 		}
-		if o := p.loop.Observer(); o != nil {
-			r.took(o, p, c)
-		}
-		var err error
-		switch {
-		case p.blocks:
-			err = p.handleApart(w, c)
-		case c.Kind&^isCopy == hasBuf: // handle, by hand for the commonest mail
-			from, _ := c.From.(*Proc)
-			v := c.Value
-			c.From, c.Value = nil, nil
-			err = p.body.Handle(p, from, c.Handle(), v)
-			p.blocks = w.Evicted()
-		case c.Kind == isTurn: // and for calls
-			t := c.Value.(Turn)
-			c.From, c.Value = nil, nil
-			c.Free()
-			err = t.Run(p)
-			p.blocks = w.Evicted()
-		default:
-			err = p.handle(c)
-			p.blocks = w.Evicted()
-		}
-		if err != nil {
-			p.exit(err)
-			break
-		}
-		if !p.box.Ready() {
-			if p.flags.Load() == 0 && p.box.Sleep(mailbox.Idle) {
+		r.current, p.ran = p, true
+		for {
+			var c *buf.Cell
+			if p.flags.Load() == 0 {
+				if c = p.box.Handed(); c == nil {
+					if c = p.box.First(); c != nil {
+						p.box.Remove(nil, c)
+					}
+				}
+			}
+			if c == nil {
+				if c = p.next(mailbox.Idle); c == nil {
+					break
+				}
+			}
+			if o := p.loop.Observer(); o != nil {
+				r.took(o, p, c)
+			}
+			var err error
+			if c.Kind&^isCopy == hasBuf && !p.blocks { // handle, by hand for the commonest mail
+				from, _ := c.From.(*Proc)
+				v := c.Value
+				c.From, c.Value = nil, nil
+				err = p.body.Handle(p, from, c.Handle(), v)
+				p.blocks = w.Evicted()
+			} else {
+				err = p.handleOn(w, c)
+			}
+			if err != nil {
+				p.exit(err)
 				break
 			}
-		} else if !w.Continue() {
-			w.Yield(&p.task)
+			if !p.box.Ready() {
+				if p.flags.Load() == 0 && p.box.Sleep(mailbox.Idle) {
+					break
+				}
+			} else if !w.Continue() {
+				w.Yield(&p.task)
+				break
+			}
+		}
+		next := w.Successor()
+		if next == nil {
 			break
 		}
+		t, ok := next.Runner.(*onWorker)
+		if !ok {
+			w.Decline(next)
+			break
+		}
+		p = (*Proc)(t)
 	}
 	returned = true
+}
+
+func (p *Proc) handleOn(w *sched.Worker, c *buf.Cell) (err error) {
+	switch {
+	case p.blocks:
+		return p.handleApart(w, c)
+	case c.Kind == isTurn:
+		t := c.Value.(Turn)
+		c.From, c.Value = nil, nil
+		c.Free()
+		err = t.Run(p)
+	default:
+		err = p.handle(c)
+	}
+	p.blocks = w.Evicted()
+	return err
 }
 
 // next returns a handler's next mail. If it returns nil, p has exited or sleeps
@@ -138,6 +163,7 @@ func (p *Proc) handleApart(w *sched.Worker, c *buf.Cell) error {
 // main is a process's own goroutine. An Init leaves it if its Handler needs none.
 func (p *Proc) main(r *runner, body Body, o runOptions) {
 	r.id.Store(gid.ID())
+	r.calls.lock = gid.NewLock()
 	returned := false
 	defer func() {
 		if !returned {
@@ -202,44 +228,6 @@ func (p *Proc) activate(from *Proc) {
 	if p.box.Ready() || p.flags.Load() != 0 || !p.box.Sleep(mailbox.Idle) {
 		p.wake(from, mailbox.Idle)
 	}
-}
-
-// Claim makes the caller p's receiver, if p is an idle handler. It must then call
-// EnterInline and LeaveInline.
-func (p *Proc) Claim() bool {
-	if !p.box.Claim() {
-		return false
-	}
-	if p.flags.Load() != 0 { // a stop that has not yet roused it
-		p.wake(nil, mailbox.Idle)
-		return false
-	}
-	return true
-}
-
-// EnterInline makes the calling goroutine that of p, a claimed server.
-func (p *Proc) EnterInline() {
-	x := p.extras.Load()
-	if x.inline == nil {
-		x.inline = p.loop.newRunner(p, nil)
-	}
-	if p.runner.Load() != x.inline {
-		p.runner.Store(x.inline)
-	}
-	x.inline.id.Store(gid.ID())
-	if o := p.loop.Observer(); o != nil {
-		o.Messages.Add(1)
-	}
-}
-
-// LeaveInline lets go of p, which exits if exit is not nil. It does so elsewhere,
-// because its cleanup may block.
-func (p *Proc) LeaveInline(from *Proc, exit error) {
-	p.extras.Load().inline.id.Store(0)
-	if exit != nil {
-		p.Fail(exit)
-	}
-	p.activate(from)
 }
 
 // crash ends p after a panic, whose value is v, or runtime.Goexit.

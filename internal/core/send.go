@@ -6,6 +6,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/gid"
 	"github.com/goxtc/goxtc/internal/mailbox"
 	"github.com/goxtc/goxtc/internal/sched"
 )
@@ -72,26 +73,42 @@ func (p *Proc) Send(from *Proc, data []byte) error {
 	if p == nil {
 		return errs.NoProc
 	}
-	p.enter("send")
-	load := mailbox.Load(len(data))
-	if len(data) > 16<<10 { // refusing should not cost a large copy
-		if err := p.box.Check(load); err != nil && p.Remote() == nil {
+	if p.loop.driver != nil || len(data) > 16<<10 {
+		p.enter("send")
+		// Refusing should not cost a large copy.
+		if err := p.box.Check(mailbox.Load(len(data))); err != nil && p.Remote() == nil {
 			return p.refused(err)
 		}
 	}
 	c := buf.Fill(data)
 	c.From, c.Kind = from, hasBuf|isCopy
-	sleep, err := p.box.Put(c, load)
-	if err != nil {
-		if err = p.divert(nil, letter{cell: c}, err); err != nil { //nolint:staticcheck // nil is for not waiting
-			c.From = nil
-			c.Free()
-			return p.refused(err)
+	if !p.box.Hand(c) {
+		sleep, err := p.box.Queue(c, mailbox.Load(c.Len()))
+		if err != nil {
+			return p.sendRefused(c, err)
+		}
+		if sleep != mailbox.Awake {
+			p.wake(from, sleep)
 		}
 		return nil
 	}
-	if sleep != mailbox.Awake {
-		p.wake(from, sleep)
+	// This is wake, by hand for the commonest send.
+	if l := p.loop; from != nil && from.loop == l && l.Observer() == nil {
+		if r := from.runner.Load(); r != nil && r.worker != nil && r.id.Load() == gid.ID() {
+			r.worker.Ready(&p.task, !p.ran)
+			return nil
+		}
+	}
+	p.wake(from, mailbox.Idle)
+	return nil
+}
+
+// sendRefused is the rest of Send, for a cell that the mailbox has refused with err.
+func (p *Proc) sendRefused(c *buf.Cell, err error) error {
+	if err = p.divert(nil, letter{cell: c}, err); err != nil { //nolint:staticcheck // nil is for not waiting
+		c.From = nil
+		c.Free()
+		return p.refused(err)
 	}
 	return nil
 }

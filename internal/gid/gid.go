@@ -50,6 +50,9 @@ func NewLock() Lock {
 	return Lock{}
 }
 
+// Quick reports whether Held is quick. It is not for the zero Lock.
+func (l Lock) Quick() bool { return l.word != nil }
+
 // Held reports whether the goroutine is under runtime.LockOSThread.
 func (l Lock) Held() bool {
 	if l.word != nil {

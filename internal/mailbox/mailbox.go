@@ -9,7 +9,8 @@
 // The receiver sleeps by one compare-and-swap, which fails if anything came
 // since it last looked. Whoever ends a sleep is told, and must wake it. A sender
 // that finds it [Idle] takes no lock: it claims the receiver and hands the
-// message over, as a channel does to a goroutine that is already receiving.
+// message over, as a channel does to a goroutine that is already receiving. So
+// does one that finds it [Parked] and ready for any message.
 package mailbox
 
 import (
@@ -35,11 +36,12 @@ const (
 
 const (
 	asleep  = uint64(Idle | Parked)
-	holding = 1 << 2 // asleep with room held, so a hand-over could pass the limit
+	holding = 1 << 2 // asleep with room held or mail to skip, so a hand-over could pass the limit
 	pending = 1 << 3 // the receiver must look again before it sleeps
 	closed  = 1 << 4 // only signals are admitted
 	sealed  = 1 << 5 // nothing is admitted
-	watched = 1 << 6 // see Watch
+	handing = 1 << 6 // a sender is writing to a parked receiver's list
+	watched = 1 << 7 // see Watch
 
 	// The rest of the word counts the claims of a watched Box, in the write that a claim
 	// makes anyway.
@@ -85,16 +87,27 @@ func (b *Box) Limits() (count, bytes int) { return int(b.limit >> byteBits), int
 
 // Put admits c, which takes load of the room; zero needs none.
 func (b *Box) Put(c *buf.Cell, load uint64) (Sleep, error) {
-	if b.Claim() {
-		b.first, b.last = c, c
+	if b.Hand(c) {
 		return Idle, nil
+	}
+	return b.Queue(c, load)
+}
+
+// Queue is Put for a sender that has just tried Hand.
+func (b *Box) Queue(c *buf.Cell, load uint64) (Sleep, error) {
+	if s := b.state.Load(); s&(watched-1) == uint64(Parked) && b.state.CompareAndSwap(s, s-uint64(Parked)+handing+s&watched<<1) {
+		b.first, b.last = c, c
+		b.state.Add(^uint64(handing - 1))
+		return Parked, nil
 	}
 	if !b.TryLock() {
 		b.backOff()
 	}
-	if err := b.check(load); err != nil {
-		b.Unlock()
-		return Awake, err
+	if b.state.Load()&closed != 0 || b.annex != nil && b.annex.senders.Front() != nil || !b.within(load) {
+		if err := b.check(load); err != nil {
+			b.Unlock()
+			return Awake, err
+		}
 	}
 	s := b.push(c, load, true)
 	b.Unlock()
@@ -135,6 +148,15 @@ func (b *Box) SignalLocked(c *buf.Cell) (Sleep, error) {
 func (b *Box) Claim() bool {
 	s := b.state.Load()
 	return s&(watched-1) == uint64(Idle) && b.state.CompareAndSwap(s, s-uint64(Idle)+s&watched<<1)
+}
+
+// Hand is Claim that also delivers c.
+func (b *Box) Hand(c *buf.Cell) bool {
+	if !b.Claim() {
+		return false
+	}
+	b.first, b.last = c, c
+	return true
 }
 
 // Rouse ends the receiver's sleep, or makes its next attempt to sleep fail.

@@ -1,6 +1,10 @@
 package mailbox
 
-import "github.com/goxtc/goxtc/internal/buf"
+import (
+	"runtime"
+
+	"github.com/goxtc/goxtc/internal/buf"
+)
 
 // The methods in this file are the receiver's alone.
 
@@ -16,6 +20,17 @@ func (b *Box) Pop() *buf.Cell {
 
 // First returns the oldest message that the receiver has already fetched, or nil.
 func (b *Box) First() *buf.Cell { return b.first }
+
+// Handed removes and returns the one message, if that is all that the receiver has
+// fetched and it takes no room, as after a hand-over.
+func (b *Box) Handed() *buf.Cell {
+	c := b.first
+	if c == nil || c.Load != 0 || c.Next != nil || c.Ahead != nil {
+		return nil
+	}
+	b.first, b.last = nil, nil
+	return c
+}
 
 // Ready reports whether there may be mail.
 func (b *Box) Ready() bool { return b.first != nil || b.state.Load()&pending != 0 }
@@ -66,8 +81,12 @@ func (b *Box) Unhold(load uint64) {
 
 // Sleep reports whether the receiver now sleeps. If not, it must look again.
 // Only a receiver with no mail may sleep Idle; it then touches the Box no more.
-func (b *Box) Sleep(how Sleep) bool {
-	bits := uint64(how)
+func (b *Box) Sleep(how Sleep) bool { return b.sleep(uint64(how)) }
+
+// SleepSelective is a Parked sleep of a receiver that may skip what comes.
+func (b *Box) SleepSelective() bool { return b.sleep(uint64(Parked) | holding) }
+
+func (b *Box) sleep(bits uint64) bool {
 	if b.held != 0 {
 		bits |= holding
 	}
@@ -75,10 +94,16 @@ func (b *Box) Sleep(how Sleep) bool {
 	return s&pending == 0 && b.state.CompareAndSwap(s, s|bits)
 }
 
-// Unpark ends a Parked sleep that no sender has ended.
+// Unpark follows a Parked sleep, and ends it if no sender has.
 func (b *Box) Unpark() {
-	if b.state.Load()&asleep != 0 {
-		b.state.And(^(asleep | holding))
+	if b.state.Load()&(asleep|handing) != 0 {
+		b.unpark()
+	}
+}
+
+func (b *Box) unpark() {
+	for b.state.And(^(asleep|holding))&handing != 0 {
+		runtime.Gosched() // the sender is two writes from done
 	}
 }
 

@@ -12,7 +12,8 @@ import (
 	"time"
 )
 
-// A spot's states. Any other value is the goroutine that is parked there.
+// A spot's states. Any other value is the goroutine that is parked there or, if it is
+// odd, a Loan's token.
 const (
 	empty = iota
 	woken
@@ -25,6 +26,7 @@ const (
 type Spot struct {
 	state atomic.Uintptr
 	ch    chan struct{}
+	loan  *Loan
 
 	// Quick, which is fixed before the first use, promises that the goroutine is
 	// not in a bubble.
@@ -48,7 +50,11 @@ func (s *Spot) Wake() {
 	case onChannel:
 		s.ch <- struct{}{}
 	default:
-		goready(old, 0)
+		if old&1 == 0 {
+			goready(old, 0)
+		} else {
+			s.loan.Relieve()
+		}
 	}
 }
 
@@ -64,6 +70,27 @@ func (s *Spot) Wait() {
 
 // Clear forgets a wake-up. The goroutine must test its condition afterwards.
 func (s *Spot) Clear() { s.state.Swap(empty) }
+
+// Forget is Clear for a goroutine that shares no memory with those who have woken it.
+func (s *Spot) Forget() {
+	if s.state.Load() != empty {
+		s.Clear()
+	}
+}
+
+// A Loan is a wait that is not a park: the goroutine has given its core to another,
+// and Relieve is what makes it run before that one has finished. It is called once.
+type Loan struct{ Relieve func() }
+
+// Lend is called by that other goroutine, which has no other use for l after a Wake.
+func (s *Spot) Lend(l *Loan) {
+	if s.loan = l; !s.state.CompareAndSwap(empty, l.token()) {
+		l.Relieve()
+	}
+}
+
+// Reclaim ends a loan, unless a Wake has.
+func (s *Spot) Reclaim(l *Loan) bool { return s.state.CompareAndSwap(l.token(), empty) }
 
 // Select returns after a Wake, or once a or b, which may be nil, is closed.
 func (s *Spot) Select(a, b <-chan struct{}) {

@@ -19,3 +19,7 @@ func (s *Spot) sleep() { gopark(commit, unsafe.Pointer(s), 0, 0, 1) }
 func commit(g uintptr, spot unsafe.Pointer) bool {
 	return (*Spot)(spot).state.CompareAndSwap(empty, g)
 }
+
+// token tells l from any later loan of the same Spot. Lend has put l on the heap, where
+// it does not move.
+func (l *Loan) token() uintptr { return uintptr(unsafe.Pointer(l)) | 1 }

@@ -130,6 +130,20 @@ func (s *Scheduler) Close() {
 	s.ended()
 }
 
+// Go runs f on a goroutine that Done waits for. It is not called after Close.
+func (s *Scheduler) Go(f func()) {
+	s.mu.Lock()
+	s.running++
+	s.mu.Unlock()
+	go func() {
+		defer s.ended()
+		f()
+	}()
+}
+
+// Closing is closed by Close.
+func (s *Scheduler) Closing() <-chan struct{} { return s.closing }
+
 // Done is closed after Close, once every goroutine of s has ended.
 func (s *Scheduler) Done() <-chan struct{} { return s.done }
 

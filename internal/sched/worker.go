@@ -40,6 +40,7 @@ type Worker struct {
 	s         *Scheduler
 	q         *queue
 	state     atomic.Uint32
+	lock      gid.Lock
 	turns     int  // until the next checkpoint
 	nextFresh bool // the task in q.next has never run
 
@@ -88,6 +89,23 @@ func (w *Worker) Continue() bool {
 	return w.turns > 0 && w.state.Load() != probed
 }
 
+// Successor returns the task that the running one woke last, if nothing stands in the
+// way of running that at once. A task that has finished may then do so itself, which
+// saves a return and a call, or else must give it to Decline and return.
+func (w *Worker) Successor() *Task {
+	if w.turns <= 1 || w.state.Load() != running || w.lock.Held() {
+		return nil
+	}
+	if w.q.next.Load() == nil {
+		return nil
+	}
+	w.turns--
+	return w.q.next.Swap(nil)
+}
+
+// Decline has the worker run what Successor returned.
+func (w *Worker) Decline(t *Task) { w.first = t }
+
 // Yield queues the running task t behind the others.
 func (w *Worker) Yield(t *Task) {
 	if w.state.Load() >= evicted || !w.q.busy() {
@@ -125,7 +143,7 @@ func (w *Worker) leave() bool {
 func (w *Worker) main() {
 	defer w.s.ended()
 	defer w.Handover() // after runtime.Goexit or a leftover thread lock
-	lock := gid.NewLock()
+	w.lock = gid.NewLock()
 	for w.q != nil {
 		w.state.Store(running)
 		w.stride, w.turns, w.checked = firstStride, firstStride, 0
@@ -143,7 +161,7 @@ func (w *Worker) main() {
 		}
 		for ; t != nil; t = w.pick() {
 			t.Runner.Run(w)
-			if lock.Held() {
+			if w.lock.Held() {
 				return // the thread may be altered; it ends with this goroutine
 			}
 		}
@@ -155,6 +173,10 @@ func (w *Worker) main() {
 
 // pick returns the next task, or nil if there is none or w has lost its queue.
 func (w *Worker) pick() *Task {
+	if t := w.first; t != nil {
+		w.first = nil
+		return t
+	}
 	if w.turns--; w.turns <= 0 || w.state.Load() != running {
 		if !w.checkpoint() {
 			return nil
