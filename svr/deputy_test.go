@@ -1,0 +1,157 @@
+package svr_test
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"testing"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/gid"
+	lt "github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/svr"
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// A Func that has made some calls swaps goroutines with a deputy of the server. These
+// tests warm a caller up, and then have the handler do whatever could break that.
+
+type errand func(ctx context.Context) error
+
+var runErrand = svr.NewMethod[errand, int64]("errand")
+
+func startErrands(t *testing.T, p *proc.Proc) proc.PID {
+	pid := lt.Start(t, p, svr.Def[struct{}]{
+		Init: func(*proc.Proc) (struct{}, error) { return struct{}{}, nil },
+		Routes: []svr.Route[struct{}]{svr.Handle(runErrand, func(_ struct{}, ctx context.Context, f errand) (int64, error) {
+			if f == nil {
+				return gid.ID(), nil
+			}
+			return gid.ID(), f(ctx)
+		})},
+	})
+	warmUp(t, p, pid)
+	return pid
+}
+
+func warmUp(t *testing.T, p *proc.Proc, server proc.PID) {
+	for range 100 {
+		id, err := runErrand.Call(p, server, nil)
+		if err != nil || id == gid.ID() {
+			t.Errorf("a handler that is not inline ran on goroutine %d, its caller's being %d: %v", id, gid.ID(), err)
+		}
+		runtime.Gosched()
+	}
+}
+
+func TestWarmCallerIsFreedFromABlockedHandler(t *testing.T) {
+	lt.Run(t, func(p *proc.Proc) {
+		server := startErrands(t, p)
+		for i := range 50 {
+			entered, release, result := make(chan context.Context), make(chan struct{}), make(chan error)
+			caller := lt.Start(t, p, proc.Func(func(p *proc.Proc) error {
+				warmUp(t, p, server)
+				_, err := runErrand.Call(p, server, func(ctx context.Context) error {
+					entered <- ctx
+					<-release
+					return nil
+				})
+				result <- err
+				return nil
+			}))
+			ctx, want := <-entered, xtc.ErrShutdown
+			if i%2 == 0 {
+				caller.Stop(nil)
+			} else {
+				want = xtc.ErrKilled
+				caller.Kill()
+			}
+			lt.Is(t, <-result, want)
+			<-ctx.Done()
+			close(release)
+		}
+		warmUp(t, p, server)
+	})
+}
+
+func TestWarmCallerSurvivesItsServer(t *testing.T) {
+	reason := errors.New("enough")
+	for name, f := range map[string]errand{
+		"panic":  func(context.Context) error { panic("boom") },
+		"Goexit": func(context.Context) error { runtime.Goexit(); return nil },
+		"Stop":   func(context.Context) error { return svr.Stop(reason) },
+		"locked": func(context.Context) error { runtime.LockOSThread(); runtime.Goexit(); return nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			lt.Run(t, func(p *proc.Proc) {
+				for range 10 {
+					server := startErrands(t, p)
+					_, err := runErrand.Call(p, server, f)
+					exit, ok := errors.AsType[*proc.ExitError](err)
+					if !ok || exit.PID != server || exit.Reason == nil {
+						t.Fatalf("got %v", err)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestWarmCallsWithLockedThreads(t *testing.T) {
+	lt.Run(t, func(p *proc.Proc) {
+		server := startErrands(t, p)
+		for range 10 {
+			_, err := runErrand.Call(p, server, func(context.Context) error { runtime.LockOSThread(); return nil })
+			lt.OK(t, err)
+			warmUp(t, p, server)
+		}
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		warmUp(t, p, server)
+	})
+}
+
+func TestWarmCallFindsACycle(t *testing.T) {
+	lt.Run(t, func(p *proc.Proc) {
+		server := startErrands(t, p)
+		_, err := runErrand.Call(p, server, func(ctx context.Context) error {
+			_, err := runErrand.Call(ctx, server, nil)
+			return err
+		})
+		lt.Is(t, err, svr.ErrDeadlock)
+	})
+}
+
+// A wake-up may come at any moment of a swap.
+func TestWarmCallsUnderWakeUps(t *testing.T) {
+	lt.Run(t, func(p *proc.Proc) {
+		server, total := startErrands(t, p), 0
+		const callers, calls = 4, 5000
+		var wg sync.WaitGroup
+		for range callers {
+			wg.Add(1)
+			lt.Start(t, p, proc.Func(func(p *proc.Proc) error {
+				defer wg.Done()
+				self := core.From(p)
+				for i := range calls {
+					if i%3 == 0 {
+						go self.Poke()
+					}
+					if _, err := runErrand.Call(p, server, func(context.Context) error {
+						if total++; i%7 == 0 {
+							self.Poke()
+						}
+						return nil
+					}); err != nil {
+						t.Error(err)
+					}
+				}
+				return nil
+			}))
+		}
+		wg.Wait()
+		lt.Equal(t, total, callers*calls)
+	})
+}
