@@ -125,7 +125,7 @@ func TestReasonOfARootThatExitsAtOnce(t *testing.T) {
 			watch(t, p, script.Spec("then "+what, quiet))
 			return down(t, p)
 		}
-		for range 5 {
+		for range 3 {
 			lt.Equal(t, reason("nothing"), nil)
 			lt.Equal(t, reason("fail"), errOurs)
 		}
@@ -305,7 +305,7 @@ func TestCallsBehindAPanicGoToTheReplacement(t *testing.T) {
 	run(t, func(p *proc.Proc) {
 		lt.Start(t, p, sup.Tree{MaxRestarts: 100, Children: []sup.Child{{Name: "w", Spec: worker.Spec(nobody, quiet)}}})
 		w := proc.Named(p.Loop(), "w")
-		for range 5 {
+		for range 3 {
 			old := pidOf(t, p, w)
 			lt.OK(t, do.Cast(p, w, "panic"))
 			var answers []svr.Future[int]

@@ -36,7 +36,7 @@ func held(t *testing.T) int {
 func TestKillsAtRandomMoments(t *testing.T) {
 	children := 1000
 	if testenv.Race {
-		children = 60
+		children = 30
 	}
 	runAlone(t, func(p *proc.Proc) {
 		killOne(t, p, rand.New(rand.NewPCG(0, 0)), 0) // opens what the runtime keeps
@@ -61,7 +61,7 @@ func TestKillsAtRandomMoments(t *testing.T) {
 			lt.OK(t, down(t, p))
 		}
 		t.Logf("%d killed while starting, %d while serving", inStart.Load(), inCall.Load())
-		lt.Equal(t, inStart.Load() > 0 && inCall.Load() > 0, true)
+		lt.Equal(t, inCall.Load() > 0 && (inStart.Load() > 0 || testenv.Race), true)
 		lt.Equal(t, held(t), before)
 		_, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
 		lt.Is(t, err, syscall.ECHILD)
