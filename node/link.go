@@ -118,6 +118,10 @@ func (l *link) connect(c Conn, peer hello, first []byte) {
 		l.cancelDial()
 	}
 	l.keeper.Wake()
+	l.unreach = append(l.unreach, core.Reach(uint64(peer.ID), l)) // before anyone learns of the link
+	if peer.loop != l.node.loop.ID() {
+		l.unreach = append(l.unreach, core.Reach(peer.loop, l))
+	}
 	l.spawn(func() { l.write(first) })
 	l.spawn(l.read)
 	if l.aborted { // the keeper may have gone

@@ -22,16 +22,13 @@ type reader struct {
 	fromRef Ref
 	from    *core.Proc
 	methods map[string]*call.Method
+	unreach []func()
 
 	inboxes map[Ref]*inbox // guarded by the route's lock
 }
 
 func (l *link) read() {
 	_ = l.after.wait(context.Background(), l.node.loop, "the old link to end")
-	undoNode, undoLoop := core.Reach(uint64(l.peer.ID), l), func() {}
-	if l.peer.loop != l.node.loop.ID() {
-		undoLoop = core.Reach(l.peer.loop, l)
-	}
 	var err error
 	for err == nil {
 		var frame xtc.Buf
@@ -40,8 +37,9 @@ func (l *link) read() {
 			err = l.handleFrame(buf.Buf(frame))
 		}
 	}
-	undoNode()
-	undoLoop()
+	for _, undo := range l.unreach {
+		undo()
+	}
 	if errors.Is(err, io.EOF) {
 		err = fmt.Errorf("the connection ended: %w", err)
 	}
