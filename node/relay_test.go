@@ -195,6 +195,7 @@ func TestAFrontsCallsSayWhetherTheyStarted(t *testing.T) {
 		front, forward := startFront(t, w, w.far.start(t, server(hang)))
 		forward()
 		works(t, p, front)
+		synctest.Wait() // or an earlier record could be the one that is stuck
 		w.near.conn.sends.shut()
 		written, b := run.Go(p, front, filled(300)), filled(300)
 		synctest.Wait()
