@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"github.com/goxtc/goxtc/cluster"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
@@ -129,4 +131,35 @@ func TestSlowStartHoldsUpNoOtherKey(t *testing.T) {
 	cancel()
 	b.is(recv(b, slow), context.Canceled)
 	b.ok(m.Leave(b.ctx))
+}
+
+// Writes that are asked for together share transactions, so that they cannot swamp etcd.
+func TestBurstOfStartsIsBatched(t *testing.T) {
+	b := newBed(t)
+	wire := b.cable(endpoints[0])
+	m := b.join(wire.toEtcd)
+	b.start(m, m.Entities("k", func(string, cluster.Token) proc.Spec {
+		return proc.Handler(func(*proc.Proc, proc.Msg) error { return nil })
+	}))
+	const n = 200
+	idle := m.loop.Stats().Procs
+	wire.pull(true)
+	var wg sync.WaitGroup
+	for i := range n {
+		wg.Go(func() {
+			if _, err := m.Entity("k", fmt.Sprint(i)).Resolve(b.ctx); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	b.eventually("every start to wait", func() bool { return m.loop.Stats().Procs >= idle+n })
+	wire.pull(false)
+	wg.Wait()
+	writes := map[int64]int{}
+	for _, kv := range must(admin.Get(b.ctx, b.root()+"entity/", clientv3.WithPrefix())).Kvs {
+		writes[kv.ModRevision]++
+	}
+	if b.keys("entity/") != n || len(writes) > n/4 {
+		t.Fatal("claims by revision:", writes)
+	}
 }

@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/goxtc/goxtc/node"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
@@ -75,10 +72,7 @@ func (lf *life) acquire(ctx context.Context, key string) (*hold, error) {
 		return nil, takenError{by: lf.id}
 	}
 	if err = lf.check(); err == nil {
-		h.token, err = lf.write(ctx, h.claim)
-	}
-	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		lf.lose(errExpelled)
+		h.token, err = lf.record(ctx, h)
 	}
 	if lost := lf.check(); lost != nil {
 		err = lost
@@ -91,31 +85,24 @@ func (lf *life) acquire(ctx context.Context, key string) (*hold, error) {
 	return h, nil
 }
 
-// write records a claim. Each try names the revision that it replaces, so one that
-// arrives late cannot overwrite a later claim.
-func (lf *life) write(ctx context.Context, cl claim) (Token, error) {
-	c, key := lf.c, lf.c.root+cl.key
-	for replaces := int64(0); ; {
-		resp, err := persist(ctx, c.cfg.Lease, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-			return c.etcd.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(key), "=", replaces)).
-				Then(clientv3.OpPut(key, cl.ref.String(), clientv3.WithLease(lf.lease))).
-				Else(clientv3.OpGet(key)).Commit()
-		})
-		if err != nil {
-			return 0, err
+// record bids for h until etcd has it, or another node's claim.
+func (lf *life) record(ctx context.Context, h *hold) (Token, error) {
+	for v := (verdict{}); ; {
+		b := &bid{h, v.rev, make(chan verdict, 1)}
+		lf.c.mu.Lock()
+		lf.bids = append(lf.bids, b)
+		lf.nudge()
+		lf.c.mu.Unlock()
+		select {
+		case v = <-b.verdict:
+		case <-ctx.Done():
+			return 0, ended(ctx)
 		}
-		if resp.Succeeded {
-			return Token(resp.Header.Revision), nil
-		}
-		replaces = 0
-		if kvs := resp.Responses[0].GetResponseRange().Kvs; len(kvs) > 0 {
-			switch ref := parseRef(string(kvs[0].Value)); {
-			case ref == cl.ref:
-				return Token(kvs[0].ModRevision), nil
-			case ref.Node != lf.id && ref.Node != 0:
-				return 0, takenError{ref.Node, kvs[0].ModRevision}
-			}
-			replaces = kvs[0].ModRevision
+		switch {
+		case v.err != nil, v.ref == h.ref:
+			return Token(v.rev), v.err
+		case v.ref.Node != lf.id && v.ref.Node != 0:
+			return 0, takenError{v.ref.Node, v.rev}
 		}
 	}
 }

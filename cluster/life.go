@@ -40,12 +40,13 @@ type life struct {
 	lose                     context.CancelCauseFunc
 	retire                   func()
 	workers                  sync.WaitGroup
-	chores                   chan struct{} // wakes tidy
+	chores                   chan struct{} // wakes the writer
 
 	// Guarded by the cluster's lock.
 	renewed  time.Time // when the last renewal that succeeded was sent
 	holds    map[string]*hold
 	claims   uint64
+	bids     []*bid
 	released map[claim]struct{}
 	stale    map[string]struct{} // topics whose offer may differ from etcd's
 }
@@ -103,17 +104,17 @@ func (c *Cluster) begin(ctx context.Context) (*life, error) {
 	}
 	lf.load(snapshot)
 	lf.workers.Go(lf.follow)
-	lf.workers.Go(lf.tidy)
+	lf.workers.Go(lf.write)
 	return lf, nil
 }
 
 func (lf *life) member() Member { return Member{ID: lf.id, Name: lf.c.cfg.Name, Addr: lf.c.addr} }
 
 // until returns the time left before so many eighths of the lease have passed.
-func (lf *life) until(eighths time.Duration) time.Duration {
+func (lf *life) until(eighths int) time.Duration {
 	lf.c.mu.Lock()
 	defer lf.c.mu.Unlock()
-	return lf.ttl/renewals*eighths - time.Since(lf.renewed)
+	return lf.ttl/renewals*time.Duration(eighths) - time.Since(lf.renewed)
 }
 
 // check says why lf may not hold anything now. It reads the clock, because a program
@@ -130,15 +131,14 @@ func (lf *life) check() error {
 
 // keep renews the lease. Renewals overlap, so that one which hangs holds up no other.
 func (lf *life) keep() {
-	tick := time.NewTicker(lf.ttl / renewals)
-	defer tick.Stop()
-	for {
+	for tick := time.NewTimer(lf.until(1)); ; { // which is at once if joining was slow
 		select {
 		case <-lf.leased.Done():
 			return
 		case <-time.After(lf.until(stopAt)):
 			_ = lf.check()
 		case <-tick.C:
+			tick.Reset(lf.ttl / renewals)
 			lf.workers.Go(lf.renew)
 		}
 	}

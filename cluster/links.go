@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -25,7 +26,7 @@ func (c *Cluster) listen(ctx context.Context) (ln *xnet.Listener, advertised str
 	} else {
 		var logged atomic.Int64 // any stranger can cause these, so one a second is logged
 		ln, err = xtls.Listen(ctx, "tcp", c.cfg.Listen, c.cfg.TLS, xtls.WithRejected(func(peer net.Addr, err error) {
-			if now := time.Now().Unix(); logged.Swap(now) != now {
+			if now := time.Now().Unix(); !hungUp(err) && logged.Swap(now) != now {
 				c.log.Warn("peer refused", "addr", peer.String(), "reason", err)
 			}
 		}))
@@ -37,6 +38,13 @@ func (c *Cluster) listen(ctx context.Context) (ln *xnet.Listener, advertised str
 		_ = ln.Close()
 	}
 	return ln, advertised, err
+}
+
+// hungUp reports whether a client just went away, as a health check does, or a node whose
+// dial has crossed another.
+func hungUp(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || ok && (op.Op == "read" || op.Op == "write")
 }
 
 func (c *Cluster) accept() {

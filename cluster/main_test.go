@@ -189,6 +189,7 @@ func must[T any](v T, err error) T {
 
 var (
 	token   = svr.NewMethod[struct{}, cluster.Token]("token")
+	which   = svr.NewMethod[struct{}, int]("which") // of the starts
 	crash   = svr.NewMethod[struct{}, struct{}]("crash")
 	errBoom = errors.New("boom")
 )
@@ -196,6 +197,7 @@ var (
 // holder is a server that fails the test if it overlaps another for its key, or if its
 // token is not the greatest so far.
 func (b *bed) holder(on *member, key string, t cluster.Token) svr.Def[cluster.Token] {
+	var index int
 	return svr.Def[cluster.Token]{
 		Init: func(*proc.Proc) (cluster.Token, error) {
 			b.mu.Lock()
@@ -206,11 +208,12 @@ func (b *bed) holder(on *member, key string, t cluster.Token) svr.Def[cluster.To
 			if slices.ContainsFunc(b.starts, func(s start) bool { return s.key == key && s.token >= t }) {
 				b.Errorf("%q got the token %d after %v", key, t, b.starts)
 			}
-			b.starts = append(b.starts, start{key, on, t})
+			index, b.starts = len(b.starts), append(b.starts, start{key, on, t})
 			return t, nil
 		},
 		Routes: []svr.Route[cluster.Token]{
 			svr.Handle(token, func(t cluster.Token, _ context.Context, _ struct{}) (cluster.Token, error) { return t, nil }),
+			svr.Handle(which, func(cluster.Token, context.Context, struct{}) (int, error) { return index, nil }),
 			svr.Handle(crash, func(cluster.Token, context.Context, struct{}) (struct{}, error) {
 				return struct{}{}, svr.Stop(errBoom)
 			}),
@@ -227,11 +230,11 @@ func (b *bed) holder(on *member, key string, t cluster.Token) svr.Def[cluster.To
 // ask calls a holder, and says where it runs.
 func (b *bed) ask(to proc.Addr) start {
 	b.Helper()
-	t, err := token.Call(b.ctx, to, struct{}{})
+	i, err := which.Call(b.ctx, to, struct{}{})
 	b.ok(err)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.starts[slices.IndexFunc(b.starts, func(s start) bool { return s.token == t })]
+	return b.starts[i]
 }
 
 // A cable is a TCP proxy that can be pulled out.

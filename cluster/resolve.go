@@ -59,7 +59,7 @@ func (c *Cluster) resolve(ctx context.Context, key string, search func(context.C
 	}
 	waiting, cancel := context.WithTimeout(ctx, patience*max(c.cfg.Lease, c.life.Load().ttl))
 	defer cancel()
-	last := error(xtc.ErrTimeout)
+	last := xtc.ErrTimeout
 	for b := (backOff{}); waiting.Err() == nil; {
 		lf, err := c.living(waiting)
 		if err != nil {

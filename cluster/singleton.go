@@ -68,7 +68,7 @@ func (s *standby) run(p *proc.Proc) error {
 			err = s.serve(p, holder{lf, h, s.spec})
 		}
 		switch {
-		case p.Err() != nil && errors.Is(err, context.Canceled):
+		case p.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, errLeft)):
 			return nil
 		case p.Err() != nil, lf.check() == nil:
 			return err
