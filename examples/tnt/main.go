@@ -9,14 +9,12 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"net"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
 
 	"github.com/goxtc/goxtc/examples/tnt/server"
-	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/sup"
 )
 
@@ -41,7 +39,7 @@ func serve(cfg server.Config, addr string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if cfg.IOUring {
-		if err := probeRing(ctx); err != nil {
+		if err := server.ProbeRing(ctx); err != nil {
 			log.Print("tnt: using the poller: ", err)
 		}
 	}
@@ -52,19 +50,4 @@ func serve(cfg server.Config, addr string) error {
 	defer ln.Close()
 	fmt.Println("listening on", ln.Addr())
 	return sup.Run(ctx, cfg.Tree(ln))
-}
-
-// probeRing says why connections will not get io_uring, since they fall back in silence.
-func probeRing(ctx context.Context) error {
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	defer ln.Close()
-	c, err := xnet.Dial(ctx, "tcp", ln.Addr().String(), xnet.WithIOUring())
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	return c.IOUring()
 }

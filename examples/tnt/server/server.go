@@ -5,6 +5,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"net"
 	"time"
 
 	xnet "github.com/goxtc/goxtc/net"
@@ -64,4 +65,19 @@ func echo(p *proc.Proc, m proc.Msg) error {
 		return proc.ErrDone
 	}
 	return nil
+}
+
+// ProbeRing says why connections will not get io_uring, since they fall back in silence.
+func ProbeRing(ctx context.Context) error {
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	defer ln.Close()
+	c, err := xnet.Dial(ctx, "tcp", ln.Addr().String(), xnet.WithIOUring())
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return c.IOUring()
 }
