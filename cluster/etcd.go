@@ -48,10 +48,10 @@ func (c *Cluster) explain(ctx context.Context, err error) error {
 }
 
 // persist repeats a request to etcd until it gets a verdict or ctx ends. A try that
-// timed out may yet take effect, so request must be safe to repeat.
-func persist[T any](ctx context.Context, lease time.Duration, request func(context.Context) (T, error)) (T, error) {
-	// A member that hangs gets a short time at first, as the next try goes to another.
-	for b, limit := (backOff{}), lease/4; ; limit = min(2*limit, 4*lease) {
+// timed out may yet take effect, so request must be safe to repeat. The first try gets
+// only limit, since its member may hang and the next goes to another.
+func persist[T any](ctx context.Context, limit time.Duration, request func(context.Context) (T, error)) (T, error) {
+	for b, most := (backOff{}), 16*limit; ; limit = min(2*limit, most) {
 		try, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), limit)
 		v, err := request(try)
 		cancel()
@@ -78,7 +78,7 @@ func transient(err error) bool {
 
 // get reads linearizably.
 func (c *Cluster) get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
-	return persist(ctx, c.cfg.Lease, func(ctx context.Context) (*clientv3.GetResponse, error) {
+	return persist(ctx, c.cfg.Lease/4, func(ctx context.Context) (*clientv3.GetResponse, error) {
 		return c.etcd.Get(ctx, c.root+key, opts...)
 	})
 }

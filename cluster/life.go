@@ -71,7 +71,7 @@ func (c *Cluster) begin(ctx context.Context) (*life, error) {
 		c: c, node: n, id: n.ID(), chores: make(chan struct{}, 1),
 		holds: map[string]*hold{}, released: map[claim]struct{}{}, stale: map[string]struct{}{},
 	}
-	grant, err := persist(ctx, c.cfg.Lease, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
+	grant, err := persist(ctx, c.cfg.Lease/4, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
 		lf.renewed = time.Now()
 		return c.etcd.Grant(ctx, int64(c.cfg.Lease/time.Second))
 	})
@@ -79,7 +79,7 @@ func (c *Cluster) begin(ctx context.Context) (*life, error) {
 		return nil, err
 	}
 	lf.lease, lf.ttl = grant.ID, time.Duration(grant.TTL)*time.Second
-	_, err = persist(ctx, c.cfg.Lease, func(ctx context.Context) (*clientv3.PutResponse, error) {
+	_, err = persist(ctx, c.cfg.Lease/4, func(ctx context.Context) (*clientv3.PutResponse, error) {
 		return c.etcd.Put(ctx, c.root+memberKeys+lf.id.String(), lf.member().record(), clientv3.WithLease(lf.lease))
 	})
 	if err != nil {
@@ -157,7 +157,9 @@ func (lf *life) renew() {
 	if err != nil {
 		return
 	}
-	read, err := c.etcd.Get(ctx, c.root+memberKeys+lf.id.String(), clientv3.WithCountOnly())
+	read, err := persist(ctx, lf.ttl/renewals/2, func(ctx context.Context) (*clientv3.GetResponse, error) {
+		return c.etcd.Get(ctx, c.root+memberKeys+lf.id.String(), clientv3.WithCountOnly())
+	})
 	switch {
 	case err != nil:
 	case read.Count == 0:
@@ -224,7 +226,7 @@ func (lf *life) end(vacant bool) error {
 	if !vacant {
 		return fmt.Errorf("cluster: leaving: a holder did not exit: %w", xtc.ErrTimeout)
 	}
-	_, err := persist(ctx, c.cfg.Lease, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
+	_, err := persist(ctx, c.cfg.Lease/4, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
 		return c.etcd.Revoke(ctx, lf.lease)
 	})
 	if err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {

@@ -60,7 +60,7 @@ func (lf *life) write() {
 			}
 			continue
 		}
-		resp, err := persist(lf.holding, c.cfg.Lease, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		resp, err := persist(lf.holding, c.cfg.Lease/4, func(ctx context.Context) (*clientv3.TxnResponse, error) {
 			return c.etcd.Txn(ctx).Then(t.ops...).Commit()
 		})
 		if errors.Is(err, rpctypes.ErrLeaseNotFound) {

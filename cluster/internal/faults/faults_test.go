@@ -34,7 +34,8 @@ func TestFaults(t *testing.T) {
 		{"freeze", 3 * time.Second, freezeNode},
 		{"cut_from_etcd", 4 * time.Second, cutFromEtcd},
 		{"cut_from_peers", 6 * time.Second, cutFromPeers},
-		{"lose_leader", 10 * time.Second, loseLeader},
+		{"kill_leader", 10 * time.Second, loseLeader(syscall.SIGKILL)},
+		{"freeze_leader", 10 * time.Second, loseLeader(syscall.SIGSTOP)},
 		{"lose_quorum", 4 * time.Second, loseQuorum},
 	} {
 		wg.Go(func() {
@@ -151,12 +152,14 @@ func cutFromPeers(l *lab) {
 	l.stillHolds(old)
 }
 
-func loseLeader(l *lab) {
-	old := l.holder()
-	kill(l.members[l.etcdLeader()])
-	time.Sleep(l.lease * 7 / 8) // a node that cannot renew has given up by now
-	l.awaitProgress(0, 1, 2)
-	l.stillHolds(old)
+func loseLeader(by syscall.Signal) func(*lab) {
+	return func(l *lab) {
+		old := l.holder()
+		l.ok(l.members[l.etcdLeader()].Process.Signal(by))
+		time.Sleep(l.lease * 7 / 8) // a node that cannot renew has given up by now
+		l.awaitProgress(0, 1, 2)
+		l.stillHolds(old)
+	}
 }
 
 // stillHolds fails if the singleton has moved, unless the machine is too busy to tell.
