@@ -242,7 +242,7 @@ func TestZeroCopyIsCounted(t *testing.T) {
 		lt.OK(t, err)
 		defer exchange(t, p, l, c, 4096)()
 		if c.ZeroCopy().Sent == 0 {
-			t.Skip(c.ZeroCopy().Err)
+			t.Skip(c.ZeroCopy().Fallback)
 		}
 		eventually(t, "the completion", func() bool { return c.ZeroCopy().Copied > 0 }) // as always on loopback
 		after := scrape(t, h)

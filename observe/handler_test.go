@@ -54,6 +54,7 @@ func TestGoldenSample(t *testing.T) {
 	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
 		h := observe.Handler(p.Loop())
 		lt.Start(t, p, sup.Tree{Children: []sup.Child{{Name: "db", Spec: sleeper}, {Name: hostile, Spec: obey}}}, proc.WithName("root"))
+		synctest.Wait() // or the call might be queued, and change the peak
 		_, err := nap.Call(p, proc.Named(p.Loop(), "db"), time.Second)
 		lt.OK(t, errors.Join(err, proc.SendWait(p, proc.Named(p.Loop(), hostile), proc.Msg{Value: func(*proc.Proc) error { return errBoom }})))
 		synctest.Wait()

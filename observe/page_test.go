@@ -210,7 +210,9 @@ func TestScreenshot(t *testing.T) {
 			6:  func(*proc.Proc) error { return errors.New("smtp: 421 service not available") },
 			14: func(*proc.Proc) error { return []error{}[i] },
 		}[i]; fail != nil {
-			inside(t, root, func(p *proc.Proc) error { return proc.SendWait(p, proc.Named(p.Loop(), "mailer"), proc.Msg{Value: fail}) })
+			inside(t, root, func(p *proc.Proc) error {
+				return proc.SendWait(p, proc.Named(p.Loop(), "mailer"), proc.Msg{Value: fail})
+			})
 		}
 	}
 	b.click("#processes tbody a")
