@@ -44,11 +44,11 @@ type PacketClosed struct {
 // The pump also ends, with no PacketClosed, when the process exits or stop is
 // called; c stays open. Nothing is delivered once stop has returned, and the next
 // pump or receive carries on with the first datagram that was not. A socket has
-// one pump at a time.
+// one pump at a time. A process of another node gives [xtc.ErrInvalid].
 func (c *PacketConn) Pump(to proc.PID, window int) (stop func(), err error) {
 	c.cfg.enter("pump datagrams")
-	if window < 1 {
-		return nil, invalid("pump window %d is less than 1", window)
+	if err := checkPump(to, window); err != nil {
+		return nil, err
 	}
 	pm := &packetPump{c: c, to: core.PID(to).Proc(), window: int64(window)}
 	pm.mu.Lock()

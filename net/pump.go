@@ -34,15 +34,15 @@ type Closed struct {
 // The pump also ends, with no Closed, when the process exits or stop is called.
 // Nothing is delivered once stop has returned, and the next Pump or RecvFrame
 // carries on with the first frame that was not. A connection has one pump at a
-// time.
+// time. A process of another node gives [xtc.ErrInvalid].
 func (c *Conn) Pump(to proc.PID, window int) (stop func(), err error) {
 	return c.startPump(to, window, false)
 }
 
 func (c *Conn) startPump(to proc.PID, window int, raw bool) (stop func(), err error) {
 	c.cfg.enter("pump")
-	if window < 1 {
-		return nil, invalid("pump window %d is less than 1", window)
+	if err := checkPump(to, window); err != nil {
+		return nil, err
 	}
 	pm := &pump{c: c, to: core.PID(to).Proc(), window: int32(min(window, math.MaxInt32)), raw: raw}
 	pm.mu.Lock()
@@ -59,6 +59,16 @@ func (c *Conn) startPump(to proc.PID, window int, raw bool) (stop func(), err er
 	}
 	pm.carry()
 	return pm.stop, nil
+}
+
+func checkPump(to proc.PID, window int) error {
+	if window < 1 {
+		return invalid("pump window %d is less than 1", window)
+	}
+	if core.PID(to).Proc().Far() != nil {
+		return invalid("a pump cannot deliver to a process of another node")
+	}
+	return nil
 }
 
 // A pump is driven either by the loop's poller and workers (pump_poll.go) or,
