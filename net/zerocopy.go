@@ -43,10 +43,10 @@ func WithZeroCopy(threshold int) Option {
 
 // ZeroCopyStats tells what [WithZeroCopy] has done for a connection.
 type ZeroCopyStats struct {
-	// Err is nil while zero copy is active, and otherwise says why it is off. It
+	// Fallback is nil while zero copy is active, and otherwise says why it is off. It
 	// matches [errors.ErrUnsupported] if the system, the stream or the route
 	// cannot do it. A route is known only after the first completed send.
-	Err error
+	Fallback error
 
 	Sent    uint64 // bytes lent to the kernel
 	Copied  uint64 // system calls whose lent bytes the kernel copied after all
@@ -62,9 +62,9 @@ func (c *Conn) ZeroCopy() ZeroCopyStats {
 	zc := c.lender()
 	switch {
 	case c.cfg.zeroCopy == nil:
-		return ZeroCopyStats{Err: errNoZeroCopy}
+		return ZeroCopyStats{Fallback: errNoZeroCopy}
 	case zc == nil:
-		return ZeroCopyStats{Err: fmt.Errorf("xnet: zero copy is off: it needs a TCP socket on Linux: %w", errors.ErrUnsupported)}
+		return ZeroCopyStats{Fallback: fmt.Errorf("xnet: zero copy is off: it needs a TCP socket on Linux: %w", errors.ErrUnsupported)}
 	}
 	s := zc.Stats()
 	switch s.Err {
@@ -76,7 +76,7 @@ func (c *Conn) ZeroCopy() ZeroCopyStats {
 	default:
 		s.Err = fmt.Errorf("xnet: zero copy is off: %w", s.Err)
 	}
-	return ZeroCopyStats{Err: s.Err, Sent: s.Sent, Copied: s.Copied, Refused: s.Refused, Held: s.Held}
+	return ZeroCopyStats{Fallback: s.Err, Sent: s.Sent, Copied: s.Copied, Refused: s.Refused, Held: s.Held}
 }
 
 // lending returns what is to be nc's RawConn: a Sender, if one is wanted.

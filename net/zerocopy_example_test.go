@@ -36,8 +36,8 @@ func ExampleWithZeroCopy() {
 	}
 	defer frame.Release()
 	fmt.Println(frame.Len())
-	if s := c.ZeroCopy(); s.Err != nil {
-		log.Print(s.Err) // on loopback, the kernel copies
+	if s := c.ZeroCopy(); s.Fallback != nil {
+		log.Print(s.Fallback) // on loopback, the kernel copies
 	}
 	// Output: 1048576
 }

@@ -32,7 +32,7 @@ func lendingPair(t *testing.T, network string, tune func(*zeroCopyConfig)) (a, b
 			tune(c.zeroCopy)
 		}
 	})
-	if err := a.ZeroCopy().Err; err != nil {
+	if err := a.ZeroCopy().Fallback; err != nil {
 		t.Skip(err)
 	}
 	return a, b
@@ -92,7 +92,7 @@ func TestLendKeepsTheBytes(t *testing.T) {
 				check(t, <-sent)
 				wantNoneHeld(t, from)
 				s := from.ZeroCopy()
-				if s.Err != nil || s.Sent+s.Refused != uint64(large) || (s.Copied == 0) != (s.Sent == 0) {
+				if s.Fallback != nil || s.Sent+s.Refused != uint64(large) || (s.Copied == 0) != (s.Sent == 0) {
 					t.Fatalf("%+v, want %d bytes offered", s, large)
 				}
 				if os.Getenv(memlockEnv) != "" && (s.Sent == 0 || s.Refused == 0) {
@@ -119,7 +119,7 @@ func TestLendManySends(t *testing.T) {
 func TestLendIsBounded(t *testing.T) {
 	a, b := lendingPair(t, "tcp", func(z *zeroCopyConfig) { z.MaxHeld = 1 })
 	frames := stall(t, a, b)
-	if s := a.ZeroCopy(); s.Held >= 2*loanSize || s.Err != nil {
+	if s := a.ZeroCopy(); s.Held >= 2*loanSize || s.Fallback != nil {
 		t.Fatalf("%+v, want one Buf held", s)
 	}
 	for i := range frames {
@@ -165,7 +165,7 @@ func TestLendPastClose(t *testing.T) {
 			before := lendersOpen(t)
 			frames := stall(t, a, b)
 			check(t, a.Close())
-			wantErr(t, a.ZeroCopy().Err, xtc.ErrClosed)
+			wantErr(t, a.ZeroCopy().Fallback, xtc.ErrClosed)
 			if then != nil {
 				if a.ZeroCopy().Held == 0 {
 					t.Fatal("Close released Bufs that the kernel still uses")

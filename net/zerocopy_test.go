@@ -13,10 +13,10 @@ func TestZeroCopyFallsBack(t *testing.T) {
 		for range 2 {
 			check(t, a.SendFrameOwned(t.Context(), xtc.Clone(payload)))
 			wantFrame(t, b, payload)
-			eventually(t, "zero copy to be off", func() bool { return a.ZeroCopy().Err != nil })
+			eventually(t, "zero copy to be off", func() bool { return a.ZeroCopy().Fallback != nil })
 		}
 		s := a.ZeroCopy()
-		wantErr(t, s.Err, errors.ErrUnsupported)
+		wantErr(t, s.Fallback, errors.ErrUnsupported)
 		if s.Sent > uint64(len(payload)) {
 			t.Fatalf("still lending: %+v", s)
 		}
@@ -25,7 +25,7 @@ func TestZeroCopyFallsBack(t *testing.T) {
 
 func TestZeroCopyIsOptIn(t *testing.T) {
 	a, _ := pair(t, "tcp")
-	wantErr(t, a.ZeroCopy().Err, errNoZeroCopy)
+	wantErr(t, a.ZeroCopy().Fallback, errNoZeroCopy)
 	_, err := Listen(t.Context(), "tcp", "", WithZeroCopy(-1))
 	wantErr(t, err, xtc.ErrInvalid)
 }

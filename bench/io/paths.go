@@ -83,10 +83,10 @@ func sendFile(ctx context.Context, c *xnet.Conn, m *message) error {
 
 func allLent(c *xnet.Conn) error {
 	s := c.ZeroCopy()
-	if s.Err == nil && s.Refused > 0 {
+	if s.Fallback == nil && s.Refused > 0 {
 		return errors.New("some sends were copied after ENOBUFS: raise ulimit -l")
 	}
-	return s.Err
+	return s.Fallback
 }
 
 func fileIsDirect(c *xnet.Conn) error { return c.SendFileStats().Fallback }
