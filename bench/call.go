@@ -91,21 +91,24 @@ func callActor(root *actor.RootContext, r *round) (err error) {
 	return check("total", total, r.n)
 }
 
-func callChannels(r *round) error {
-	type request struct {
-		payload
-		reply chan int
+type addRequest struct {
+	payload
+	reply chan int
+}
+
+func countChannel(requests <-chan addRequest) {
+	sum := 0
+	for req := range requests {
+		sum += getCount(req.payload[:])
+		req.reply <- sum
 	}
-	requests := make(chan request)
+}
+
+func callChannels(r *round) error {
+	requests := make(chan addRequest)
 	defer close(requests)
-	go func() {
-		sum := 0
-		for req := range requests {
-			sum += getCount(req.payload[:])
-			req.reply <- sum
-		}
-	}()
-	req, total := request{newPayload(1), make(chan int, 1)}, 0
+	go countChannel(requests)
+	req, total := addRequest{newPayload(1), make(chan int, 1)}, 0
 	r.start()
 	for range r.n {
 		requests <- req

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -27,23 +28,24 @@ const (
 func echo() []workload {
 	return []workload{{
 		name: "echo", about: "a frame echoed over loopback TCP: 64 connections, one in flight on each", unit: nanoseconds,
-		client: echoClient(1),
-		entries: []entry{
-			{name: goxtc, run: onLoop(echoHandlers)},
-			{name: otp, erl: "echo 0"},
-			{name: channels, run: echoGoroutines},
-		},
+		client:  echoClient(1),
+		entries: echoServers(0),
 		targets: []target{faster(final, goxtc, 1, channels)},
 	}, {
 		name: "echo-32", about: "the same with 32 in flight on each", unit: nanoseconds,
-		client: echoClient(32),
-		entries: []entry{
-			{name: goxtc, run: onLoop(echoHandlers)},
-			{name: otp, erl: "echo 1"},
-			{name: channels, run: echoGoroutines},
-		},
+		client:  echoClient(32),
+		entries: echoServers(1),
 		targets: []target{faster(final, goxtc, 2, otp)},
 	}}
+}
+
+// echoServers passes batch to erl/echo.erl.
+func echoServers(batch int) []entry {
+	return []entry{
+		{name: goxtc, run: onLoop(echoHandlers)},
+		{name: otp, erl: fmt.Sprint("echo ", batch)},
+		{name: channels, run: echoGoroutines},
+	}
 }
 
 // An exchange sends a batch of numbered frames and checks their echo.
@@ -65,6 +67,16 @@ func newExchange(s *server, frames int) (*exchange, error) {
 	return x, x.do()
 }
 
+func newExchanges(s *server, frames int) (xs []*exchange, err error) {
+	xs = make([]*exchange, echoConns)
+	for i := range xs {
+		if xs[i], err = newExchange(s, frames); err != nil {
+			return nil, err
+		}
+	}
+	return xs, nil
+}
+
 func (x *exchange) do() error {
 	for frame := range slices.Chunk(x.out, frameSize) {
 		setCount(frame[4:], x.sent)
@@ -83,12 +95,10 @@ func (x *exchange) do() error {
 }
 
 func echoClient(inFlight int) func(*round, *server) error {
-	return func(r *round, s *server) (err error) {
-		xs := make([]*exchange, echoConns)
-		for i := range xs {
-			if xs[i], err = newExchange(s, inFlight); err != nil {
-				return err
-			}
+	return func(r *round, s *server) error {
+		xs, err := newExchanges(s, inFlight)
+		if err != nil {
+			return err
 		}
 		// The first, short pass is a warm-up.
 		for _, d := range []time.Duration{r.budget / 4, 2 * r.budget} {

@@ -23,6 +23,7 @@ func workloads() []workload {
 		pingpong(), ring(), fanin(), call(), pool(), skynet(), idle(),
 		allocations(), owned(), fanout(), timers(), scaling(),
 		blocking(), neighbours(), echo(), connections(), files(), crossProcess(), observed(),
+		latency(), growth(),
 	)
 }
 
@@ -39,11 +40,11 @@ func main() {
 }
 
 type options struct {
-	run, contenders regexp.Regexp
-	rounds          int
-	scale           float64
-	cpuProfile      string
-	markdown, list  bool
+	run, contenders  regexp.Regexp
+	rounds           int
+	scale            float64
+	cpuProfile, plot string
+	markdown, list   bool
 }
 
 func parseFlags(args []string, stderr io.Writer) (*options, error) {
@@ -56,6 +57,7 @@ func parseFlags(args []string, stderr io.Writer) (*options, error) {
 	fs.IntVar(&o.rounds, "rounds", 5, "rounds for each contender")
 	fs.Float64Var(&o.scale, "scale", 1, "multiply the work of a round by `factor`")
 	fs.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of goxtc's rounds to `file`")
+	fs.StringVar(&o.plot, "plot", "", "draw the final speed targets as an SVG in `file`")
 	fs.BoolVar(&o.markdown, "markdown", false, "print Markdown tables")
 	fs.BoolVar(&o.list, "list", false, "list the workloads and exit")
 	switch err := fs.Parse(args); {
@@ -131,6 +133,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	}
 	if o.markdown {
 		printMarkdown(stdout, results)
+	}
+	if o.plot != "" {
+		failures = append(failures, writePlot(o.plot, about, results))
 	}
 	if rn.profile {
 		failures = append(failures, mergeProfiles(o.cpuProfile, rn.profiles))

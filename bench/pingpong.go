@@ -128,6 +128,13 @@ func pingpongActors(root *actor.RootContext, r *round) error {
 	return r.await(context.Background(), done, 1, r.n)
 }
 
+func pongChannel(there <-chan payload, back chan<- payload) {
+	for b := range there {
+		setCount(b[:], getCount(b[:])+1)
+		back <- b
+	}
+}
+
 func pingpongChannels(pairs int) func(*round) error {
 	return func(r *round) error {
 		trips := max(1, r.n/pairs)
@@ -135,12 +142,7 @@ func pingpongChannels(pairs int) func(*round) error {
 		begin := make(chan struct{})
 		for range pairs {
 			there, back := make(chan payload), make(chan payload)
-			go func() {
-				for b := range there {
-					setCount(b[:], getCount(b[:])+1)
-					back <- b
-				}
-			}()
+			go pongChannel(there, back)
 			go func() {
 				defer close(there)
 				<-begin

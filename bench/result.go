@@ -30,6 +30,8 @@ func (res result) relative(name string) string {
 	return number(res.median(name)/res.median(goxtc)) + "×"
 }
 
+const holds = "holds"
+
 // A verdict is a target beside what was measured.
 type verdict struct{ goal, measured, outcome string }
 
@@ -61,7 +63,7 @@ func (res result) judge(t target) verdict {
 	case t.stage == libxtc:
 		v.outcome = "for reference"
 	case t.ceiling && got <= t.bound, !t.ceiling && got >= t.bound:
-		v.outcome = "holds"
+		v.outcome = holds
 	default:
 		v.outcome = "MISSED"
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
-	"math"
 	"runtime"
 	"slices"
 	"time"
@@ -63,11 +62,14 @@ func (r *round) warmUp(f func(*round) error) error {
 
 func inMilliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
-// p99 returns the 99th percentile in milliseconds, by nearest rank.
-func p99(ds []time.Duration) float64 {
+// percentile sorts ds and chooses by nearest rank.
+func percentile(ds []time.Duration, percent int) time.Duration {
 	slices.Sort(ds)
-	return inMilliseconds(ds[int(math.Ceil(0.99*float64(len(ds))))-1])
+	return ds[(percent*len(ds)+99)/100-1]
 }
+
+// p99 returns the 99th percentile in milliseconds.
+func p99(ds []time.Duration) float64 { return inMilliseconds(percentile(ds, 99)) }
 
 func memStats() runtime.MemStats {
 	var m runtime.MemStats

@@ -17,6 +17,7 @@ const (
 // Less is better in every unit.
 const (
 	nanoseconds  = "ns"
+	microseconds = "µs"
 	milliseconds = "ms"
 	bytesEach    = "B"
 	allocsEach   = "allocs"

@@ -1,5 +1,5 @@
 -module(pingpong).
--export([run/2]).
+-export([run/2, pong/0]).
 
 run(N, [Pairs]) ->
     Trips = max(1, N div Pairs),
