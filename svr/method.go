@@ -70,11 +70,11 @@ func (m *Method[Req, Resp]) Call(ctx context.Context, to proc.Addr, req Req) (re
 	var server *core.Proc
 	var calls *call.Server
 	if pid, ok := to.(proc.PID); ok && bare {
-		server, calls = call.Quick((*core.Proc)(p), core.PID(pid))
-	}
-	if calls != nil && calls.Inline {
-		if resp, done, err := m.inline(ctx, true, (*core.Proc)(p), server, calls, &req); done {
-			return resp, err
+		var inline bool
+		if server, calls, inline = call.Quick((*core.Proc)(p), core.PID(pid)); inline {
+			if resp, done, err := m.inline(ctx, true, (*core.Proc)(p), server, calls, &req); done {
+				return resp, err
+			}
 		}
 	}
 	a := attempt{ctx: ctx, to: to}

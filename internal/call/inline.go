@@ -18,14 +18,12 @@ type Inline struct {
 }
 
 // Quick returns the process of pid and its Server, if a call from self needs to look no
-// further at either, and is not observed.
-func Quick(self *core.Proc, pid core.PID) (*core.Proc, *Server) {
-	server := pid.Proc()
-	if self == nil || server == nil || !self.Calm() || server.Loop().Observer() != nil {
-		return nil, nil
+// further at either. It also reports whether the call may be inline and untimed.
+func Quick(self *core.Proc, pid core.PID) (server *core.Proc, s *Server, inline bool) {
+	if server = pid.Proc(); self != nil && server != nil && self.Calm() {
+		s, _ = server.Server().(*Server)
 	}
-	s, _ := server.Server().(*Server)
-	return server, s
+	return server, s, s != nil && s.Inline && server.Loop().Observer() == nil
 }
 
 // Begin claims server, if that is idle, and returns the invoker for the method. If that is

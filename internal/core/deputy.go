@@ -139,7 +139,9 @@ func (d *deputy) serve() {
 		if r.current = p; p.runner.Load() != r {
 			p.runner.Store(r)
 		}
-		if o := p.loop.Observer(); o != nil {
+		if o := p.loop.Observer(); o != nil && o.labels.Load() == 0 {
+			o.Messages.Add(1)
+		} else if o != nil {
 			r.took(o, p, &buf.Cell{Kind: isTurn, Value: e})
 		}
 		exit := e.RunErrand(p)
