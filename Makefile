@@ -3,11 +3,14 @@
 # make lint    golangci-lint, go vet and go build for each system; xtcvet
 # make bench   goxtc beside its peers; for flags, make bench ARGS=-h
 # make bench-io  each way of sending, from 64 B to 10 MiB; flags in ARGS too
+# make soak    the example services under faults, for SOAK
+# make api     record new exported names in docs/api.txt
 # make fuzz    each fuzz target for FUZZTIME
 # make tidy    go mod tidy in each module
 
 GO       ?= go
 FUZZTIME ?= 10s
+SOAK     ?= 10m
 SYSTEMS  ?= linux darwin windows
 MODULES  ?= $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -not -path './.*')))
 
@@ -16,7 +19,7 @@ each = status=0; for m in $(MODULES); do (cd $$m && echo "== $$m: $(1)" && $(1))
 
 TEST = $(GO) test -count=1 -timeout=5m
 
-.PHONY: test test-ktls lint bench bench-io fuzz tidy
+.PHONY: test test-ktls lint bench bench-io soak api fuzz tidy
 .NOTPARALLEL:
 
 # Under -race each process gets a goroutine, which exposes races between
@@ -50,6 +53,12 @@ bench:
 
 bench-io:
 	@$(GO) -C bench run ./io $(value ARGS)
+
+soak:
+	$(GO) run ./examples/soak -for $(SOAK)
+
+api:
+	$(GO) test -count=1 ./internal/repotest -run TestAPIKeepsItsPromises -record
 
 # go test fuzzes one target at a time. -list prints a package's targets, then its ok line.
 fuzz:
