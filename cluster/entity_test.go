@@ -12,14 +12,13 @@ import (
 
 	"github.com/goxtc/goxtc/cluster"
 	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
 )
 
-func (b *bed) host(m *member, idle time.Duration) proc.PID {
+func (b *bed) host(m *member) proc.PID {
 	return b.start(m, m.Entities("k", func(key string, t cluster.Token) proc.Spec {
-		def := b.holder(m, key, t)
-		def.Idle = idle
-		return def
+		return b.holder(m, key, t)
 	}))
 }
 
@@ -30,8 +29,8 @@ func TestEntitiesSpreadAndStay(t *testing.T) {
 	b.is(err, xtc.ErrNoProc)
 
 	x, y := b.join(), b.join()
-	hostX := b.host(x, 0)
-	b.host(y, 0)
+	hostX := b.host(x)
+	b.host(y)
 	const n = 60
 	where, count := map[int]start{}, map[*member]int{}
 	for i := range n {
@@ -43,7 +42,7 @@ func TestEntitiesSpreadAndStay(t *testing.T) {
 	}
 
 	z := b.join() // the favourite of a third of the keys, which must refer to their holders
-	b.host(z, 0)
+	b.host(z)
 	for i := range n {
 		if b.ask(z.Entity("k", fmt.Sprint(i))) != where[i] {
 			t.Fatal("entity", i, "moved")
@@ -63,16 +62,17 @@ func TestEntitiesSpreadAndStay(t *testing.T) {
 
 // No call is lost to an entity that is exiting, and none has two holders, while hosts
 // come and go.
-func TestIdleEntitiesUnderChurn(t *testing.T) {
+func TestExitingEntitiesUnderChurn(t *testing.T) {
 	b := newBed(t)
 	nodes := []*member{b.join(), b.join(), b.join()}
-	b.host(nodes[0], 3*time.Millisecond)
+	steady := b.host(nodes[0])
 	var wg sync.WaitGroup
 	for i := range 9 {
 		wg.Go(func() {
 			r := rand.New(rand.NewPCG(uint64(i), 1))
-			for range 40 {
-				if _, err := token.Call(b.ctx, nodes[i%3].Entity("k", fmt.Sprint(r.IntN(6))), struct{}{}); err != nil {
+			for range 20 {
+				method := []*svr.Method[struct{}, cluster.Token]{token, retire}[r.IntN(2)]
+				if _, err := method.Call(b.ctx, nodes[i%3].Entity("k", fmt.Sprint(r.IntN(6))), struct{}{}); err != nil {
 					t.Error(err)
 				}
 				time.Sleep(time.Duration(r.IntN(8000)) * time.Microsecond)
@@ -80,12 +80,13 @@ func TestIdleEntitiesUnderChurn(t *testing.T) {
 		})
 	}
 	for i := range 10 {
-		host := b.host(nodes[1+i%2], 3*time.Millisecond)
+		host := b.host(nodes[1+i%2])
 		time.Sleep(20 * time.Millisecond)
 		host.Stop(nil)
 		b.ok(host.Wait(b.ctx))
 	}
 	wg.Wait()
+	steady.Stop(nil)
 	b.eventually("every claim to go", func() bool { return b.keys("entity/") == 0 })
 }
 

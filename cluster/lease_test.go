@@ -104,7 +104,7 @@ func TestHoldersStopBeforeTheLeaseEnds(t *testing.T) {
 	wire := b.cable(endpoints[0])
 	x, y := b.join(wire.toEtcd, func(c *cluster.Config) { c.Lease = 4 * time.Second }), b.join()
 	b.standby(x)
-	b.host(x, 0)
+	b.host(x)
 	b.ask(y.Named("s"))
 	b.ask(y.Entity("k", "e"))
 	stubborn := b.start(x, proc.Func(func(p *proc.Proc) error {
@@ -115,7 +115,7 @@ func TestHoldersStopBeforeTheLeaseEnds(t *testing.T) {
 	killed := b.monitor(x, stubborn)
 	stopped := b.monitor(x, must(x.Named("s").Resolve(b.ctx)))
 	b.standby(y)
-	b.host(y, 0)
+	b.host(y)
 
 	wire.pull(true)
 	b.is(recv(b, stopped), cluster.ErrLeaseLost)
@@ -202,7 +202,7 @@ func TestWatchSurvivesCompactionAndRestart(t *testing.T) {
 func TestLateClaimsAreCleared(t *testing.T) {
 	b := newBed(t)
 	m := b.join()
-	b.host(m, 0)
+	b.host(m)
 	id := m.Self().ID.String()
 	lease := clientv3.WithLease(clientv3.LeaseID(must(admin.Get(b.ctx, b.root()+"w/member/"+id)).Kvs[0].Lease))
 	for _, key := range []string{"w/name/n", "w/group/g/" + id, "entity/k/e"} {

@@ -189,7 +189,8 @@ func must[T any](v T, err error) T {
 
 var (
 	token   = svr.NewMethod[struct{}, cluster.Token]("token")
-	which   = svr.NewMethod[struct{}, int]("which") // of the starts
+	which   = svr.NewMethod[struct{}, int]("which")            // of the starts
+	retire  = svr.NewMethod[struct{}, cluster.Token]("retire") // answers, and exits
 	crash   = svr.NewMethod[struct{}, struct{}]("crash")
 	errBoom = errors.New("boom")
 )
@@ -214,6 +215,7 @@ func (b *bed) holder(on *member, key string, t cluster.Token) svr.Def[cluster.To
 		Routes: []svr.Route[cluster.Token]{
 			svr.Handle(token, func(t cluster.Token, _ context.Context, _ struct{}) (cluster.Token, error) { return t, nil }),
 			svr.Handle(which, func(cluster.Token, context.Context, struct{}) (int, error) { return index, nil }),
+			svr.Handle(retire, func(t cluster.Token, _ context.Context, _ struct{}) (cluster.Token, error) { return t, svr.Stop(nil) }),
 			svr.Handle(crash, func(cluster.Token, context.Context, struct{}) (struct{}, error) {
 				return struct{}{}, svr.Stop(errBoom)
 			}),

@@ -82,7 +82,7 @@ func TestKnownHoldersNeedNoEtcd(t *testing.T) {
 	wire := b.cable(endpoints[0])
 	x, y := b.join(wire.toEtcd), b.join(wire.toEtcd)
 	b.standby(x)
-	b.host(x, 0)
+	b.host(x)
 	b.ask(y.Named("s"))
 	b.ask(y.Entity("k", "e"))
 	wire.pull(true)
