@@ -62,7 +62,10 @@ func spawn(ctx context.Context, body core.Body, isNil bool, opts []Option) (PID,
 	if isNil {
 		return PID{}, fmt.Errorf("%w: nil process function", xtc.ErrInvalid)
 	}
-	o := core.NewOptions(opts)
+	var o core.Options
+	if len(opts) > 0 {
+		o = core.NewOptions(opts)
+	}
 	p, err := core.Spawn(ctx, vocabulary{}, body, &o)
 	return pidOf(p), err
 }

@@ -68,6 +68,9 @@ func (p *Proc) Exited() error { return p.loop.vocab.Exited(p, p.Fate()) }
 
 // exit ends p, whose code returned err. It runs once, as p's receiver.
 func (p *Proc) exit(err error) {
+	if (err == nil || err == errs.Done) && p.slipAway() { //nolint:errorlint // any other goes the long way
+		return
+	}
 	p.enter("")
 	x, reason := p.settle(err)
 	if d := p.loop.driver; d != nil {
@@ -83,6 +86,23 @@ func (p *Proc) exit(err error) {
 	}
 	defer p.depart(reason) // also after a runtime.Goexit in the cleanup
 	p.cleanUp(reason)
+}
+
+// slipAway is the whole of a normal exit, for a process with no mail, ties or onlookers.
+func (p *Proc) slipAway() bool {
+	if p.extras.Load() != nil || p.loop.driver != nil || p.loop.Observer() != nil {
+		return false
+	}
+	p.box.Lock()
+	alone := p.extras.Load() == nil && p.box.SealIfEmptyLocked()
+	if alone {
+		p.flags.Or(exiting | stopped | dead)
+	}
+	p.box.Unlock()
+	if alone {
+		p.vanish(p.loop.dismiss(p))
+	}
+	return alone
 }
 
 // settle decides the exit reason and ends p's context.

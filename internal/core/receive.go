@@ -110,7 +110,12 @@ func (p *Proc) Next() (from *Proc, b buf.Buf, v any, ok bool) {
 			if r.worker != nil {
 				r.worker.Handover()
 			}
-			r.waker.Wait()
+			if r.waker.CanSleep() {
+				r.waker.Sleep()
+				r.waker.Woken()
+			} else {
+				r.waker.Wait()
+			}
 			p.box.Unpark()
 		}
 	}

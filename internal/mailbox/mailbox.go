@@ -206,6 +206,15 @@ func (b *Box) Seal() {
 	b.Unlock()
 }
 
+// SealIfEmptyLocked is Seal, if there is no mail.
+func (b *Box) SealIfEmptyLocked() bool {
+	empty := b.first == nil && b.head == nil
+	if empty {
+		b.shut(closed | sealed)
+	}
+	return empty
+}
+
 func (b *Box) shut(bits uint64) {
 	b.state.Or(bits)
 	if a := b.annex; a != nil {

@@ -60,13 +60,20 @@ func (s *Spot) Wake() {
 
 // Wait returns after a Wake.
 func (s *Spot) Wait() {
-	if !canPark || !s.Quick {
+	if s.CanSleep() {
+		s.Sleep()
+		s.Woken()
+	} else {
 		s.Select(nil, nil)
-		return
 	}
-	s.sleep()
-	s.state.Store(empty)
 }
+
+// CanSleep reports whether Sleep and then Woken may stand in for Wait. They are inlined,
+// and each frame above a goroutine switch costs a mispredicted return.
+func (s *Spot) CanSleep() bool { return canPark && s.Quick }
+
+// Woken follows Sleep.
+func (s *Spot) Woken() { s.state.Store(empty) }
 
 // Clear forgets a wake-up. The goroutine must test its condition afterwards.
 func (s *Spot) Clear() { s.state.Swap(empty) }
