@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/goxtc/goxtc/examples/internal/maintest"
+	"github.com/goxtc/goxtc/examples/tnt/server"
 	"github.com/goxtc/goxtc/internal/looptest"
 )
 
@@ -13,7 +14,7 @@ func TestMain(m *testing.M) { maintest.Main(m, main) }
 
 func TestEchoesUntilSIGTERM(t *testing.T) {
 	args := []string{"-maxclients", "5"}
-	if probeRing(t.Context()) == nil {
+	if server.ProbeRing(t.Context()) == nil {
 		args = append(args, "-uring")
 	}
 	addr, terminate := maintest.Serve(t, args...)
