@@ -13,6 +13,13 @@ type Alignment struct {
 	Address int // of each buffer in memory
 	Offset  int // in the file
 	Length  int // of each buffer
+
+	_ struct{}
+}
+
+// alignedTo returns rules under which offsets and lengths have the same unit.
+func alignedTo(address, unit int) Alignment {
+	return Alignment{Address: address, Offset: unit, Length: unit}
 }
 
 // A Device describes a block device, in bytes.
@@ -20,6 +27,8 @@ type Device struct {
 	LogicalSector  int // the unit of a transfer
 	PhysicalSector int // smaller writes make the device read first
 	Capacity       int64
+
+	_ struct{}
 }
 
 // Alignment returns the file's rules. A transfer that breaks one fails with

@@ -71,7 +71,7 @@ func Open(ctx context.Context, name string, flag int, perm fs.FileMode, opts ...
 	if c.lock && flag&os.O_TRUNC != 0 {
 		c.err = invalid("O_TRUNC would act before WithLock")
 	}
-	f := &File{name: name, depth: c.depth, align: Alignment{1, 1, 1}}
+	f := &File{name: name, depth: c.depth, align: alignedTo(1, 1)}
 	if c.err != nil {
 		return nil, f.wrap("open", c.err)
 	}

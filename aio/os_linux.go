@@ -59,18 +59,19 @@ func (f *File) inspect(file *os.File, direct bool) error {
 		if err := errors.Join(err1, err2, err3); err != nil {
 			return err
 		}
-		f.device, unit = Device{int(logical), int(physical), capacity}, int(logical)
+		f.device = Device{LogicalSector: int(logical), PhysicalSector: int(physical), Capacity: capacity}
+		unit = int(logical)
 	}
 	if !direct {
 		return nil
 	}
-	f.align = Alignment{min(unit, os.Getpagesize()), unit, unit}
+	f.align = alignedTo(min(unit, os.Getpagesize()), unit)
 	var st unix.Statx_t
 	if unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_DIOALIGN, &st) == nil && st.Mask&unix.STATX_DIOALIGN != 0 {
 		if st.Dio_offset_align == 0 { // the kernel would quietly use the cache
 			return errNoDirect
 		}
-		f.align = Alignment{int(st.Dio_mem_align), int(st.Dio_offset_align), int(st.Dio_offset_align)}
+		f.align = alignedTo(int(st.Dio_mem_align), int(st.Dio_offset_align))
 	}
 	return nil
 }

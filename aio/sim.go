@@ -4,7 +4,7 @@ import "github.com/goxtc/goxtc/internal/simdisk"
 
 func (f *File) openSim(disk *simdisk.Disk, flag int, c *config) error {
 	if c.direct {
-		f.align = Alignment{simdisk.Sector, simdisk.Sector, simdisk.Sector}
+		f.align = alignedTo(simdisk.Sector, simdisk.Sector)
 	}
 	file, err := disk.Open(f.name, flag, f.align.Length)
 	if err == nil && c.lock && !file.Lock() {

@@ -23,6 +23,8 @@ type Completion struct {
 
 	Buf  xtc.Buf   // of StartRead and StartWrite
 	Bufs []xtc.Buf // of StartReadv and StartWritev
+
+	_ struct{}
 }
 
 // Release releases c's Bufs.
