@@ -1,10 +1,9 @@
 package fsm
 
 import (
-	"strconv"
-
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
+	"github.com/goxtc/goxtc/internal/text"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
@@ -25,11 +24,7 @@ const (
 
 // String returns the name of k's constant.
 func (k Kind) String() string {
-	names := [...]string{"Info", "Request", "Internal", "StateTimeout", "EventTimeout", "NamedTimeout"}
-	if k < 0 || int(k) >= len(names) {
-		return "Kind(" + strconv.Itoa(int(k)) + ")"
-	}
-	return names[k]
+	return text.Enum("Kind", k, "Info", "Request", "Internal", "StateTimeout", "EventTimeout", "NamedTimeout")
 }
 
 // An Event is one input to a machine.

@@ -52,11 +52,6 @@ func WithDiskTearing(rate float64) Option {
 	return func(c *config) { c.diskFaults.TearRate = c.rate("WithDiskTearing", rate) }
 }
 
-func (c *config) rate(option string, x float64) float64 {
-	c.require(isRate(x), option+" needs a rate from 0 to 1")
-	return x
-}
-
 // CrashDisk cuts the disk's power and restores it. Operations in flight fail with EIO,
 // as does all further use of the files that are open. Unsynced changes survive, unless
 // [WithDiskLoss] or [WithDiskTearing] say otherwise; [Calm] does not end those. It kills

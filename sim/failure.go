@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/text"
 )
 
 var (
@@ -82,27 +83,21 @@ func (w *world) fail(err error) {
 	}
 }
 
-// waits says who waits for what.
+// waits says who waits for what, with a line for each.
 func (w *world) waits() string {
-	const most = 30
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	var b strings.Builder
-	procs := w.processes()
-	for _, t := range procs[:min(len(procs), most)] {
-		switch {
-		case t.ready:
-			fmt.Fprintf(&b, "\n\t%v can run", t)
-		case t.waitsFor == "":
-			fmt.Fprintf(&b, "\n\t%v is blocked outside the library", t)
-		case t.waitsOn != nil:
-			fmt.Fprintf(&b, "\n\t%v waits for %s of %s", t, t.waitsFor, t.waitsOn.Label())
-		default:
-			fmt.Fprintf(&b, "\n\t%v waits for %s", t, t.waitsFor)
-		}
+	return "\n\t" + text.List(w.processes(), "\n\t", (*task).status)
+}
+
+func (t *task) status() string {
+	switch {
+	case t.ready:
+		return fmt.Sprintf("%v can run", t)
+	case t.waitsFor == "":
+		return fmt.Sprintf("%v is blocked outside the library", t)
+	case t.waitsOn != nil:
+		return fmt.Sprintf("%v waits for %s of %s", t, t.waitsFor, t.waitsOn.Label())
 	}
-	if len(procs) > most {
-		fmt.Fprintf(&b, "\n\tand %d more", len(procs)-most)
-	}
-	return b.String()
+	return fmt.Sprintf("%v waits for %s", t, t.waitsFor)
 }

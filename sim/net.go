@@ -20,19 +20,13 @@ func WithNetLatency(longest time.Duration) Option {
 // rate. Such a read returns only some of the bytes that have arrived. Such a write
 // sends the rest apart, after others may have run.
 func WithNetShortIO(rate float64) Option {
-	return func(c *config) {
-		c.require(isRate(rate), "WithNetShortIO needs a rate from 0 to 1")
-		c.netFaults.ShortRate = rate
-	}
+	return func(c *config) { c.netFaults.ShortRate = c.rate("WithNetShortIO", rate) }
 }
 
 // WithNetResets resets a connection before each read and write with probability rate.
 // The bytes that are under way are lost.
 func WithNetResets(rate float64) Option {
-	return func(c *config) {
-		c.require(isRate(rate), "WithNetResets needs a rate from 0 to 1")
-		c.netFaults.ResetRate = rate
-	}
+	return func(c *config) { c.netFaults.ResetRate = c.rate("WithNetResets", rate) }
 }
 
 // WithNetPartitions cuts off the listener that a dial or a write involves, as

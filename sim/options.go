@@ -42,6 +42,11 @@ func (c *config) require(ok bool, must string) {
 
 func isRate(x float64) bool { return x >= 0 && x <= 1 }
 
+func (c *config) rate(option string, x float64) float64 {
+	c.require(isRate(x), option+" needs a rate from 0 to 1")
+	return x
+}
+
 // WithSeed runs one seed.
 func WithSeed(seed uint64) Option {
 	return func(c *config) { c.first, c.seeds, c.fixed = seed, 1, true }
@@ -79,10 +84,7 @@ func WithLoopOptions(opts ...xtc.Option) Option {
 // victim, given its PID and its name if any, reports true; if victim is nil, any but
 // root. The function runs between steps and must not wait.
 func WithKills(rate float64, victim func(pid proc.PID, name string) bool) Option {
-	return func(c *config) {
-		c.require(isRate(rate), "WithKills needs a rate from 0 to 1")
-		c.killRate, c.victim = rate, victim
-	}
+	return func(c *config) { c.killRate, c.victim = c.rate("WithKills", rate), victim }
 }
 
 // WithDelays holds a process up before each call of the library with probability

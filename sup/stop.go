@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/text"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -145,17 +145,10 @@ func (s *strays) await() (stuck []stray) {
 
 // settle is await with an error that names those that are left.
 func (s *strays) settle() error {
-	const most = 20
 	stuck := s.await()
 	if stuck == nil {
 		return nil
 	}
-	var names []string
-	for _, x := range stuck[:min(len(stuck), most)] {
-		names = append(names, fmt.Sprintf("%q %v", x.id, x.p.PID()))
-	}
-	if len(stuck) > most {
-		names = append(names, fmt.Sprintf("and %d more", len(stuck)-most))
-	}
-	return fmt.Errorf("%w: %s", ErrStuck, strings.Join(names, ", "))
+	names := text.List(stuck, ", ", func(x stray) string { return fmt.Sprintf("%q %v", x.id, x.p.PID()) })
+	return fmt.Errorf("%w: %s", ErrStuck, names)
 }

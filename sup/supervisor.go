@@ -1,10 +1,11 @@
 package sup
 
 import (
-	"fmt"
 	"strconv"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/list"
 	"github.com/goxtc/goxtc/proc"
@@ -143,8 +144,7 @@ func (s *supervisor) info(_ *proc.Proc, m proc.Msg) error {
 	down, _ := m.Value.(proc.Down)
 	c := s.byRef.m[down.Ref]
 	if c == nil {
-		s.p.Log().Warn("unexpected message", "from", m.From.String(), "type", fmt.Sprintf("%T", m.Value))
-		m.Release()
+		call.Unexpected(s.self(), m.From, buf.Buf(m.Buf), m.Value)
 		return nil
 	}
 	s.byRef.remove(c.ref)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/text"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
@@ -32,6 +33,11 @@ const (
 	RestForOne                 // that child and those after it
 )
 
+// String returns the name of s's constant.
+func (s Strategy) String() string {
+	return text.Enum("Strategy", s, "OneForOne", "OneForAll", "RestForOne")
+}
+
 // Restart says after which exits a child is restarted.
 type Restart int
 
@@ -41,6 +47,11 @@ const (
 	Transient                // not after nil or [xtc.ErrShutdown]
 	Temporary                // never, not even with its siblings
 )
+
+// String returns the name of r's constant.
+func (r Restart) String() string {
+	return text.Enum("Restart", r, "Permanent", "Transient", "Temporary")
+}
 
 // NoRestarts is the [Tree.MaxRestarts] of a tree that gives up at the first failure.
 const NoRestarts = -1

@@ -2,6 +2,7 @@ package sup_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -194,4 +195,9 @@ func TestAChildsInitThatCallsItsTree(t *testing.T) {
 		r.end("a", errBoom)
 		r.expect("+a -a +a")
 	})
+}
+
+func TestConstantsHaveNames(t *testing.T) {
+	lt.Equal(t, fmt.Sprint(sup.OneForOne, sup.OneForAll, sup.RestForOne, sup.Strategy(3)), "OneForOne OneForAll RestForOne Strategy(3)")
+	lt.Equal(t, fmt.Sprint(sup.Permanent, sup.Transient, sup.Temporary, sup.Restart(-1)), "Permanent Transient Temporary Restart(-1)")
 }

@@ -1,9 +1,9 @@
 package svr
 
 import (
-	"fmt"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/proc"
@@ -44,8 +44,7 @@ func (s *server[S]) init(p *proc.Proc) (proc.Body, error) {
 func (s *server[S]) info(p *proc.Proc, m proc.Msg) error {
 	defer s.touch()
 	if s.def.Info == nil {
-		p.Log().Warn("unexpected message", "from", m.From.String(), "type", fmt.Sprintf("%T", m.Value), "bytes", m.Buf.Len())
-		m.Release()
+		call.Unexpected((*core.Proc)(p), m.From, buf.Buf(m.Buf), m.Value)
 		return nil
 	}
 	err, _ := call.AsExit(s.def.Info(s.state, p, m))

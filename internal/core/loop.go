@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/goxtc/goxtc/internal/list"
 	"github.com/goxtc/goxtc/internal/park"
 	"github.com/goxtc/goxtc/internal/sched"
+	"github.com/goxtc/goxtc/internal/text"
 	"github.com/goxtc/goxtc/internal/timerq"
 )
 
@@ -256,19 +256,13 @@ func (l *Loop) countDown() {
 
 // describe lists processes for an error message, named ones first.
 func describe(procs []*Proc) string {
-	const most = 20
-	var named, others []string
+	var named, others []*Proc
 	for _, p := range procs {
-		if p.Name() != "" && len(named) < most {
-			named = append(named, p.Label())
-		} else if len(others) < most {
-			others = append(others, p.Label())
+		if p.Name() != "" {
+			named = append(named, p)
+		} else {
+			others = append(others, p)
 		}
 	}
-	shown := append(named, others...) //nolint:gocritic // named is not used again
-	shown = shown[:min(len(shown), most)]
-	if more := len(procs) - len(shown); more > 0 {
-		shown = append(shown, fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(shown, ", ")
+	return text.List(append(named, others...), ", ", (*Proc).Label)
 }
