@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/proc"
@@ -19,7 +20,7 @@ import (
 // [xtc.ErrFull] at Capacity, [xtc.ErrTooLarge] if the cost could never fit,
 // [xtc.ErrClosed] after [Drain] or [Close], [xtc.ErrNoProc] if the driver has been
 // stopped or has exited, and [xtc.ErrInvalid] if the cost is negative or the process
-// is not a driver of R.
+// is on another node or is not a driver of R.
 func Submit[R any](ctx context.Context, to proc.Addr, req R, cost int64) (*Ticket, error) {
 	if cost < 0 {
 		return nil, fmt.Errorf("%w: negative cost %d", xtc.ErrInvalid, cost)
@@ -48,7 +49,7 @@ func Submit[R any](ctx context.Context, to proc.Addr, req R, cost int64) (*Ticke
 			continue
 		}
 		if !ok {
-			return nil, fmt.Errorf("%w: %v is not a driver of %T", xtc.ErrInvalid, p.PID(), req)
+			return nil, fmt.Errorf("%w: %v is not a driver of %v", xtc.ErrInvalid, p.PID(), reflect.TypeFor[R]())
 		}
 		j := &Job[R]{Req: req}
 		j.t.g, j.t.job, j.t.cost = &r.group, j, cost
@@ -74,10 +75,14 @@ func resolve(ctx context.Context, to proc.Addr) (*core.Proc, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p := core.PID(pid).Proc(); p != nil {
-		return p, nil
+	p := core.PID(pid).Proc()
+	switch {
+	case p == nil:
+		return nil, xtc.ErrNoProc
+	case p.Far() != nil:
+		return nil, fmt.Errorf("%w: batch: %v is on another node, and shares no memory", xtc.ErrInvalid, pid)
 	}
-	return nil, xtc.ErrNoProc
+	return p, nil
 }
 
 // Drain makes a driver refuse new requests, finish the others and exit normally, and

@@ -48,6 +48,9 @@ func (p *port[T]) pump(source any, to proc.PID, window int, once bool) (stop fun
 	if err := positive("pump window", window); err != nil {
 		return nil, err
 	}
+	if core.PID(to).Proc().Far() != nil {
+		return nil, fmt.Errorf("%w: xchan: a pump cannot deliver to a process of another node", xtc.ErrInvalid)
+	}
 	core.PID(to).Proc().Sync()
 	if err := p.lock(); err != nil {
 		return nil, err

@@ -42,7 +42,7 @@ func (q *Queue[T]) TryRecv() (T, error) { return valueOf(q.f.tryRecv()) }
 // what was not received is back in q, in order.
 //
 // It fails with [xtc.ErrNoProc] if the process has exited or is draining, and
-// with [xtc.ErrInvalid] if window is less than 1.
+// with [xtc.ErrInvalid] if window is less than 1 or the process is on another node.
 func (q *Queue[T]) Pump(to proc.PID, window int) (stop func(), err error) {
 	return q.f.pump(q, to, window, false)
 }

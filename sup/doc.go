@@ -11,4 +11,9 @@
 // Like OTP's, a tree does one thing at a time: it answers no call while it starts
 // or stops a child, and a child whose Init calls it gets [svr.ErrDeadlock]. Only
 // the starts of [OnDemand] run beside it.
+//
+// A tree's children are in its own program, or in child OS processes of that. A Spec
+// that returns a process of another node fails with [xtc.ErrInvalid], and the process
+// is left alone. A tree on another node can be listed with [Children], but
+// [StartChild], [StopChild], [RestartChild] and [OnDemand] give the same error.
 package sup

@@ -60,8 +60,23 @@ func route[Req any](m *svr.Method[Req, result], f func(*supervisor, context.Cont
 	})
 }
 
+// A local is the address of a tree that must be in this program, since neither a Spec
+// nor a result can cross to another node.
+type local struct{ tree proc.Addr }
+
+func (l local) Resolve(ctx context.Context) (none proc.PID, err error) {
+	if l.tree == nil {
+		return none, nil
+	}
+	pid, err := l.tree.Resolve(ctx)
+	if err == nil && procOf(pid).Far() != nil {
+		return none, fmt.Errorf("%w: the tree %v is on another node", xtc.ErrInvalid, pid)
+	}
+	return pid, err
+}
+
 func ask[Req any](ctx context.Context, tree proc.Addr, m *svr.Method[Req, result], req Req) (proc.PID, error) {
-	r, err := m.Call(ctx, tree, req)
+	r, err := m.Call(ctx, local{tree}, req)
 	if err != nil {
 		return proc.PID{}, err
 	}

@@ -34,7 +34,7 @@ func OnDemand(tree proc.Addr, name string, s proc.Spec) proc.Addr {
 	case tree == nil:
 		err = fmt.Errorf("%w: sup.OnDemand: the tree is nil", xtc.ErrInvalid)
 	}
-	return &onDemand{tree, c, err}
+	return &onDemand{local{tree}, c, err}
 }
 
 type onDemand struct {

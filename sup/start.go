@@ -88,7 +88,11 @@ func (l *launcher) Start(_ context.Context, opts ...proc.Option) (pid proc.PID, 
 		}
 	}()
 	pid, err = l.spec.Spec.Start(l, append(slices.Concat(l.spec.Options, opts), l.configure)...)
-	if err == nil && (pid == proc.PID{} || l.spec.Name != "" && l.monitors == nil) {
+	switch {
+	case err != nil:
+	case procOf(pid).IsProxy(): // after a broken link, a restart would make a second copy
+		err = fmt.Errorf("%w: the Spec returned %v, which is on another node", xtc.ErrInvalid, pid)
+	case pid == proc.PID{} || l.spec.Name != "" && l.monitors == nil:
 		l.strays.kill(l.spec.ID, procOf(pid))
 		err = fmt.Errorf("%w: the Spec must pass its options on and return the PID", xtc.ErrInvalid)
 	}
