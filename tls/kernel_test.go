@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/goxtc/goxtc/internal/ktls"
@@ -187,6 +188,24 @@ func TestControlRecords(t *testing.T) {
 			says(t, err, c.err)
 		}
 		looptest.Equal(t, strings.Join(s.log, "|"), c.log)
+	}
+}
+
+// A refusal is a kernel that finds the next record damaged.
+type refusal struct {
+	socket
+	errno syscall.Errno
+}
+
+func (r refusal) Recv([]byte) (byte, int, error) { return 0, 0, r.errno }
+
+func TestDamagedRecordsAreAnsweredAsByCryptoTLS(t *testing.T) {
+	for errno, alert := range map[syscall.Errno]tls.AlertError{syscall.EBADMSG: 20, syscall.EMSGSIZE: 22, syscall.EINVAL: 70} {
+		k, s := scripted("")
+		k.sock = refusal{s, errno}
+		_, err := k.read(make([]byte, 1))
+		is(t, err, alert)
+		looptest.Equal(t, strings.Join(s.log, "|"), string([]byte{ktls.Alert, fatal, byte(alert)}))
 	}
 }
 

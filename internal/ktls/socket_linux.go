@@ -90,7 +90,7 @@ func (s *Socket) Recv(p []byte) (kind byte, n int, err error) {
 		for err = unix.EINTR; err == unix.EINTR; {
 			n, controlLen, _, _, err = unix.Recvmsg(int(fd), p, s.control[:], 0)
 		}
-		if err == unix.EBADMSG || err == unix.EMSGSIZE {
+		if err == unix.EBADMSG || err == unix.EMSGSIZE || err == unix.EINVAL {
 			// A bad record also leaves an error on the socket, which would fail the alert.
 			_, _ = unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_ERROR)
 		}
