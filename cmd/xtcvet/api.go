@@ -49,6 +49,7 @@ var rules = map[string]rule{
 	"net.Conn.SendFrameOwned": {takes: 2, mayFail: true, send: true},
 	"net.Conn.WriteOwned":     {takes: 2, mayFail: true, send: true},
 	"fsm.Machine.Postpone":    {takes: event},
+	"cluster.Group.Send":      {takes: 2, send: true},
 
 	"proc.Proc.Send":      {send: true},
 	"proc.Proc.SendValue": {send: true},
@@ -64,8 +65,9 @@ var rules = map[string]rule{
 	"chan.Watch.Send":     {send: true},
 	"chan.Broadcast.Send": {send: true},
 
-	"net.Conn.SendFrameFDs": {send: true},
-	"net.PacketConn.SendTo": {send: true},
+	"net.Conn.SendFrameFDs":  {send: true},
+	"net.Conn.SendFileFrame": {send: true},
+	"net.PacketConn.SendTo":  {send: true},
 
 	"aio.File.StartRead":     {takes: 2, mayFail: true, send: true},
 	"aio.File.StartWrite":    {takes: 2, mayFail: true, send: true},

@@ -74,7 +74,7 @@ func TestRulesCoverTheAPI(t *testing.T) {
 	plainOnly(t)
 	borrows := map[string]bool{"xtc.Buf.Bytes": true, "xtc.Buf.Len": true, "xtc.Buf.Cap": true, "proc.Msg.Bytes": true}
 	unseen := maps.Clone(rules)
-	for _, fn := range publicFuncs(t) {
+	for _, fn := range slices.Concat(publicFuncs(t, root), publicFuncs(t, root+"/cluster")) {
 		name, sig := funcName(fn), fn.Signature()
 		r := rules[name]
 		delete(unseen, name)
@@ -96,8 +96,11 @@ func TestRulesCoverTheAPI(t *testing.T) {
 		if r.receives != nothing && !isProc(operands[r.receives]) {
 			t.Errorf("%s: operand %d is not a process", name, r.receives)
 		}
-		if r.send && (sig.Results().Len() != 1 || typeName(sig.Results().At(0).Type()) != "error") {
+		onlyError := sig.Results().Len() == 1 && typeName(sig.Results().At(0).Type()) == "error"
+		if r.send && !onlyError {
 			t.Errorf("%s does not return just an error", name)
+		} else if !r.send && onlyError && strings.HasPrefix(fn.Name(), "Send") && sig.Recv() != nil {
+			t.Errorf("%s is a send: add it to rules", name)
 		}
 	}
 	for name := range unseen {
@@ -105,18 +108,18 @@ func TestRulesCoverTheAPI(t *testing.T) {
 	}
 }
 
-func publicFuncs(t *testing.T) (all []*types.Func) {
-	pkgs, err := packages.Load(&packages.Config{Dir: root, Mode: packages.NeedName}, "./...")
+func publicFuncs(t *testing.T, dir string) (all []*types.Func) {
+	pkgs, err := packages.Load(&packages.Config{Dir: dir, Mode: packages.NeedName}, "./...")
 	if err != nil {
 		t.Fatal(err)
 	}
 	var paths []string
 	for _, p := range pkgs {
-		if p.Name != "main" && !strings.Contains(p.PkgPath, "/internal/") && !strings.Contains(p.PkgPath, "/examples/") {
+		if p.Name != "main" && !hasPart(p.PkgPath, "internal", "examples", "devetcd") { // the last would build etcd's server
 			paths = append(paths, p.PkgPath)
 		}
 	}
-	pkgs, err = packages.Load(&packages.Config{Dir: root, Mode: packages.NeedTypes}, paths...)
+	pkgs, err = packages.Load(&packages.Config{Dir: dir, Mode: packages.NeedTypes}, paths...)
 	if err != nil || packages.PrintErrors(pkgs) > 0 {
 		t.Fatal("the packages do not load: ", err)
 	}
@@ -139,4 +142,8 @@ func publicFuncs(t *testing.T) (all []*types.Func) {
 		}
 	}
 	return all
+}
+
+func hasPart(path string, parts ...string) bool {
+	return slices.ContainsFunc(strings.Split(path, "/"), func(s string) bool { return slices.Contains(parts, s) })
 }
