@@ -15,6 +15,10 @@ import (
 // errLost is a wrong answer, which no fault excuses.
 var errLost = errors.New("acknowledged data is lost or wrong")
 
+// fragment bounds the start of a request, so that none is whole. A silent client that had
+// subscribed would be sent messages, and so never be idle.
+const fragment = 16
+
 // A client remembers what it was promised, from one connection to the next.
 type client interface {
 	dial(addr string) error
@@ -96,7 +100,7 @@ func (r *round) stall(s *service) error {
 // trail falls silent in the middle of a request.
 func (r *round) trail(s *service, rng *rand.Rand) error {
 	took, err := misbehave(s, "silent", func(c *net.TCPConn) error {
-		_, _ = c.Write(s.request[:rng.IntN(len(s.request))]) // the read fails too
+		_, _ = c.Write(s.request[:rng.IntN(fragment)]) // the read fails too
 		_, err := io.Copy(io.Discard, c)
 		return err
 	})
@@ -108,7 +112,7 @@ func (r *round) trail(s *service, rng *rand.Rand) error {
 
 // babble sends the start of a request and then noise. Half the time it leaves by a reset.
 func (r *round) babble(s *service, rng *rand.Rand) error {
-	noise := slices.Concat(s.request[:rng.IntN(min(len(s.request), 32))], pattern(rng.Uint64(), 1+rng.IntN(4096)))
+	noise := slices.Concat(s.request[:rng.IntN(fragment)], pattern(rng.Uint64(), 1+rng.IntN(4096)))
 	_, err := misbehave(s, "garbage", func(c *net.TCPConn) error {
 		if _, err := c.Write(noise); err != nil {
 			return err

@@ -40,7 +40,9 @@ func newKaka(p plan, dir string) *service {
 	s.listen = func(ctx context.Context) (*xnet.Listener, sup.Tree, error) {
 		ln, err := server.Listen(ctx, loopback,
 			xnet.WithIdleTimeout(p.limit()), xnet.WithReadTimeout(p.limit()), xnet.WithWriteTimeout(p.limit()))
-		return ln, server.Tree(server.Config{Listener: ln, Dir: dir, Partitions: partitions, SegmentSize: 1 << 20}), err
+		tree := server.Tree(server.Config{Listener: ln, Dir: dir, Partitions: partitions, SegmentSize: 1 << 20})
+		tree.MaxBackoff = 2 * tree.MinBackoff // or a short round would be all pauses
+		return ln, tree, err
 	}
 	producers := make([]producer, clients)
 	for i := range producers {
@@ -58,8 +60,11 @@ type producer struct {
 }
 
 func record(id, number uint32) []byte {
-	tag := uint64(id)<<32 | uint64(number)
-	return append(be.AppendUint64(nil, tag), pattern(tag, int(number%128))...)
+	tag, size := uint64(id)<<32|uint64(number), int(number%128)
+	if number == 0 {
+		size = 32 << 10 // so that a stalled client's fetches soon fill its socket
+	}
+	return append(be.AppendUint64(nil, tag), pattern(tag, size)...)
 }
 
 func (c *producer) dial(addr string) (err error) {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,24 +13,17 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// So short a run may miss a kind of fault, which is the only failure that it may have.
-func TestHealthyRun(t *testing.T) {
-	var out strings.Builder
-	err := plan{length: 600 * time.Millisecond, rounds: 4}.run(t.Context(), &out)
-	for line := range strings.Lines(fmt.Sprint(err)) {
-		if err != nil && !strings.Contains(line, " had no ") {
-			t.Fatalf("%v\n%s", err, &out)
-		}
-	}
-}
-
 func TestPlantedFaultsAreFound(t *testing.T) {
+	if testenv.Race {
+		t.Skip("too slow under the race detector")
+	}
 	var kept [][]byte
-	p := plan{length: 600 * time.Millisecond, rounds: 4}
+	p := plan{length: 400 * time.Millisecond, rounds: 4}
 	p.afterRound = func() {
 		kept = append(kept, make([]byte, 2<<20))
 		for range 8 {
@@ -60,6 +54,12 @@ func TestPlantedFaultsAreFound(t *testing.T) {
 			t.Errorf("%q is not among\n%v\n%s", want, err, &out)
 		}
 	}
+	// So short a run may miss a kind of fault, but nothing else may go wrong.
+	for line := range strings.Lines(fmt.Sprint(err)) {
+		if !slices.ContainsFunc(append(wants, " had no "), func(want string) bool { return strings.Contains(line, want) }) {
+			t.Error(line)
+		}
+	}
 	runtime.KeepAlive(kept)
 }
 
@@ -78,4 +78,9 @@ func TestFaultThatNeverHappenedFails(t *testing.T) {
 	for _, want := range []string{"answered request", "connection", "stalled client", "silent client", "garbage", "kill of a listener"} {
 		looptest.Equal(t, strings.Contains(fmt.Sprint(err), "tnt had no "+want), true)
 	}
+}
+
+func TestWarmUpAndSpikesAreNoLeak(t *testing.T) {
+	cold, warm, spike := sample{100, 5, 10}, sample{5000, 15, 40}, sample{9000, 99, 99}
+	looptest.OK(t, reportGrowth(io.Discard, []sample{cold, cold, warm, spike, spike, warm, warm, spike}))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/goxtc/goxtc/aio"
 	"github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/testenv"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sim"
 	"github.com/goxtc/goxtc/svr"
@@ -72,7 +73,9 @@ func TestLocateFindsEveryRecord(t *testing.T) {
 			r.append(log, want[i])
 		}
 		for i := range want {
-			looptest.Equal(t, r.from(log, uint64(i))[0], want[i])
+			if !testenv.Race || i%10 == 0 {
+				looptest.Equal(t, r.from(log, uint64(i))[0], want[i])
+			}
 		}
 		r.stop(log)
 		log = r.start(spec)

@@ -41,12 +41,12 @@ func TestRedisCLI(t *testing.T) {
 func TestRedisBenchmark(t *testing.T) {
 	addr := serve(t, t.Context(), Config{})
 	for _, pipeline := range []string{"1", "10"} {
-		out := runTool(t, "redis-benchmark", addr, "", "--csv", "-n", "500", "-c", "10", "-P", pipeline, "-t", "ping,set,get,incr,lpush,rpush,lpop,rpop,hset,lrange_100")
+		out := runTool(t, "redis-benchmark", addr, "", "--csv", "-n", fmt.Sprint(scaled(500)), "-c", "10", "-P", pipeline, "-t", "ping,set,get,incr,lpush,rpush,lpop,rpop,hset,lrange_100")
 		if strings.Count(out, "\n") != 13 || strings.Contains(out, "WARNING") {
 			t.Error(out)
 		}
 	}
-	dial(t, t.Context(), addr).want(bulkOf("1000"), "get", "counter:__rand_int__")
+	dial(t, t.Context(), addr).want(bulkOf(fmt.Sprint(2*scaled(500))), "get", "counter:__rand_int__")
 }
 
 func TestGoRedis(t *testing.T) {
@@ -81,11 +81,11 @@ func TestGoRedis(t *testing.T) {
 	// A pipeline is written whole before any reply is read, and this one overfills the kernel.
 	word := strings.Repeat("w", 20_000)
 	replies, err := c.Pipelined(ctx, func(p redis.Pipeliner) error {
-		for i := range 1000 {
+		for i := range scaled(1000) {
 			p.Echo(ctx, fmt.Sprint(word, i))
 		}
 		return nil
 	})
 	looptest.OK(t, err)
-	looptest.Equal(t, replies[999].(*redis.StringCmd).Val(), word+"999")
+	looptest.Equal(t, replies[len(replies)-1].(*redis.StringCmd).Val(), fmt.Sprint(word, scaled(1000)-1))
 }

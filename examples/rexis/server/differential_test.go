@@ -150,7 +150,7 @@ func TestRepliesEqualRedis(t *testing.T) {
 			ours := dial(t, t.Context(), serve(t, t.Context(), Config{Shards: 1 + seed%4}))
 			theirs.t = t
 			s := script{rand.New(rand.NewPCG(uint64(seed), 0)), fmt.Sprint(seed, ":"), new(int)}
-			for range 150 {
+			for range scaled(150) {
 				var pipeline [][]string
 				var stream string
 				for range 1 + s.IntN(50) {
@@ -199,7 +199,7 @@ func TestPubSubEqualsRedis(t *testing.T) {
 		for i := range clients {
 			clients[i] = dial(t, t.Context(), addr)
 		}
-		for i := range 1000 {
+		for i := range scaled(1000) {
 			c, mark := clients[s.IntN(len(clients))], fmt.Sprint("mark", i)
 			words := []string{s.of("subscribe unsubscribe unsubscribe"), s.of("a b c"), s.of("a b c")}
 			if c == clients[0] || s.IntN(3) == 0 {

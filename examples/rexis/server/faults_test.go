@@ -39,7 +39,7 @@ func TestKillsLoseNothingThatWasAcknowledged(t *testing.T) {
 			}
 		}
 		looptest.Equal(t, len(acked), len(keys))
-	}, sim.WithSeeds(30), sim.WithNetShortIO(0.3), sim.WithNetLatency(time.Millisecond), sim.WithDelays(0.1, time.Millisecond))
+	}, sim.WithSeeds(scaled(30)), sim.WithNetShortIO(0.3), sim.WithNetLatency(time.Millisecond), sim.WithDelays(0.1, time.Millisecond))
 }
 
 func TestPanicEmptiesOneShard(t *testing.T) {
@@ -65,7 +65,7 @@ func TestPanicEmptiesOneShard(t *testing.T) {
 func TestPipelineTakesEffectInOrder(t *testing.T) {
 	addr := serve(t, t.Context(), Config{Shards: 8})
 	writer, reader := dial(t, t.Context(), addr), dial(t, t.Context(), addr)
-	const rounds = 5000
+	rounds := scaled(5000)
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() {

@@ -14,11 +14,20 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/testenv"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/proc"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// scaled returns a count, or a fifth of it under the race detector.
+func scaled(n int) int {
+	if testenv.Race {
+		return n / 5
+	}
+	return n
+}
 
 // serve starts a server on ctx's loop, or else on a new one.
 func serve(t testing.TB, ctx context.Context, cfg Config) (addr string) {
@@ -27,8 +36,11 @@ func serve(t testing.TB, ctx context.Context, cfg Config) (addr string) {
 	if p := proc.From(ctx); p != nil {
 		tree := looptest.Start(t, p, cfg.Tree(ln))
 		p.AtExit(func(error) {
-			tree.Stop(nil)
-			_ = tree.Wait(context.WithoutCancel(p))
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(p), looptest.Patience)
+			defer cancel()
+			if tree.Stop(nil); errors.Is(tree.Wait(ctx), context.DeadlineExceeded) {
+				t.Error("the server did not stop")
+			}
 			ln.Close()
 		})
 	} else {

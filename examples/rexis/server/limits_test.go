@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/testenv"
 	"github.com/goxtc/goxtc/pg"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sim"
@@ -61,6 +62,9 @@ func TestMemoryLimit(t *testing.T) {
 
 // The budget is only of use if the heap keeps to it.
 func TestChargesCoverTheHeap(t *testing.T) {
+	if testenv.Race {
+		t.Skip("it has one goroutine")
+	}
 	for name, op := range map[string]func(t *table, word []byte){
 		"strings": func(t *table, w []byte) { t.set(w, [][]byte{w, []byte("ex"), []byte("100")}) },
 		"lists":   func(t *table, w []byte) { push(back)(t, w, [][]byte{w}) },
