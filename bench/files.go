@@ -32,7 +32,7 @@ func files() []workload {
 	}
 	w := workload{
 		name: "files", about: "a random direct read of 4 KiB, with 32 in flight", unit: nanoseconds,
-		size: 100_000,
+		size: 32_000,
 		entries: []entry{
 			{name: goxtc, run: onFile(filesAio())},
 			{name: goxtc + " pool", run: onFile(filesAio(aio.WithBackend(aio.Pool)))},

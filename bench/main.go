@@ -113,7 +113,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 			about += " " + version + "."
 		}
 	}
-	fmt.Fprintf(stdout, "%s\n\n", about)
+	fmt.Fprintf(stdout, "%s\nEach median is shown with its range, and less is better.\n\n", about)
 
 	var results []result
 	var failures []error

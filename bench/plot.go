@@ -16,7 +16,7 @@ var plotTemplate string
 
 // The area of the bars, in pixels.
 const (
-	plotLeft, plotRight = 330, 730
+	plotLeft, plotRight = 335, 715
 	plotTop, plotRow    = 104, 22
 )
 

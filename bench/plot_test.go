@@ -51,14 +51,15 @@ func TestPlot(t *testing.T) {
 	if err := writePlot(path, "<about>", []result{res}); err != nil {
 		t.Fatal(err)
 	}
-	// The axis runs from 1/4 to 4, so a doubling is 100 pixels.
+	// The axis runs from 1/4 to 4, so a doubling is a quarter of it.
+	const doubling = (plotRight - plotLeft) / 4
 	want := []struct {
 		text       string
 		dot, bound int
 	}{
-		{"<a&b>|goxtc against OTP|4.00×|2×|holds", 400, 300},
-		{"<a&b>|goxtc against channels|0.250×|1×|missed", 0, 200},
-		{"<a&b>|goxtc against channels|0.250×|0.5×|missed", 0, 100},
+		{"<a&b>|goxtc against OTP|4.00×|2×|holds", 4, 3},
+		{"<a&b>|goxtc against channels|0.250×|1×|missed", 0, 2},
+		{"<a&b>|goxtc against channels|0.250×|0.5×|missed", 0, 1},
 	}
 	rows := readPlot(t, path)
 	if len(rows) != len(want) {
@@ -67,7 +68,7 @@ func TestPlot(t *testing.T) {
 	for i, r := range rows {
 		w, bound := want[i], r.Lines[len(r.Lines)-1]
 		if strings.Join(r.Texts, "|") != w.text || !strings.HasSuffix(w.text, r.Class) ||
-			r.Dot.X != plotLeft+w.dot || bound.Class != "bound" || bound.X != plotLeft+w.bound {
+			r.Dot.X != plotLeft+w.dot*doubling || bound.Class != "bound" || bound.X != plotLeft+w.bound*doubling {
 			t.Errorf("got %+v, want %+v", r, w)
 		}
 	}

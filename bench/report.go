@@ -9,7 +9,7 @@ import (
 )
 
 func describeRun(o *options) string {
-	return fmt.Sprintf("Median and range of %d interleaved rounds at scale %g; less is better.\n%s.",
+	return fmt.Sprintf("Medians of %d interleaved rounds at scale %g.\n%s.",
 		o.rounds, o.scale, machine.Describe())
 }
 
