@@ -39,7 +39,8 @@ func (g Group) table() (*table, error) {
 }
 
 // Join adds a process. Joining twice is joining once. It fails with [xtc.ErrNoProc]
-// if the process has exited.
+// if the process has exited, and with [xtc.ErrNodeDown] if it is on a node that cannot
+// be reached. Such a member also leaves when the link to its node breaks.
 func (g Group) Join(pid proc.PID) error {
 	t, err := g.table()
 	if err != nil {
@@ -51,7 +52,10 @@ func (g Group) Join(pid proc.PID) error {
 	if r == nil {
 		r = &roster{table: t, name: g.name, index: map[proc.PID]int{}}
 	}
-	if !core.PID(pid).Proc().Attach(r) {
+	if p := core.PID(pid).Proc(); !p.Attach(r) {
+		if p.IsProxy() && !p.Dead() {
+			return xtc.ErrNodeDown
+		}
 		return xtc.ErrNoProc
 	}
 	if _, ok := r.index[pid]; !ok {

@@ -15,6 +15,7 @@ import (
 	lt "github.com/goxtc/goxtc/internal/looptest"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/node"
+	"github.com/goxtc/goxtc/pg"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sim"
 	"github.com/goxtc/goxtc/sup"
@@ -27,6 +28,10 @@ var idle = proc.Handler(func(*proc.Proc, proc.Msg) error { return nil })
 
 // withRemote starts spec on another node, and gives f the PID by which p knows it.
 func withRemote(t *testing.T, spec proc.Spec, f func(t *testing.T, p *proc.Proc, remote proc.PID)) {
+	withLink(t, spec, func(t *testing.T, p *proc.Proc, remote proc.PID, _ *node.Link) { f(t, p, remote) })
+}
+
+func withLink(t *testing.T, spec proc.Spec, f func(t *testing.T, p *proc.Proc, remote proc.PID, link *node.Link)) {
 	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
 		loop := lt.New(t)
 		near, err := node.New(p.Loop(), node.Config{})
@@ -36,9 +41,10 @@ func withRemote(t *testing.T, spec proc.Spec, f func(t *testing.T, p *proc.Proc,
 		here, there := net.Pipe()
 		accepted := make(chan error, 1)
 		go func() { accepted <- errOf(far.Accept(context.Background(), xnet.Wrap(there))) }()
-		lt.OK(t, errOf(near.Connect(p, xnet.Wrap(here))))
+		link, err := near.Connect(p, xnet.Wrap(here))
+		lt.OK(t, err)
 		lt.OK(t, <-accepted)
-		f(t, p, near.Import(far.Export(lt.Start(t, context.Background(), spec, proc.WithLoop(loop)))))
+		f(t, p, near.Import(far.Export(lt.Start(t, context.Background(), spec, proc.WithLoop(loop)))), link)
 	})
 }
 
@@ -106,5 +112,21 @@ func TestTreeRefusesARemoteChildAndLeavesItRunning(t *testing.T) {
 			refused(t, errOf(sup.Tree{Children: []sup.Child{{Name: name, Spec: found(remote)}}}.Start(p)))
 			lt.OK(t, errOf(sup.Children(p, remote)))
 		}
+	})
+}
+
+func TestJoinTellsABrokenLinkFromAnExit(t *testing.T) {
+	withLink(t, idle, func(t *testing.T, p *proc.Proc, remote proc.PID, link *node.Link) {
+		g := pg.Named(p.Loop(), "g")
+		lt.OK(t, g.Join(remote))
+		lt.OK(t, link.Close(p))
+		sim.Settle(p)
+		lt.Equal(t, len(g.Members()), 0)
+		lt.Is(t, g.Join(remote), xtc.ErrNodeDown)
+	})
+	withRemote(t, idle, func(t *testing.T, p *proc.Proc, remote proc.PID) {
+		remote.Stop(nil)
+		lt.OK(t, remote.Wait(p))
+		lt.Is(t, pg.Named(p.Loop(), "g").Join(remote), xtc.ErrNoProc)
 	})
 }
