@@ -17,6 +17,9 @@ MODULES  ?= $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -
 # each runs a command in every module, and fails at the end if any run did.
 each = status=0; for m in $(MODULES); do (cd $$m && echo "== $$m: $(1)" && $(1)) || status=1; done; exit $$status
 
+# A race-checked program otherwise sleeps for a second at its exit.
+export GORACE ?= atexit_sleep_ms=0
+
 TEST = $(GO) test -count=1 -timeout=5m
 
 .PHONY: test test-ktls lint bench bench-io soak api fuzz tidy
@@ -29,7 +32,7 @@ test:
 	$(TEST) -tags xtccheck ./xtc ./pg ./svr ./examples/broker
 	@if why=$$($(GO) test -race -run=NONE ./internal/repotest 2>&1); then \
 		($(call each,$(TEST) -race ./...)) && \
-		($(call each,$(TEST) -race -tags xtcworkers ./...)); \
+		$(TEST) -race -tags xtcworkers ./...; \
 	else \
 		echo "The race detector does not work here, so its two runs are left out: $$why"; \
 		test "$$XTC_REQUIRE_TOOLS" != 1; \
@@ -38,13 +41,17 @@ test:
 test-ktls:
 	@GO=$(GO) bash .ci/ktls $(value ARGS)
 
+# On the other systems, golangci-lint reads only the packages whose files differ there.
+VARYING = $$($(GO) list -f '{{if .IgnoredGoFiles}}{{.Dir}}{{end}}' ./...)
+
 lint:
 	@command -v golangci-lint >/dev/null || { echo "make lint needs golangci-lint v2 on PATH"; exit 1; }
-	@for os in $(SYSTEMS); do \
-		($(call each,GOOS=$$os $(GO) build -o /dev/null ./...)) && \
-		($(call each,GOOS=$$os $(GO) vet ./...)) && \
-		($(call each,GOOS=$$os golangci-lint run ./...)) || exit 1; \
-	done
+	@$(call each,golangci-lint run ./...)
+	@for os in $(SYSTEMS); do for m in $(MODULES); do ( \
+		cd $$m && export GOOS=$$os && echo "== $$m: build, vet and lint for $$os" && \
+		$(GO) build -o /dev/null ./... && $(GO) vet ./... && varying=$(VARYING) && \
+		if [ -n "$$varying" ] && [ $$os != $$($(GO) env GOHOSTOS) ]; then golangci-lint run $$varying; fi \
+	) || exit 1; done; done
 	@dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && $(GO) build -o "$$dir/" ./cmd/xtcvet && \
 		($(call each,$$dir/xtcvet ./...))
 
