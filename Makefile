@@ -27,12 +27,15 @@ TEST = $(GO) test -count=1 -timeout=5m
 
 # Under -race each process gets a goroutine, which exposes races between
 # processes. With the tag xtcworkers the detector checks the workers instead.
+ON_WORKERS = ./xtc ./proc ./svr ./pg ./chan ./net ./aio ./fsm ./sup ./tls ./node ./observe ./xproc ./batch \
+	./examples/broker ./examples/rexis/server
+
 test:
 	@$(call each,$(TEST) ./...)
 	$(TEST) -tags xtccheck ./xtc ./pg ./svr ./examples/broker
 	@if why=$$($(GO) test -race -run=NONE ./internal/repotest 2>&1); then \
 		($(call each,$(TEST) -race ./...)) && \
-		$(TEST) -race -tags xtcworkers ./...; \
+		$(TEST) -race -tags xtcworkers $(ON_WORKERS); \
 	else \
 		echo "The race detector does not work here, so its two runs are left out: $$why"; \
 		test "$$XTC_REQUIRE_TOOLS" != 1; \
