@@ -56,6 +56,13 @@ func inherit(where string) (net.Conn, error) {
 	return connOf(fd)
 }
 
+// connOf closes fd, for a copy that is close-on-exec.
+func connOf(fd int) (net.Conn, error) {
+	f := os.NewFile(uintptr(fd), "xproc")
+	defer f.Close()
+	return net.FileConn(f)
+}
+
 // confine gives cmd its own process group, which keeps a terminal's Ctrl-C for the parent
 // to handle in order, and has the descriptors that it was not given closed.
 func confine(cmd *exec.Cmd) {
