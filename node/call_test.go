@@ -182,18 +182,18 @@ func TestTheRequestComesBackIfTheCallNeverStarted(t *testing.T) {
 			intact(t, b, n)
 		}
 		s, b := w.start(t, server(hang)), filled(n)
-		kept(errOf(svr.NewMethod[xtc.Buf, int]("unknown").Call(p, s, b)), b, svr.ErrUnhandled)
+		kept(errOf(svr.NewMethod[xtc.Buf, int]("unknown").Call(p, s, b)), b, svr.ErrUnhandled) //xtcvet:ignore a call that never started gives it back
 		b = filled(n)
-		kept(errOf(svr.NewMethod[xtc.Buf, int]("echo").Call(p, s, b)), b, svr.ErrUnhandled)
+		kept(errOf(svr.NewMethod[xtc.Buf, int]("echo").Call(p, s, b)), b, svr.ErrUnhandled) //xtcvet:ignore likewise
 		b = filled(n)
-		kept(errOf(echo.Call(p, w.start(t, idle), b)), b, svr.ErrUnhandled)
+		kept(errOf(echo.Call(p, w.start(t, idle), b)), b, svr.ErrUnhandled) //xtcvet:ignore likewise
 		b = filled(n)
-		kept(errOf(echo.Call(p, w.near.Import(node.Ref{Node: w.far.ID(), Serial: 1 << 63}), b)), b, xtc.ErrNoProc)
+		kept(errOf(echo.Call(p, w.near.Import(node.Ref{Node: w.far.ID(), Serial: 1 << 63}), b)), b, xtc.ErrNoProc) //xtcvet:ignore likewise
 
 		first, second := filled(n), filled(n)
 		running, queued := run.Go(p, s, first), run.Go(p, s, second)
 		s.Kill()
-		kept(errOf(queued.Wait(p)), second, xtc.ErrNoProc)
+		kept(errOf(queued.Wait(p)), second, xtc.ErrNoProc)               //xtcvet:ignore likewise
 		if err := errOf(running.Wait(p)); err.(*svr.CallError).Started { //nolint:errorlint // Wait's own
 			consumed(t, first)
 		} else {
@@ -205,7 +205,7 @@ func TestTheRequestComesBackIfTheCallNeverStarted(t *testing.T) {
 		fill(t, p, s)
 		ctx, cancel := context.WithTimeout(p, time.Second)
 		defer cancel()
-		kept(errOf(echo.Call(ctx, s, b)), b, context.DeadlineExceeded)
+		kept(errOf(echo.Call(ctx, s, b)), b, context.DeadlineExceeded) //xtcvet:ignore a call that never started gives it back
 		w.real(s).Kill()
 		synctest.Wait()
 
@@ -215,7 +215,7 @@ func TestTheRequestComesBackIfTheCallNeverStarted(t *testing.T) {
 		synctest.Wait()
 		unwritten := run.Go(p, s, second)
 		w.near.Disconnect(w.far.ID(), errBoom)
-		kept(errOf(unwritten.Wait(p)), second, errBoom)
+		kept(errOf(unwritten.Wait(p)), second, errBoom) //xtcvet:ignore likewise
 		started(t, errOf(written.Wait(p)), true)
 		consumed(t, first)
 	})

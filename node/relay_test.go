@@ -207,8 +207,8 @@ func TestAFrontsCallsSayWhetherTheyStarted(t *testing.T) {
 			says(t, err, "boom")
 			started(t, err, did)
 		}
-		lt.Is(t, p.SendOwned(front, b), xtc.ErrNoProc)
-		intact(t, b, 300)
+		lt.Is(t, p.SendOwned(front, b), xtc.ErrNoProc) //xtcvet:ignore a call that never started gives it back
+		intact(t, b, 300)                              //xtcvet:ignore likewise
 	})
 }
 
