@@ -129,8 +129,6 @@ func (c *Cluster) serve(joining context.Context, p *proc.Proc, joined chan<- err
 
 // run takes the node through its lives.
 func (c *Cluster) run(joining context.Context, joined chan<- error) {
-	var wg sync.WaitGroup
-	defer wg.Wait()
 	var err error
 	if c.listener, c.addr, err = c.listen(joining); err != nil {
 		joined <- err
@@ -147,7 +145,11 @@ func (c *Cluster) run(joining context.Context, joined chan<- error) {
 		joined <- c.explain(joining, err)
 		return
 	}
-	wg.Go(c.accept)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	listening, stop := context.WithCancel(context.Background())
+	defer stop()
+	wg.Go(func() { c.accept(listening) })
 	joined <- nil
 
 	for lf != nil {

@@ -57,6 +57,7 @@ type Config struct {
 	// is under one and a half of its election timeouts.
 	Lease time.Duration
 
+	// Encoding says how values and errors cross between nodes, which must agree on it.
 	Encoding node.Encoding
 }
 

@@ -13,9 +13,10 @@ import (
 // A Group is a named set of processes on any nodes. A member leaves when it exits, and
 // stays one if its node comes back as a new incarnation.
 //
-// Mail goes once to each node that has members. A process there passes it on, and is
-// what members see as its From. That process waits for a member whose mailbox is full,
-// so nothing is dropped, and the slowest member sets the senders' pace.
+// Mail goes once to each node that has members, and is passed on there with a zero From:
+// a sender that wants answers puts its PID in the value. A member whose mailbox is full is
+// waited for, so nothing is dropped, and the slowest member sets the senders' pace. A
+// member that sends to its own group may thus wait for itself, and needs a deadline.
 type Group struct {
 	c    *Cluster
 	name string
@@ -40,7 +41,8 @@ func (g Group) Join(ctx context.Context, pid proc.PID) error {
 	return g.c.published(ctx, groupKeys+g.name)
 }
 
-// Leave removes a process of this node, if it is a member.
+// Leave removes a process of this node, if it is a member. It does not get the mail that
+// is still on its way.
 func (g Group) Leave(pid proc.PID) { g.c.dismiss(g.name, pid) }
 
 // Send gives each member m's Value and a copy of its Buf, and always consumes that. It
@@ -69,15 +71,20 @@ func (g Group) Send(ctx context.Context, m proc.Msg) error {
 }
 
 // Members asks each node for its members, and returns them in no set order. The error
-// names each node that did not answer; the members of the others are still returned.
+// names each node that did not answer, and etcd if that was silent for the length of the
+// lease; the members of the others are still returned.
 func (g Group) Members(ctx context.Context) (members []proc.PID, err error) {
 	if err := g.check(); err != nil {
 		return nil, err
 	}
-	if err := g.c.catchUpOffers(ctx, groupKeys+g.name); err != nil {
-		return nil, fmt.Errorf("cluster: %w", err)
-	}
+	ctx, cancel := within(ctx, g.c.staying)
+	defer cancel()
+	asking, cancel := context.WithTimeout(ctx, g.c.cfg.Lease)
+	defer cancel()
 	var errs []error
+	if err := g.c.catchUpOffers(asking, groupKeys+g.name); err != nil {
+		errs = append(errs, fmt.Errorf("cluster: etcd: %w", err))
+	}
 	for _, r := range g.relays() {
 		pids, err := listMembers.Call(ctx, r.pid, struct{}{})
 		if members = append(members, pids...); err != nil {

@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"bytes"
+	"context"
 	"testing"
 
 	"github.com/goxtc/goxtc/node"
@@ -55,4 +56,60 @@ func TestGroup(t *testing.T) {
 	b.is(x.Group("g/0").Send(b.ctx, proc.Msg{Value: make(chan int)}), node.ErrCannotCross)
 	b.eventually("the empty group's keys to go", func() bool { return b.keys("w/group/") == 1 })
 	b.ok(x.Group("g").Send(b.ctx, proc.Msg{Value: 0}))
+}
+
+// An answer to the relay would go to every member, and so could echo for ever.
+func TestGroupMailHasNoFrom(t *testing.T) {
+	b := newBed(t)
+	m, from := b.join(), make(chan proc.PID, 1)
+	b.ok(m.Group("g").Join(b.ctx, b.start(m, proc.Handler(func(_ *proc.Proc, m proc.Msg) error {
+		from <- m.From
+		return nil
+	}))))
+	b.ok(m.Group("g").Send(b.ctx, proc.Msg{Value: 1}))
+	if pid := recv(b, from); pid != (proc.PID{}) {
+		t.Fatal("from", pid)
+	}
+}
+
+func TestGroupDoesNotWaitForOneThatHasLeft(t *testing.T) {
+	b := newBed(t)
+	m, got := b.join(), make(chan any, 3)
+	g := m.Group("g")
+	deaf := b.start(m, proc.Func(func(p *proc.Proc) error { <-p.Done(); return nil }), proc.WithMailboxCap(1))
+	b.ok(g.Join(b.ctx, deaf))
+	b.ok(g.Join(b.ctx, b.start(m, proc.Handler(func(_ *proc.Proc, m proc.Msg) error {
+		got <- m.Value
+		return nil
+	}))))
+	for i := range cap(got) {
+		b.ok(g.Send(b.ctx, proc.Msg{Value: i}))
+	}
+	b.eventually("the first message to reach both", func() bool {
+		info, _ := deaf.Info()
+		return info.Depth == 1 && len(got) > 0
+	})
+	g.Leave(deaf)
+	for i := range cap(got) {
+		if v := recv(b, got); v != i {
+			t.Fatalf("got %v in place of %d", v, i)
+		}
+	}
+}
+
+func TestGroupMembersEndsWithLeave(t *testing.T) {
+	b := newBed(t)
+	wire := b.cable(endpoints[0])
+	m := b.join(wire.toEtcd)
+	wire.pull(true)
+	asked := make(chan error, 1)
+	go func() {
+		_, err := m.Group("g").Members(context.Background())
+		asked <- err
+	}()
+	ctx, cancel := context.WithCancel(b.ctx)
+	b.eventually("a try to reach etcd", func() bool { return wire.refusals() > 0 })
+	cancel()
+	_ = m.Leave(ctx) // which cannot give the lease up
+	b.is(recv(b, asked), xtc.ErrClosed)
 }

@@ -132,6 +132,11 @@ func TestHoldersStopBeforeTheLeaseEnds(t *testing.T) {
 	}
 }
 
+func TestSlowJoinDoesNotCostTheLease(t *testing.T) {
+	b := newBed(t)
+	b.ok(cluster.BeginLate(b.ctx, b.loop(), b.config()))
+}
+
 func TestLeaveKillsWhenItsContextEnds(t *testing.T) {
 	b := newBed(t)
 	m := b.join()

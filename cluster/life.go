@@ -14,14 +14,7 @@ import (
 	"github.com/goxtc/goxtc/xtc"
 )
 
-// A lease is cut in eighths. Each starts a renewal. Holders are stopped when six have
-// passed since the sending of the last that succeeded, and killed at seven. etcd counts
-// from when it got that renewal, which is later, so it still has at least one to go.
 const (
-	renewals = 8
-	stopAt   = 6
-	killAt   = 7
-
 	minJoinTime = 5 * time.Second
 	leaveGrace  = 5 * time.Second // from Stop to Kill
 )
@@ -57,12 +50,29 @@ func (c *Cluster) newNode() (*node.Node, error) {
 	})
 }
 
-// begin makes a new life the current one.
+// begin makes a new life the current one. A lease that runs out on the way is replaced.
 func (c *Cluster) begin(ctx context.Context) (*life, error) {
 	ctx, cancel := within(ctx, c.staying)
 	defer cancel()
 	ctx, cancel = context.WithTimeout(ctx, max(c.cfg.Lease, minJoinTime))
 	defer cancel()
+	for {
+		lf, err := c.newLife(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if err = lf.enter(ctx); err == nil {
+			return lf, nil
+		}
+		lf.retire() // the lease runs out by itself
+		if !errors.Is(err, ErrLeaseLost) && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+			return nil, err
+		}
+	}
+}
+
+// newLife returns a life whose lease is being renewed. It must be retired.
+func (c *Cluster) newLife(ctx context.Context) (*life, error) {
 	n, err := c.newNode()
 	if err != nil {
 		return nil, err
@@ -79,12 +89,6 @@ func (c *Cluster) begin(ctx context.Context) (*life, error) {
 		return nil, err
 	}
 	lf.lease, lf.ttl = grant.ID, time.Duration(grant.TTL)*time.Second
-	_, err = persist(ctx, c.cfg.Lease/4, func(ctx context.Context) (*clientv3.PutResponse, error) {
-		return c.etcd.Put(ctx, c.root+memberKeys+lf.id.String(), lf.member().record(), clientv3.WithLease(lf.lease))
-	})
-	if err != nil {
-		return nil, err // the lease runs out by itself
-	}
 
 	var release, retire context.CancelFunc
 	lf.working, retire = context.WithCancel(context.Background())
@@ -97,83 +101,39 @@ func (c *Cluster) begin(ctx context.Context) (*life, error) {
 		lf.workers.Wait()
 	}
 	lf.workers.Go(lf.keep)
-	snapshot, err := c.get(ctx, watched, clientv3.WithPrefix())
-	if err != nil {
-		lf.retire()
-		return nil, err
-	}
-	lf.load(snapshot)
-	lf.workers.Go(lf.follow)
-	lf.workers.Go(lf.write)
 	return lf, nil
 }
 
-func (lf *life) member() Member { return Member{ID: lf.id, Name: lf.c.cfg.Name, Addr: lf.c.addr} }
-
-// until returns the time left before so many eighths of the lease have passed.
-func (lf *life) until(eighths int) time.Duration {
-	lf.c.mu.Lock()
-	defer lf.c.mu.Unlock()
-	return lf.ttl/renewals*time.Duration(eighths) - time.Since(lf.renewed)
-}
-
-// check says why lf may not hold anything now. It reads the clock, because a program
-// that has been paused may get here before any timer has fired.
-func (lf *life) check() error {
-	if lf.until(stopAt) <= 0 {
-		lf.lose(fmt.Errorf("%w: no renewal for %v", ErrLeaseLost, lf.ttl/renewals*stopAt))
-	}
-	if lf.c.staying.Err() != nil {
-		return errLeft
-	}
-	return context.Cause(lf.leased)
-}
-
-// keep renews the lease. Renewals overlap, so that one which hangs holds up no other.
-func (lf *life) keep() {
-	for tick := time.NewTimer(lf.until(1)); ; { // which is at once if joining was slow
-		select {
-		case <-lf.leased.Done():
-			return
-		case <-time.After(lf.until(stopAt)):
-			_ = lf.check()
-		case <-tick.C:
-			tick.Reset(lf.ttl / renewals)
-			lf.workers.Go(lf.renew)
-		}
-	}
-}
-
-// renew follows the renewal with a linearizable read in the same Raft term. A renewal
-// does not go through Raft, and older releases of etcd let a deposed leader grant one.
-func (lf *life) renew() {
-	c, sent := lf.c, time.Now()
-	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(lf.leased), lf.ttl/renewals*stopAt)
+// enter makes lf a member, and the current life.
+func (lf *life) enter(ctx context.Context) error {
+	c := lf.c
+	ctx, cancel := within(ctx, lf.leased)
 	defer cancel()
-	renewal, err := c.etcd.KeepAliveOnce(ctx, lf.lease)
-	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		lf.lose(errExpelled)
-	}
-	if err != nil {
-		return
-	}
-	read, err := persist(ctx, lf.ttl/renewals/2, func(ctx context.Context) (*clientv3.GetResponse, error) {
-		return c.etcd.Get(ctx, c.root+memberKeys+lf.id.String(), clientv3.WithCountOnly())
+	_, err := persist(ctx, c.cfg.Lease/4, func(ctx context.Context) (*clientv3.PutResponse, error) {
+		return c.etcd.Put(ctx, c.root+memberKeys+lf.id.String(), lf.member().record(), clientv3.WithLease(lf.lease))
 	})
-	switch {
-	case err != nil:
-	case read.Count == 0:
-		lf.lose(errExpelled)
-	case read.Header.RaftTerm == renewal.RaftTerm:
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if sent.After(lf.renewed) && lf.leased.Err() == nil {
-			lf.renewed = sent
-		}
+	if err != nil {
+		return err
 	}
+	snapshot, err := c.get(ctx, watched, clientv3.WithPrefix())
+	if err != nil {
+		return err
+	}
+	// The time that it took to reach etcd counts against the lease, and may have used it up.
+	if lf.until(freshUntil) <= 0 {
+		lf.workers.Go(lf.renew)
+	}
+	if err := c.await(ctx, func() bool { return lf.left(freshUntil) > 0 }); err != nil {
+		return err
+	}
+	lf.load(snapshot)
+	lf.workers.Go(lf.guard)
+	lf.workers.Go(lf.follow)
+	lf.workers.Go(lf.write)
+	return nil
 }
 
-var errExpelled = fmt.Errorf("%w: etcd no longer lists this node", ErrLeaseLost)
+func (lf *life) member() Member { return Member{ID: lf.id, Name: lf.c.cfg.Name, Addr: lf.c.addr} }
 
 // vacate ends all holders, once holding has ended, and reports whether they have exited.
 func (lf *life) vacate() bool {

@@ -14,7 +14,6 @@ import (
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/node"
 	xtls "github.com/goxtc/goxtc/tls"
-	"github.com/goxtc/goxtc/xtc"
 )
 
 // maxGreetings bounds the accepted connections that are not yet links. Others wait.
@@ -47,18 +46,17 @@ func hungUp(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || ok && (op.Op == "read" || op.Op == "write")
 }
 
-func (c *Cluster) accept() {
+// accept greets peers until ctx ends.
+func (c *Cluster) accept(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
 	room := make(chan struct{}, maxGreetings)
 	for b := (backOff{}); ; {
 		conn, err := c.listener.Accept(ctx)
-		if errors.Is(err, xtc.ErrClosed) {
-			return
-		}
 		if err != nil {
+			if ctx.Err() != nil {
+				return
+			}
 			if b.first() {
 				c.log.Error("cannot accept a peer", "reason", err)
 			}
@@ -66,7 +64,7 @@ func (c *Cluster) accept() {
 			continue
 		}
 		b = backOff{}
-		room <- struct{}{}
+		room <- struct{}{} // ctx ends the greetings, which makes room
 		wg.Go(func() {
 			defer func() { <-room }()
 			if err := c.greet(ctx, conn); err != nil {

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strings"
 	"sync"
@@ -138,6 +139,22 @@ func TestWhoGetsALink(t *testing.T) {
 			t.Errorf("a peer with %s: %v", c.what, err)
 		}
 	}
+}
+
+func TestSilentConnectionsDoNotHoldUpLeave(t *testing.T) {
+	b := newBed(t)
+	m := b.join(func(c *cluster.Config) { c.TLS = nil })
+	var conns []net.Conn
+	for range cluster.MaxGreetings + 2 {
+		conn := must(net.Dial("tcp", m.Self().Addr))
+		defer conn.Close()
+		conns = append(conns, conn)
+	}
+	last := conns[cluster.MaxGreetings-1] // its refusal shows that the others fill the room
+	must(last.Write(make([]byte, 4)))
+	_, err := last.Read(make([]byte, 1))
+	b.is(err, io.EOF)
+	b.ok(m.Leave(b.ctx))
 }
 
 func TestDiallerVerifies(t *testing.T) {

@@ -245,6 +245,7 @@ type cable struct {
 	mu     sync.Mutex
 	to     string
 	pulled bool
+	turned int // away
 	conns  []net.Conn
 }
 
@@ -277,7 +278,14 @@ func (c *cable) connect(near net.Conn) {
 			return
 		}
 	}
+	c.turned++
 	near.Close()
+}
+
+func (c *cable) refusals() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.turned
 }
 
 func (c *cable) pull(out bool) {

@@ -2,10 +2,9 @@ package cluster
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"maps"
+	"slices"
 
-	"github.com/goxtc/goxtc/pg"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
@@ -15,56 +14,74 @@ var listMembers = svr.NewMethod[struct{}, []proc.PID]("goxtc.cluster.members")
 
 // A relay passes a group's mail to its members on this node, for as long as there are any.
 type relay struct {
+	c        *Cluster
 	pid      proc.PID
-	local    pg.Group
-	members  map[proc.PID]func() // ends the watch on each
 	withdraw func()
+
+	// running ends with the relay, but comes from no process. If members saw the relay as
+	// From, an answer would go to the whole group, and their link would take it down.
+	running context.Context
+
+	// Guarded by the cluster's groupsMu.
+	members map[proc.PID]*recipient
+	listed  []*recipient // nil after a change
+}
+
+// A recipient is one process's membership of a group.
+type recipient struct {
+	pid     proc.PID
+	staying context.Context // so that a process which has left is not waited for
+	leave   func()
 }
 
 func (c *Cluster) enrol(group string, pid proc.PID) error {
 	c.groupsMu.Lock()
 	defer c.groupsMu.Unlock()
-	if c.staying.Err() != nil {
+	switch {
+	case c.staying.Err() != nil:
 		return errLeft
+	case !accepting(pid):
+		return xtc.ErrNoProc
 	}
 	r := c.relays[group]
 	if r == nil {
-		r = &relay{members: map[proc.PID]func(){}}
 		var err error
-		r.pid, err = svr.Def[*relay]{
-			Init: func(p *proc.Proc) (*relay, error) {
-				r.local = pg.Named(c.loop, fmt.Sprint("$cluster/", p.Self()))
-				return r, nil
-			},
-			Routes: []svr.Route[*relay]{svr.Handle(listMembers, (*relay).list)},
-			Info:   (*relay).forward,
-		}.Start(context.Background(), proc.WithLoop(c.loop))
-		if err != nil {
+		if r, err = c.startRelay(); err != nil {
 			return err
 		}
 		c.relays[group], r.withdraw = r, c.offer(groupKeys+group, r.pid)
 	}
-	err := r.local.Join(pid)
-	if err == nil && r.members[pid] == nil {
-		r.members[pid] = c.onExit(pid, func() { c.dismiss(group, pid) })
+	if r.members[pid] == nil {
+		staying, cancel := context.WithCancel(r.running)
+		unwatch := c.onExit(pid, func() { c.dismiss(group, pid) })
+		r.members[pid], r.listed = &recipient{pid, staying, func() { cancel(); unwatch() }}, nil
 	}
-	c.prune(group, r)
-	return err
+	return nil
+}
+
+func (c *Cluster) startRelay() (r *relay, err error) {
+	r = &relay{c: c, members: map[proc.PID]*recipient{}}
+	r.pid, err = svr.Def[*relay]{
+		Init: func(p *proc.Proc) (*relay, error) {
+			r.running, _ = within(context.Background(), p) // p's exit frees it
+			return r, nil
+		},
+		Routes: []svr.Route[*relay]{svr.Handle(listMembers, (*relay).list)},
+		Info:   (*relay).forward,
+	}.Start(context.Background(), proc.WithLoop(c.loop))
+	return r, err
 }
 
 func (c *Cluster) dismiss(group string, pid proc.PID) {
 	c.groupsMu.Lock()
 	defer c.groupsMu.Unlock()
-	if r := c.relays[group]; r != nil && r.members[pid] != nil {
-		r.members[pid]()
-		delete(r.members, pid)
-		r.local.Leave(pid)
-		c.prune(group, r)
+	r := c.relays[group]
+	if r == nil || r.members[pid] == nil {
+		return
 	}
-}
-
-func (c *Cluster) prune(group string, r *relay) {
-	if len(r.members) == 0 {
+	r.members[pid].leave()
+	delete(r.members, pid)
+	if r.listed = nil; len(r.members) == 0 {
 		delete(c.relays, group)
 		r.withdraw()
 		r.pid.Stop(xtc.ErrShutdown)
@@ -80,20 +97,36 @@ func (c *Cluster) stopRelays() {
 	}
 }
 
-func (r *relay) list(context.Context, struct{}) ([]proc.PID, error) { return r.local.Members(), nil }
+// recipients returns a slice that is never changed.
+func (r *relay) recipients() []*recipient {
+	r.c.groupsMu.Lock()
+	defer r.c.groupsMu.Unlock()
+	if r.listed == nil {
+		r.listed = slices.Collect(maps.Values(r.members))
+	}
+	return r.listed
+}
 
-func (r *relay) forward(p *proc.Proc, m proc.Msg) error {
+func (r *relay) list(context.Context, struct{}) (pids []proc.PID, _ error) {
+	for _, to := range r.recipients() {
+		if accepting(to.pid) { // the agent may not have heard of its exit yet
+			pids = append(pids, to.pid)
+		}
+	}
+	return pids, nil
+}
+
+// forward loses mail only for a process that has exited or left, or if the relay is killed.
+func (r *relay) forward(_ *proc.Proc, m proc.Msg) error {
 	defer m.Release()
-	members := r.local.Members()
-	for i, pid := range members {
+	all := r.recipients()
+	for i, to := range all {
 		out := m
-		if i < len(members)-1 {
+		if i < len(all)-1 {
 			out = duplicate(m)
 		}
-		if err := proc.SendWait(p, pid, out); err != nil {
-			if out.Release(); !errors.Is(err, xtc.ErrNoProc) {
-				return err
-			}
+		if proc.SendWait(to.staying, to.pid, out) != nil {
+			out.Release()
 		}
 	}
 	return nil
