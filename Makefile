@@ -28,7 +28,7 @@ TEST = $(GO) test -count=1 -timeout=5m
 # Under -race each process gets a goroutine, which exposes races between
 # processes. With the tag xtcworkers the detector checks the workers instead.
 ON_WORKERS = ./xtc ./proc ./svr ./pg ./chan ./net ./aio ./fsm ./sup ./tls ./node ./observe ./xproc ./batch \
-	./examples/broker ./examples/rexis/server
+	./examples/broker ./examples/internal/rexis/server
 
 test:
 	@$(call each,$(TEST) ./...)

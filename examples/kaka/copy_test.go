@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/aio"
-	"github.com/goxtc/goxtc/examples/kaka/server"
+	"github.com/goxtc/goxtc/examples/internal/kaka/server"
 	"github.com/goxtc/goxtc/internal/looptest"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/proc"

@@ -11,8 +11,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/goxtc/goxtc/examples/kaka/client"
-	"github.com/goxtc/goxtc/examples/kaka/server"
+	"github.com/goxtc/goxtc/examples/internal/kaka/client"
+	"github.com/goxtc/goxtc/examples/internal/kaka/server"
 	"github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/proc"
 )

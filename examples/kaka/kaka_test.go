@@ -13,7 +13,7 @@ import (
 	"testing/iotest"
 	"time"
 
-	"github.com/goxtc/goxtc/examples/kaka/server"
+	"github.com/goxtc/goxtc/examples/internal/kaka/server"
 	"github.com/goxtc/goxtc/examples/wal"
 	"github.com/goxtc/goxtc/internal/looptest"
 	xnet "github.com/goxtc/goxtc/net"

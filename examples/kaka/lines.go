@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/goxtc/goxtc/examples/kaka/client"
+	"github.com/goxtc/goxtc/examples/internal/kaka/client"
 	"github.com/goxtc/goxtc/examples/wal"
 )
 

@@ -16,8 +16,8 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/goxtc/goxtc/examples/kaka/client"
-	"github.com/goxtc/goxtc/examples/kaka/server"
+	"github.com/goxtc/goxtc/examples/internal/kaka/client"
+	"github.com/goxtc/goxtc/examples/internal/kaka/server"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sup"
 )

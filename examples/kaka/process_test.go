@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/goxtc/goxtc/examples/kaka/client"
+	"github.com/goxtc/goxtc/examples/internal/kaka/client"
 	"github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/internal/testenv"
 )

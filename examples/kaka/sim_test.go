@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/goxtc/goxtc/examples/kaka/client"
-	"github.com/goxtc/goxtc/examples/kaka/server"
+	"github.com/goxtc/goxtc/examples/internal/kaka/client"
+	"github.com/goxtc/goxtc/examples/internal/kaka/server"
 	"github.com/goxtc/goxtc/examples/wal"
 	"github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/internal/testenv"

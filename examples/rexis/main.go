@@ -14,7 +14,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/goxtc/goxtc/examples/rexis/server"
+	"github.com/goxtc/goxtc/examples/internal/rexis/server"
 	"github.com/goxtc/goxtc/sup"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"time"
 
-	kaka "github.com/goxtc/goxtc/examples/kaka/client"
-	"github.com/goxtc/goxtc/examples/kaka/server"
+	kaka "github.com/goxtc/goxtc/examples/internal/kaka/client"
+	"github.com/goxtc/goxtc/examples/internal/kaka/server"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/sup"
 	"github.com/goxtc/goxtc/xtc"

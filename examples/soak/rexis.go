@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/goxtc/goxtc/examples/rexis/server"
+	"github.com/goxtc/goxtc/examples/internal/rexis/server"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/sup"
 )

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	tnt "github.com/goxtc/goxtc/examples/tnt/server"
+	tnt "github.com/goxtc/goxtc/examples/internal/tnt/server"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/goxtc/goxtc/examples/tnt/server"
+	"github.com/goxtc/goxtc/examples/internal/tnt/server"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/sup"
 )

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/goxtc/goxtc/examples/tnt/server"
+	"github.com/goxtc/goxtc/examples/internal/tnt/server"
 	"github.com/goxtc/goxtc/sup"
 )
 

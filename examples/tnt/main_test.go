@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/goxtc/goxtc/examples/internal/maintest"
-	"github.com/goxtc/goxtc/examples/tnt/server"
+	"github.com/goxtc/goxtc/examples/internal/tnt/server"
 	"github.com/goxtc/goxtc/internal/looptest"
 )
 

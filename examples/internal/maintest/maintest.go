@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"go.uber.org/goleak"
 )
 
 const asMain = "GOXTC_TEST_AS_MAIN"
@@ -22,7 +24,7 @@ func Main(m *testing.M, main func()) {
 		main()
 		return
 	}
-	m.Run()
+	goleak.VerifyTestMain(m)
 }
 
 // Serve starts main with args on a free port of loopback, and returns the address

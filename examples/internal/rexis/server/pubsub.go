@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/goxtc/goxtc/examples/rexis/resp"
+	"github.com/goxtc/goxtc/examples/internal/rexis/resp"
 	"github.com/goxtc/goxtc/pg"
 	"github.com/goxtc/goxtc/xtc"
 )

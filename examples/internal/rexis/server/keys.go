@@ -3,7 +3,7 @@ package server
 import (
 	"math"
 
-	"github.com/goxtc/goxtc/examples/rexis/resp"
+	"github.com/goxtc/goxtc/examples/internal/rexis/resp"
 )
 
 func (t *table) exists(key []byte, _ [][]byte) reply {

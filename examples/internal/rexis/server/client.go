@@ -3,7 +3,7 @@ package server
 import (
 	"errors"
 
-	"github.com/goxtc/goxtc/examples/rexis/resp"
+	"github.com/goxtc/goxtc/examples/internal/rexis/resp"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/pg"
 	"github.com/goxtc/goxtc/proc"

@@ -1,4 +1,4 @@
-package server
+package main
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/goxtc/goxtc/examples/internal/tnt/server"
 	"github.com/goxtc/goxtc/internal/looptest"
 )
 
@@ -34,7 +35,7 @@ func plainEcho(b *testing.B) (addr string) {
 // roundTrips returns how long 64 clients take for 200 each.
 func roundTrips(b *testing.B, addr string, size int) float64 {
 	var wg sync.WaitGroup
-	start := time.Now()
+	begin := time.Now()
 	for range 64 {
 		wg.Go(func() {
 			buf := make([]byte, size)
@@ -52,7 +53,7 @@ func roundTrips(b *testing.B, addr string, size int) float64 {
 		})
 	}
 	wg.Wait()
-	return time.Since(start).Seconds()
+	return time.Since(begin).Seconds()
 }
 
 // BenchmarkEcho gives tnt's speed as a multiple of plainEcho's. An iteration runs both.
@@ -60,8 +61,8 @@ func BenchmarkEcho(b *testing.B) {
 	for _, size := range []int{64, 32 << 10} {
 		for _, ring := range []bool{false, true} {
 			b.Run(fmt.Sprintf("bytes=%d/uring=%v", size, ring), func(b *testing.B) {
-				ln, err := Config{IOUring: ring}.Listen(b.Context(), "")
-				ours, peer := serve(b, ln, err), plainEcho(b)
+				ln, err := server.Config{IOUring: ring}.Listen(b.Context(), "")
+				ours, peer := start(b, ln, err), plainEcho(b)
 				var ratios []float64
 				for b.Loop() {
 					ratios = append(ratios, roundTrips(b, peer, size)/roundTrips(b, ours, size))

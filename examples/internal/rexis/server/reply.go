@@ -1,6 +1,6 @@
 package server
 
-import "github.com/goxtc/goxtc/examples/rexis/resp"
+import "github.com/goxtc/goxtc/examples/internal/rexis/resp"
 
 // A reply is the answer to a command. Long values and items are shared with the
 // shard that stores them, which replaces them and never changes one.

@@ -5,7 +5,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/goxtc/goxtc/examples/rexis/resp"
+	"github.com/goxtc/goxtc/examples/internal/rexis/resp"
 )
 
 func (t *table) get(key []byte, _ [][]byte) reply { return valueOf(t.find(key)) }

@@ -9,7 +9,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/goxtc/goxtc/examples/kaka/internal/wire"
+	"github.com/goxtc/goxtc/examples/internal/kaka/wire"
 	"github.com/goxtc/goxtc/examples/wal"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/xtc"

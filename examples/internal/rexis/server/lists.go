@@ -3,7 +3,7 @@ package server
 import (
 	"bytes"
 
-	"github.com/goxtc/goxtc/examples/rexis/resp"
+	"github.com/goxtc/goxtc/examples/internal/rexis/resp"
 )
 
 // A list is a ring, which is kept at least a quarter full.

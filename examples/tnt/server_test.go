@@ -1,4 +1,4 @@
-package server
+package main
 
 import (
 	"bytes"
@@ -10,8 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
+	"github.com/goxtc/goxtc/examples/internal/tnt/server"
 	"github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/internal/testcert"
 	"github.com/goxtc/goxtc/internal/testenv"
@@ -23,12 +22,10 @@ import (
 	"github.com/goxtc/goxtc/xtc"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func serve(tb testing.TB, ln *xnet.Listener, err error) (addr string) {
+func start(tb testing.TB, ln *xnet.Listener, err error) (addr string) {
 	looptest.OK(tb, err)
 	tb.Cleanup(func() { ln.Close() })
-	looptest.Start(tb, tb.Context(), Config{}.Tree(ln), proc.WithLoop(looptest.New(tb)))
+	looptest.Start(tb, tb.Context(), server.Config{}.Tree(ln), proc.WithLoop(looptest.New(tb)))
 	return ln.Addr().String()
 }
 
@@ -65,7 +62,7 @@ func streams(t *testing.T, dial func() (*xnet.Conn, error)) {
 }
 
 func TestEcho(t *testing.T) {
-	for name, cfg := range map[string]Config{"poller": {}, "io_uring": {IOUring: true}} {
+	for name, cfg := range map[string]server.Config{"poller": {}, "io_uring": {IOUring: true}} {
 		t.Run(name, func(t *testing.T) {
 			ln, err := cfg.Listen(t.Context(), "")
 			looptest.OK(t, err)
@@ -76,7 +73,7 @@ func TestEcho(t *testing.T) {
 			accepted, err := ln.Accept(t.Context())
 			looptest.OK(t, err)
 			defer accepted.Close()
-			serve(t, ln, nil)
+			start(t, ln, nil)
 			if err := accepted.IOUring(); errors.Is(err, errors.ErrUnsupported) {
 				testenv.Missing(t, "io_uring")
 			} else {
@@ -90,7 +87,7 @@ func TestEcho(t *testing.T) {
 func TestEchoOverTLS(t *testing.T) {
 	ca := testcert.New(t)
 	ln, err := xtls.Listen(t.Context(), "tcp", "", ca.Server())
-	addr := serve(t, ln, err)
+	addr := start(t, ln, err)
 	streams(t, func() (*xnet.Conn, error) { return xtls.Dial(t.Context(), "tcp", addr, ca.Client()) })
 }
 
@@ -121,7 +118,7 @@ func TestSendsBackTheVeryBuffer(t *testing.T) {
 		s := spy{far, make(chan *byte, 1), make(chan bool, 1)}
 		c := xnet.Wrap(s)
 		defer c.Close()
-		looptest.Start(t, p, client(c))
+		looptest.Start(t, p, server.Config{}.Tree(nil).Children[0].Spec.(xnet.Server).Conn(c))
 		for _, size := range []int{1, 256, 10_000} {
 			_, err := near.Write(make([]byte, size))
 			looptest.OK(t, err)
@@ -134,14 +131,14 @@ func TestSendsBackTheVeryBuffer(t *testing.T) {
 
 func TestOutlivesKillsAndStalledClients(t *testing.T) {
 	sim.Test(t, func(p *proc.Proc) error {
-		cfg := Config{MaxClients: 1, Idle: time.Second}
+		cfg := server.Config{MaxClients: 1, Idle: time.Second}
 		ln, err := cfg.Listen(p, "")
 		looptest.OK(t, err)
 		defer ln.Close()
 		looptest.Start(t, p, cfg.Tree(ln))
 		for _, mishap := range []func(c *xnet.Conn){
-			func(*xnet.Conn) { pg.Named(p.Loop(), Clients).Members()[0].Kill() },
-			func(*xnet.Conn) { pid, _ := proc.Whereis(p.Loop(), Listener); pid.Kill() },
+			func(*xnet.Conn) { pg.Named(p.Loop(), server.Clients).Members()[0].Kill() },
+			func(*xnet.Conn) { pid, _ := proc.Whereis(p.Loop(), server.Listener); pid.Kill() },
 			func(c *xnet.Conn) { looptest.OK(t, c.WriteOwned(p, xtc.Alloc(3<<20))) }, // and never reads
 			func(*xnet.Conn) {},
 		} {
