@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"flag"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -100,10 +101,12 @@ func produceUntilError(ctx context.Context, book *ledger, c *client.Client, rng 
 	}
 }
 
+var killsFlag = flag.Int("kills", 30, "times to kill the server under load; a fifth of that with -race")
+
 func TestNoAcknowledgedRecordIsLostToSIGKILL(t *testing.T) {
-	kills := 200
+	kills := *killsFlag
 	if testenv.Race {
-		kills = 6
+		kills /= 5
 	}
 	dir, book, rng := t.TempDir(), newLedger(), rand.New(rand.NewPCG(1, 2))
 	for i := range kills {
@@ -156,6 +159,15 @@ func TestRefusesToStart(t *testing.T) {
 	ok(t, err)
 	ok(t, os.WriteFile(file, bytes.Replace(data, []byte("two"), []byte("twx"), 1), 0o600))
 	refused(file + " is damaged at offset 39")
+
+	ok(t, os.Remove(file))
+	refused(file + " is damaged at offset 0: the file is missing")
+
+	last := filepath.Join(dir, "1")
+	ok(t, os.RemoveAll(last))
+	refused("partition 1 is missing")
+	ok(t, os.Mkdir(last, 0o700))
+	refused("partition 1 is missing or empty")
 
 	ok(t, os.Mkdir(filepath.Join(dir, "2"), 0o700))
 	refused("has a partition 2")

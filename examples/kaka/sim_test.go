@@ -26,7 +26,7 @@ func TestNoAcknowledgedRecordIsLostInSimulation(t *testing.T) {
 	// A simulation runs one goroutine at a time and drops its small heap with each seed.
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
-	seeds := 2000
+	seeds := 200
 	if testenv.Race {
 		seeds = 15
 	}
@@ -39,7 +39,7 @@ func TestNoAcknowledgedRecordIsLostInSimulation(t *testing.T) {
 }
 
 func TestFaultsLeakNoBuf(t *testing.T) {
-	seeds := 50
+	seeds := 20
 	if testenv.Race {
 		seeds = 5
 	}

@@ -69,9 +69,10 @@ func (r rig) readFile(name string) []byte {
 	return data
 }
 
-// plant makes data the first segment of the log in "d".
+// plant makes data the first segment of the log in "d", which then has no tip.
 func (r rig) plant(data []byte) {
 	ok(r.t, aio.MkdirAll(r.p, "d", 0o700))
+	_ = aio.Remove(r.p, tipFile) // if there is one
 	r.writeFile(firstFile, data)
 }
 

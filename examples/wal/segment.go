@@ -81,9 +81,8 @@ func (s *segment) add(entries entry) {
 	}
 }
 
-// scan reads the segment that should begin with record first. Only the last one may
-// have a torn tail, which is what lies beyond the result's end.
-func scan(path string, data []byte, first uint64, last bool) (*segment, error) {
+// parseHeader returns the segment that data begins, as yet with no entries.
+func parseHeader(path string, data []byte) (*segment, error) {
 	if len(data) < segHeaderLen || string(data[:4]) != magic {
 		return nil, &DamageError{path, 0, errors.New("it has no segment header")}
 	}
@@ -93,7 +92,17 @@ func scan(path string, data []byte, first uint64, last bool) (*segment, error) {
 		return nil, fmt.Errorf("wal: %s has version %d at offset 4, and this program reads %d: %w", path, v, version, errors.ErrUnsupported)
 	case !bytes.HasPrefix(data, s.header()):
 		return nil, &DamageError{path, 0, errors.New("the header's checksum is wrong")}
-	case s.end.index != first:
+	}
+	return s, nil
+}
+
+// scan reads the segment that should begin with record first. Only the last one may
+// have a torn tail, which is what lies beyond the result's end.
+func scan(path string, data []byte, first uint64, last bool) (*segment, error) {
+	s, err := parseHeader(path, data)
+	if err != nil {
+		return nil, err
+	} else if s.end.index != first {
 		return nil, &DamageError{path, 0, fmt.Errorf("it begins with record %d, not %d", s.end.index, first)}
 	}
 	for s.end.off < int64(len(data)) {

@@ -15,6 +15,7 @@ import (
 
 var (
 	firstFile = filepath.Join("d", "00000000000000000000.wal")
+	tipFile   = filepath.Join("d", "tip")
 
 	// The golden segment is a header, "alpha", "", a seal, "omega" and a seal.
 	goldenRecords = []string{"alpha", "", "omega"}
@@ -37,6 +38,7 @@ func TestGoldenSegment(t *testing.T) {
 		r.stop(log)
 		r.want(r.all(r.start(Log{Dir: "d"})), goldenRecords...)
 		looptest.Equal(t, string(r.readFile(firstFile)), string(golden(t)))
+		looptest.Equal(t, string(r.readFile(tipFile)), string(golden(t)[:segHeaderLen])+string(golden(t)[86:]))
 	})
 }
 
@@ -67,14 +69,19 @@ func TestTornTailIsCut(t *testing.T) {
 	})
 }
 
-func (r rig) wantDamage(file string, offset int) {
+func (r rig) wantRefusal(file string, offset int) {
 	r.t.Helper()
-	before := r.readFile(file)
 	_, err := Log{Dir: "d"}.Start(r.p)
 	damage, found := errors.AsType[*DamageError](err)
 	if !found || damage.File != file || damage.Offset != int64(offset) {
 		r.t.Fatalf("got %v, want damage in %s at %d", err, file, offset)
 	}
+}
+
+func (r rig) wantDamage(file string, offset int) {
+	r.t.Helper()
+	before := r.readFile(file)
+	r.wantRefusal(file, offset)
 	looptest.Equal(r.t, string(r.readFile(file)), string(before))
 }
 
@@ -114,9 +121,7 @@ func TestOnlyTheLastSegmentMayBeTorn(t *testing.T) {
 		ok(t, aio.Remove(r.p, filepath.Join("d", segmentName(3))))
 		r.wantDamage(firstFile, len(golden(t)))
 		ok(t, aio.Remove(r.p, firstFile))
-		_, err := Log{Dir: "d"}.Start(r.p)
-		damage, found := errors.AsType[*DamageError](err)
-		looptest.Equal(t, found && damage.File == firstFile, true)
+		r.wantRefusal(firstFile, 0)
 	})
 }
 

@@ -22,6 +22,7 @@ type store struct {
 	Log
 	lock     *aio.File
 	file     *aio.File // of the last segment
+	tip      *aio.File
 	segments []*segment
 	syncs    int // of segments, for the benchmark
 }
@@ -41,18 +42,28 @@ func (s *store) open(p *proc.Proc) (err error) {
 		return err
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return filepath.Ext(name) != ".wal" })
+	reached, err := readTip(p, s.Dir)
+	if err != nil {
+		return err
+	}
 	if len(names) == 0 {
+		if reached.header != nil {
+			return reached.missing(s.Dir)
+		}
 		if err := syncParents(p, s.Dir); err != nil {
 			return err
 		}
 		return s.create(p, 0)
 	}
+	if err := aio.SyncDir(p, s.Dir); err != nil { // the last run may have died before it did
+		return err
+	}
 	for i, name := range names {
-		if err := s.load(p, name, i == len(names)-1); err != nil {
+		if err := s.load(p, name, reached, i == len(names)-1); err != nil {
 			return err
 		}
 	}
-	return aio.SyncDir(p, s.Dir) // the last run may have died before it did
+	return nil
 }
 
 // syncParents makes the way to dir durable. A directory that may not or cannot be
@@ -68,13 +79,13 @@ func syncParents(ctx context.Context, dir string) error {
 }
 
 // use makes path the open segment.
-func (s *store) use(ctx context.Context, path string, flag int) (err error) {
-	s.closeFile()
-	s.file, err = aio.Open(ctx, path, flag, 0o600)
+func (s *store) use(ctx context.Context, path string) (err error) {
+	closeFile(&s.file)
+	s.file, err = aio.Open(ctx, path, os.O_RDWR, 0)
 	return err
 }
 
-func (s *store) load(p *proc.Proc, name string, last bool) error {
+func (s *store) load(p *proc.Proc, name string, reached tip, last bool) error {
 	path, first := filepath.Join(s.Dir, name), uint64(0)
 	if len(s.segments) > 0 {
 		first = s.last().end.index
@@ -86,7 +97,7 @@ func (s *store) load(p *proc.Proc, name string, last bool) error {
 		}
 		return &DamageError{s.last().path, s.last().end.off, err}
 	}
-	if err := s.use(p, path, os.O_RDWR); err != nil {
+	if err := s.use(p, path); err != nil {
 		return err
 	}
 	size, err := s.file.Size(p)
@@ -105,49 +116,69 @@ func (s *store) load(p *proc.Proc, name string, last bool) error {
 	if err != nil {
 		return err
 	}
+	if err := reached.check(seg, last); err != nil {
+		return err
+	}
 	if s.segments = append(s.segments, seg); !last {
 		return nil
 	}
+	if err := s.openTip(p, reached); err != nil {
+		return err
+	}
+	return s.repair(p, data.Bytes())
+}
+
+// repair cuts the torn tail of the last segment, which was read as data, and seals the rest.
+func (s *store) repair(p *proc.Proc, data []byte) error {
+	seg, size := s.last(), int64(len(data))
 	if err := s.file.Truncate(p, seg.end.off); err != nil {
 		return err
 	}
 	if seg.end.off < size {
-		p.Log().Warn("wal: cut a torn tail", "file", path, "offset", seg.end.off, "bytes", size-seg.end.off)
+		p.Log().Warn("wal: cut a torn tail", "file", seg.path, "offset", seg.end.off, "bytes", size-seg.end.off)
 	}
 	// What no seal covers is written again. If its sync failed, Linux still shows it
 	// but will never save it.
-	tail := entry(data.Bytes()[seg.synced:seg.end.off])
+	tail := entry(data[seg.synced:seg.end.off])
 	if _, err := s.file.WriteAt(p, tail, seg.synced); err != nil {
 		return err
 	}
 	if len(tail) == 0 || len(tail) == sealLen && tail.isSeal() {
-		return s.sync(p)
+		return errors.Join(s.sync(p), s.moveTip(p, seg.seal(seg.end.index)))
 	}
 	return s.syncAndSeal(p, seg.end)
 }
 
-// create starts a segment. It gets its name only once its header is durable.
+// create starts a segment.
 func (s *store) create(ctx context.Context, first uint64) error {
 	seg := newSegment(filepath.Join(s.Dir, segmentName(first)), rand.Uint64(), first)
-	draft := filepath.Join(s.Dir, "draft")
-	if err := s.use(ctx, draft, os.O_WRONLY|os.O_CREATE|os.O_TRUNC); err != nil {
-		return err
-	}
-	if _, err := s.file.WriteAt(ctx, seg.header(), 0); err != nil {
-		return err
-	}
-	if err := s.sync(ctx); err != nil {
-		return err
-	}
-	s.closeFile() // Windows renames no open file
-	if err := aio.Rename(ctx, draft, seg.path); err != nil {
-		return err
-	}
-	if err := aio.SyncDir(ctx, s.Dir); err != nil {
+	if err := install(ctx, seg.path, seg.header()); err != nil {
 		return err
 	}
 	s.segments = append(s.segments, seg)
-	return s.use(ctx, seg.path, os.O_RDWR)
+	if err := s.openTip(ctx, tip{}); err != nil {
+		return err
+	}
+	return s.use(ctx, seg.path)
+}
+
+// install makes a durable file, which gets its name only once it is whole.
+func install(ctx context.Context, path string, data []byte) error {
+	dir := filepath.Dir(path)
+	draft, err := aio.Open(ctx, filepath.Join(dir, "draft"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	if _, err = draft.WriteAt(ctx, data, 0); err == nil {
+		err = draft.Datasync(ctx)
+	}
+	if draft.Close(); err != nil { // Windows renames no open file
+		return err
+	}
+	if err := aio.Rename(ctx, draft.Name(), path); err != nil {
+		return err
+	}
+	return aio.SyncDir(ctx, dir)
 }
 
 // write makes checked batches, with count records in all, durable with one sync.
@@ -178,6 +209,9 @@ func (s *store) syncAndSeal(ctx context.Context, end mark, batches ...[]byte) er
 	if _, err := s.file.WriteAt(ctx, seal, end.off); err != nil {
 		return err
 	}
+	if err := s.moveTip(ctx, seal); err != nil {
+		return err
+	}
 	for _, b := range batches {
 		s.last().add(b)
 	}
@@ -191,15 +225,15 @@ func (s *store) sync(ctx context.Context) error {
 }
 
 // Only a sync promises anything, so the errors of Close say nothing.
-func (s *store) closeFile() {
-	if s.file != nil {
-		s.file.Close()
-		s.file = nil
+func closeFile(f **aio.File) {
+	if *f != nil {
+		(*f).Close()
+		*f = nil
 	}
 }
 
 func (s *store) close() {
-	if s.closeFile(); s.lock != nil {
-		s.lock.Close()
-	}
+	closeFile(&s.file)
+	closeFile(&s.tip)
+	closeFile(&s.lock)
 }

@@ -127,7 +127,7 @@ func (w *writer) info(p *proc.Proc, m proc.Msg) error {
 func (w *writer) terminate(p *proc.Proc, _ error) {
 	ctx := context.WithoutCancel(p)
 	if w.commit(ctx); w.failed == nil {
-		_ = w.sync(ctx) // every record is durable without it
+		_, _ = w.sync(ctx), w.tip.Datasync(ctx) // every record is durable without them
 	}
 }
 
