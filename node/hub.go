@@ -18,6 +18,8 @@ type hub struct {
 	links  list.List[link]
 	closed bool
 
+	vigilant atomic.Bool // a reader is keeping a vigil
+
 	opened, broken    atomic.Uint64
 	sent, received    atomic.Uint64
 	bytesOut, bytesIn atomic.Uint64

@@ -41,10 +41,11 @@ type link struct {
 	node   *Node
 	route  *route
 	listed list.Node[link]
-	after  *latch // the link before
-	told   *latch // apart from the link, or each would keep all those before it
-	ended  latch  // its goroutines too
-	heard  atomic.Bool
+	after  *latch      // the link before
+	told   *latch      // apart from the link, or each would keep all those before it
+	ended  latch       // its goroutines too
+	heard  atomic.Bool // since the last heartbeat
+	spoke  atomic.Bool // since the last frame came
 	reader
 
 	// Guarded by the route's lock. Those that connect sets are then fixed.

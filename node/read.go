@@ -30,11 +30,14 @@ type reader struct {
 func (l *link) read() {
 	_ = l.after.wait(context.Background(), l.node.loop, "the old link to end")
 	var err error
-	for err == nil {
+	for v := newVigil(l.conn, &l.node.hub.vigilant); err == nil; {
 		var frame xtc.Buf
 		if frame, err = l.conn.RecvFrame(context.Background()); err == nil {
 			l.heard.Store(true)
-			err = l.handleFrame(buf.Buf(frame))
+			inTurn := l.spoke.Swap(false) && frame.Len() <= vigilFrame
+			if err = l.handleFrame(buf.Buf(frame)); err == nil && inTurn {
+				v.keep()
+			}
 		}
 	}
 	for _, undo := range l.unreach {

@@ -74,6 +74,7 @@ func (l *link) write(first []byte) {
 		b, l.out = l.out, b
 		l.batches++
 		rt.mu.Unlock()
+		l.spoke.Store(true)
 		size := b.size
 		hub.sent.Add(uint64(b.records))
 		hub.bytesOut.Add(uint64(size))

@@ -191,7 +191,7 @@ func (f *front) abandon(cause error) error {
 func (f *front) finish() {
 	if f.child.finish(); f.ended != nil {
 		<-f.ended
-		_ = f.link.Close(context.Background()) // waits until its socket and rings are released
+		_ = f.link.Close(context.Background()) // waits until its pipes and rings are released
 	}
 }
 

@@ -99,7 +99,7 @@ func (h *host) prepare(loop *xtc.Loop, entries map[string]entry) (*node.Node, er
 	case !known:
 		return nil, fmt.Errorf("its xproc.Main has the entries %q", slices.Sorted(maps.Keys(entries)))
 	}
-	// A parent that is suspended or being debugged is not dead: only the socket's end says that.
+	// A parent that is suspended or being debugged is not dead: only the pipe's end says that.
 	const never = 100 * 365 * 24 * time.Hour
 	n, err := newNode(loop, node.Config{Name: e.name, Encoding: e.encoding, Via: h.Parent, Timeout: never})
 	if err == nil {

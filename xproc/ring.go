@@ -16,9 +16,9 @@ import (
 )
 
 // Large frames cross through a ring of shared memory each way, which is quicker than the
-// kernel's two copies. The socket still orders everything and wakes the reader: it
+// kernel's two copies. The pipe still orders everything and wakes the reader: it
 // carries an empty frame, the real length, and then a word for each chunk. A chunk that
-// finds the ring full follows its word on the socket, so a writer waits only there.
+// finds the ring full follows its word on the pipe, so a writer waits only there.
 //
 // The reader copies each chunk out before anything looks at it, so neither side can change
 // what the other holds.
@@ -26,7 +26,7 @@ const (
 	minShared = 16 << 10
 	ringSize  = 1 << 20
 	maxChunk  = ringSize / 4
-	onSocket  = 1 << 31 // in a chunk's word, beside its length
+	onPipe    = 1 << 31 // in a chunk's word, beside its length
 
 	// A region has a page for each ring's count, and then the rings.
 	countsSize = 2 * 4096
@@ -94,10 +94,10 @@ func (c *ringConn) SendFramev(ctx context.Context, pieces ...[]byte) error {
 		n := min(left, maxChunk)
 		word := uint32(n)
 		if !c.put(&src, n) {
-			word |= onSocket
+			word |= onPipe
 		}
 		_, err := c.Write(binary.BigEndian.AppendUint32(head, word))
-		for rest := n; word&onSocket != 0 && rest > 0 && err == nil; {
+		for rest := n; word&onPipe != 0 && rest > 0 && err == nil; {
 			part := src.next(rest)
 			_, err = c.Write(part)
 			rest -= len(part)
@@ -152,9 +152,9 @@ func (c *ringConn) fill(dst []byte) error {
 		word, err := c.readWord()
 		switch n := min(len(dst), maxChunk); {
 		case err != nil:
-		case word&^onSocket != uint32(n):
-			err = fmt.Errorf("%w: a chunk of %d bytes, not %d", node.ErrProtocol, word&^onSocket, n)
-		case word&onSocket != 0:
+		case word&^onPipe != uint32(n):
+			err = fmt.Errorf("%w: a chunk of %d bytes, not %d", node.ErrProtocol, word&^onPipe, n)
+		case word&onPipe != 0:
 			dst, err = dst[n:], c.readFull(dst[:n])
 		default:
 			dst, err = dst[n:], c.take(dst[:n])

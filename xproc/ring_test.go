@@ -40,7 +40,7 @@ func TestRingKeepsFramesWholeAndInOrder(t *testing.T) {
 	rng, source := rand.New(rand.NewPCG(1, 2)), make([]byte, 3*ringSize)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(source)
 	sizes := []int{0, 1, minShared - 1, minShared, 70001, maxChunk, maxChunk + 1, ringSize + 3}
-	sent, bySocket := 0, 0
+	sent, byPipe := 0, 0
 	for range 30 {
 		var want [][]byte
 		for range 1 + rng.IntN(6) {
@@ -49,7 +49,7 @@ func TestRingKeepsFramesWholeAndInOrder(t *testing.T) {
 			lt.OK(t, parent.SendFramev(t.Context(), frame[:cut], nil, frame[cut:]))
 			want, sent = append(want, frame), sent+len(frame)
 		}
-		bySocket += wire.Len()
+		byPipe += wire.Len()
 		for _, frame := range want {
 			got, err := child.RecvFrame(context.Background())
 			lt.OK(t, err)
@@ -57,8 +57,8 @@ func TestRingKeepsFramesWholeAndInOrder(t *testing.T) {
 			got.Release()
 		}
 	}
-	if bySocket < sent/20 || bySocket > sent*3/4 {
-		t.Errorf("%d of %d bytes went by the socket, so one way is untested", bySocket, sent)
+	if byPipe < sent/20 || byPipe > sent*3/4 {
+		t.Errorf("%d of %d bytes went by the pipe, so one way is untested", byPipe, sent)
 	}
 
 	lt.OK(t, parent.SendFramev(t.Context(), source[:minShared]))
@@ -74,8 +74,8 @@ func TestGoldenBoot(t *testing.T) {
 		lt.OK(t, err)
 		return string(data)
 	}
-	lt.Equal(t, text(order{Version: version, Entry: "greeter", Parent: 77, Grace: defaultGrace, Region: 4, MailboxCap: 16}),
-		`{"xproc":1,"entry":"greeter","parent":"77","grace":5000000000,"region":4,"mailboxCap":16}`)
+	lt.Equal(t, text(order{Version: version, Entry: "greeter", Parent: 77, Grace: defaultGrace, Region: 5, MailboxCap: 16}),
+		`{"xproc":1,"entry":"greeter","parent":"77","grace":5000000000,"region":5,"mailboxCap":16}`)
 	lt.Equal(t, text(welcome{Version: version, Region: true}), `{"xproc":1,"region":true}`)
 
 	parent, _, wire := ringPair(make([]byte, regionSize))

@@ -8,10 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	descriptorDir = "/proc/self/fd"
-	sockCloexec   = syscall.SOCK_CLOEXEC
-)
+const descriptorDir = "/proc/self/fd"
 
 // dieWithParent covers a child that is frozen, or that does not watch its connection.
 func dieWithParent(attr *syscall.SysProcAttr) {

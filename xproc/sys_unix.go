@@ -4,6 +4,7 @@ package xproc
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -21,24 +22,14 @@ import (
 const firstExtra = 3
 
 // bequeath makes a connection to cmd. The child finds its end by where, and the caller
-// closes theirs once cmd has started.
+// closes theirs once cmd has started. A socket pair would be slower: each read of it wakes
+// the writer's poller, to say that there is room.
 func bequeath(cmd *exec.Cmd) (ours net.Conn, where string, theirs []*os.File, err error) {
-	syscall.ForkLock.RLock() // macOS has no SOCK_CLOEXEC
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|sockCloexec, 0)
-	if err == nil {
-		unix.CloseOnExec(fds[0])
-		unix.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
+	ourR, ourW, r, w, err := twoPipes()
 	if err != nil {
-		return nil, "", nil, os.NewSyscallError("socketpair", err)
-	}
-	end := os.NewFile(uintptr(fds[1]), "xproc")
-	if ours, err = connOf(fds[0]); err != nil {
-		_ = end.Close()
 		return nil, "", nil, err
 	}
-	return ours, strconv.Itoa(addFile(cmd, end)), []*os.File{end}, nil
+	return duplex(ourR, ourW), fmt.Sprintf("%d,%d", addFile(cmd, r), addFile(cmd, w)), []*os.File{r, w}, nil
 }
 
 // addFile returns the descriptor that f will have in cmd.
@@ -49,18 +40,21 @@ func addFile(cmd *exec.Cmd, f *os.File) int {
 
 // inherit is the child's side of bequeath.
 func inherit(where string) (net.Conn, error) {
-	fd, err := strconv.Atoi(where)
-	if err != nil || fd < firstExtra {
-		return nil, errors.New("not a descriptor")
+	var r, w int
+	if _, err := fmt.Sscanf(where, "%d,%d", &r, &w); err != nil {
+		return nil, err
 	}
-	return connOf(fd)
-}
-
-// connOf closes fd, for a copy that is close-on-exec.
-func connOf(fd int) (net.Conn, error) {
-	f := os.NewFile(uintptr(fd), "xproc")
-	defer f.Close()
-	return net.FileConn(f)
+	for _, fd := range []int{r, w} {
+		var st unix.Stat_t
+		if fd < firstExtra || unix.Fstat(fd, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFIFO {
+			return nil, fmt.Errorf("descriptor %d is not a pipe", fd)
+		}
+		unix.CloseOnExec(fd)
+		if err := unix.SetNonblock(fd, true); err != nil { // which puts it in Go's poller
+			return nil, os.NewSyscallError("fcntl", err)
+		}
+	}
+	return duplex(os.NewFile(uintptr(r), "xproc"), os.NewFile(uintptr(w), "xproc")), nil
 }
 
 // confine gives cmd its own process group, which keeps a terminal's Ctrl-C for the parent

@@ -75,7 +75,7 @@ func TestFrozenChildIsKilled(t *testing.T) {
 func TestChildThatSpeaksOtherwise(t *testing.T) {
 	run(t, func(p *proc.Proc) {
 		says := func(bytes string) error {
-			_, err := worker.Spec(nobody, xproc.Config{Command: wrapped("", "head -c 1 <&3 >/dev/null; printf '"+bytes+"' >&3")}).Start(p)
+			_, err := worker.Spec(nobody, xproc.Config{Command: wrapped("", "head -c 1 <&3 >/dev/null; printf '"+bytes+"' >&4")}).Start(p)
 			return err
 		}
 		lt.Is(t, says(`\0\0\0\13{"xproc":2}`), node.ErrRefused)
@@ -126,7 +126,7 @@ func init() {
 	roles["dies"] = func() {
 		serveEntries()
 		must(proc.Run(context.Background(), func(p *proc.Proc) error {
-			// Under a shell a child gets no signal from Linux, and has only its socket to go by.
+			// Under a shell a child gets no signal from Linux, and has only its pipe to go by.
 			for _, c := range []xproc.Config{{}, {Command: wrapped("", `"$0"; :`)}} {
 				w, err := worker.Spec(p.Self(), c).Start(p)
 				must(err)

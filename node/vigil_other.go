@@ -1,0 +1,5 @@
+//go:build !linux
+
+package node
+
+func inputProbe(Conn) func() bool { return nil }
