@@ -126,6 +126,9 @@ func TestBadInputClosesOnlyThatLink(t *testing.T) {
 		{after("\x07" + fromPeer + "\x01\x00"), node.ErrProtocol, "no reason"},
 		{after(downOf(exits)), node.ErrProtocol, "too deep"},
 		{after(downOf(field("x") + strings.Repeat("\x01"+field("boom"), 99))), node.ErrProtocol, "too many parts"},
+		{after("\x10\x00\x00"), node.ErrProtocol, "an author with no node"},
+		{after("\x10\x00" + fromPeer + sendOf("parcel", deep) + bye), xtc.ErrClosed, "by the peer"},
+		{after("\x10\x00" + fromPeer + "\x0e" + sendOf("parcel", deep)), node.ErrProtocol, "nested"},
 		{after("\x0d" + toServer + toServer + "\x01\x01"), node.ErrProtocol, "a signal from"},
 	} {
 		t.Run(c.text, func(t *testing.T) {

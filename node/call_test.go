@@ -146,6 +146,24 @@ func TestDeadlinesAndCancellationReachTheHandler(t *testing.T) {
 	})
 }
 
+func TestAWaitForRoomCountsAgainstTheHandlersDeadline(t *testing.T) {
+	bubble(t, func(t *testing.T, p *proc.Proc) {
+		def := server(func(ctx context.Context) (int, error) {
+			deadline, _ := ctx.Deadline()
+			return int(time.Until(deadline) / time.Second), nil
+		})
+		def.Info = func(_ struct{}, q *proc.Proc, _ proc.Msg) error { return q.Sleep(3 * time.Second) }
+		s := newPair(t, p, usual).start(t, def, proc.WithMailboxCap(1))
+		for range 2 { // one for the handler, and one for the window
+			lt.OK(t, p.Send(s, nil))
+			synctest.Wait()
+		}
+		ctx, cancel := context.WithTimeout(p, 10*time.Second)
+		defer cancel()
+		lt.Equal(t, must(run.Call(ctx, s, xtc.Buf{})), 4)
+	})
+}
+
 func TestMetadata(t *testing.T) {
 	bothWays(t, func(t *testing.T, p *proc.Proc, w pair) {
 		seen := make(chan string, 1)

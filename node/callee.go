@@ -19,13 +19,15 @@ const maxMethods = 1024
 // An inCall is a call or a cast from another node, and stands in for its caller.
 type inCall struct {
 	call.Foreign
-	frame  call.Frame
-	link   *link
-	id     uint64
-	in     *inbox
-	size   int
-	cancel context.CancelFunc // if it has a deadline
-	small  [48]byte
+	frame    call.Frame
+	link     *link
+	id       uint64
+	in       *inbox
+	size     int
+	cancel   context.CancelFunc // if it has a deadline
+	author   author             // of the request
+	answerer author             // of a response that is passed on
+	small    [48]byte
 }
 
 func (l *link) onCall(rec *record) error {
@@ -33,7 +35,7 @@ func (l *link) onCall(rec *record) error {
 	if err != nil {
 		return err
 	}
-	c := &inCall{link: l, id: rec.id, in: in, size: size}
+	c := &inCall{link: l, id: rec.id, in: in, size: size, author: rec.author}
 	if rec.id != 0 {
 		if err := l.serve(c); err != nil {
 			return err
@@ -109,7 +111,7 @@ func (c *inCall) Taken() { c.in.free(c.size) }
 
 // Decode is call.Origin's.
 func (c *inCall) Decode(data call.Raw, v any) error {
-	err := c.link.decode(data, v)
+	err := c.link.decode(data, c.author, v)
 	if errors.Is(err, ErrProtocol) {
 		c.link.abort(err)
 	}
@@ -122,7 +124,7 @@ func (c *inCall) Wake() {
 	if how != call.Ran {
 		c.Body.Release()
 	}
-	rec := record{kind: kindReply, id: c.id, flags: uint8(how)}
+	rec := record{kind: kindReply, id: c.id, flags: uint8(how), author: c.answerer}
 	var owner buf.Buf
 	switch _, out := c.Slots(); {
 	case !bool(c.Method.RespBuf):

@@ -48,7 +48,13 @@ func (r *remote) request(ctx context.Context, m *core.Mail, forced bool, admitte
 	rec := record{kind: kindCall}
 	err := r.route.node.describe(req, &rec)
 	if err == nil {
-		err = r.post(ctx, m.From, &rec, forced, admitted, func(l *link) error { return l.pushCall(oc, &rec) })
+		deadline, timed := c.Deadline()
+		err = r.post(ctx, m.From, &rec, forced, admitted, func(l *link) error {
+			if timed { // only now, after any wait for room
+				rec.timeout = uint64(max(time.Until(deadline), 1))
+			}
+			return l.pushCall(oc, &rec)
+		})
 	}
 	if err != nil && !c.Recall() {
 		release(req.Buf())
@@ -74,6 +80,9 @@ func (n *Node) describe(req call.Request, rec *record) (err error) {
 		rec.flags, rec.body = flagReqBuf, b.Bytes()
 	} else {
 		rec.value, err = n.enc.encode(in)
+		if relayed := unread(req); relayed != nil {
+			rec.author = relayed.link.onward(relayed.author)
+		}
 	}
 	if c.Method.RespBuf {
 		rec.flags |= flagRespBuf
@@ -90,9 +99,6 @@ func (n *Node) describe(req call.Request, rec *record) (err error) {
 	}
 	if len(label) > maxLabel || size > call.MaxMetadataBytes || len(rec.meta) > 2*call.MaxMetadataPairs {
 		return fmt.Errorf("node: the method's name or the metadata: %w", errs.TooLarge)
-	}
-	if deadline, ok := c.Deadline(); ok {
-		rec.timeout = uint64(max(time.Until(deadline), 1))
 	}
 	return nil
 }
@@ -169,7 +175,10 @@ func (l *link) onReply(rec *record) error {
 		if b := oc.req.Answer(); b != nil {
 			*b = l.body(rec)
 		} else if _, out := oc.req.Slots(); reason == nil || len(rec.value) > 0 {
-			err = l.decode(rec.value, out)
+			err = l.decode(rec.value, rec.author, out)
+			if relayed := unread(oc.req); relayed != nil {
+				relayed.answerer = l.onward(rec.author)
+			}
 		}
 		return cmp.Or(reason, err)
 	})

@@ -2,6 +2,7 @@ package node
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -60,10 +61,11 @@ func NewType[T any](name string) Type { return Type{name, reflect.TypeFor[T]()} 
 // Undecoded is the Value of a message that this node could not decode, as the type is not
 // in its Encoding or has changed. Sent on, it arrives as the original.
 type Undecoded struct {
-	_    struct{}
 	Type string
 	Data []byte
 	Err  error
+
+	author author
 }
 
 func builtinTypes() []Type {
@@ -149,7 +151,7 @@ func (e *encoding) encode(v any) (data []byte, err error) {
 	return e.codec.Marshal(v)
 }
 
-func (l *link) decode(data []byte, v any) (err error) {
+func (l *link) decode(data []byte, by author, v any) (err error) {
 	if raw, ok := v.(*call.Raw); ok {
 		*raw = bytes.Clone(data)
 		return nil
@@ -162,11 +164,14 @@ func (l *link) decode(data []byte, v any) (err error) {
 	defer func() {
 		if err = contained(recover(), err); err != nil {
 			reflect.ValueOf(v).Elem().SetZero()
+			if by.id != 0 && errors.Is(err, ErrProtocol) { // which would end the link to the relay
+				err = fmt.Errorf("a malformed value of node %v: %s", by.id, err.Error())
+			}
 			err = fmt.Errorf("node: decoding %v: %w", reflect.TypeOf(v).Elem(), err)
 		}
 	}()
 	if err = e.codec.Unmarshal(data, v); err == nil && p.hasPIDs {
-		l.rebind(reflect.ValueOf(v))
+		binder{l, by}.rebind(reflect.ValueOf(v))
 	}
 	return err
 }
@@ -179,32 +184,35 @@ func contained(panicked any, err error) error {
 	return err
 }
 
-func (e *encoding) encodeValue(v any) (name string, data []byte, err error) {
+// encodeValue makes v the value of rec.
+func (n *Node) encodeValue(rec *record, v any) (err error) {
 	if u, ok := v.(Undecoded); ok && u.Type != "" && len(u.Type) <= maxLabel {
-		return u.Type, bytes.Clone(u.Data), nil
+		rec.label, rec.value = u.Type, bytes.Clone(u.Data)
+		rec.author = cmp.Or(u.author, author{id: n.cfg.ID, loop: n.loop.ID()}) // no codec vouches for it
+		return nil
 	}
 	t := reflect.TypeOf(v)
-	if name = e.names[t]; name == "" {
-		return "", nil, fmt.Errorf("%w: %v is not in the Encoding's Types", ErrCannotCross, t)
+	if rec.label = n.enc.names[t]; rec.label == "" {
+		return fmt.Errorf("%w: %v is not in the Encoding's Types", ErrCannotCross, t)
 	}
 	ptr := reflect.New(t)
 	ptr.Elem().Set(reflect.ValueOf(v))
-	data, err = e.encode(ptr.Interface())
-	return name, data, err
+	rec.value, err = n.enc.encode(ptr.Interface())
+	return err
 }
 
 // decodeValue gives an error only for a violation.
-func (l *link) decodeValue(name, data []byte) (v any, err error) {
-	if t := l.node.enc.types[string(name)]; t != nil {
+func (l *link) decodeValue(rec *record) (v any, err error) {
+	if t := l.node.enc.types[string(rec.name)]; t != nil {
 		ptr := reflect.New(t)
-		if err = l.decode(data, ptr.Interface()); err == nil {
+		if err = l.decode(rec.value, rec.author, ptr.Interface()); err == nil {
 			return ptr.Elem().Interface(), nil
 		}
 	} else {
-		err = fmt.Errorf("%w: %q is not in the Encoding's Types", ErrCannotCross, name)
+		err = fmt.Errorf("%w: %q is not in the Encoding's Types", ErrCannotCross, rec.name)
 	}
 	if errors.Is(err, ErrProtocol) {
 		return nil, err
 	}
-	return Undecoded{Type: string(name), Data: bytes.Clone(data), Err: err}, nil
+	return Undecoded{Type: string(rec.name), Data: bytes.Clone(rec.value), Err: err, author: l.onward(rec.author)}, nil
 }

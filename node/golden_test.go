@@ -41,6 +41,7 @@ func samples() []sample {
 		{"alias", record{kind: kindAlias, to: yours, from: mine, window: load{8, 1024}}},
 		{"ping", record{kind: kindPing}},
 		{"bye", record{kind: kindBye}},
+		{"author", *author{id: 0xc, loop: 0x1f, relay: 0xa}.record()},
 	}
 }
 

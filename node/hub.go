@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/inflow"
 	"github.com/goxtc/goxtc/internal/list"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
@@ -31,6 +32,14 @@ func hubOf(l *core.Loop) (*hub, error) {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
 	_, _ = proc.Init(func(*proc.Proc) (proc.Body, error) { return nil, proc.ErrDone }).Start(ended, proc.WithLoop((*xtc.Loop)(l)))
+	h, err := localHub(l)
+	if err == nil {
+		inflow.Set(l, h.waiting)
+	}
+	return h, err
+}
+
+func localHub(l *core.Loop) (*hub, error) {
 	return core.Local(l, func() (*hub, error) { return new(hub), nil })
 }
 
@@ -64,6 +73,25 @@ func (h *hub) Close() {
 	_ = closeAll(context.Background(), h.all()) // each link has its own time limit
 }
 
+// waiting is the loop's inflow.Counter.
+func (h *hub) waiting() map[*core.Proc]inflow.Mail {
+	all := map[*core.Proc]inflow.Mail{}
+	for _, l := range h.all() {
+		l.route.mu.Lock()
+		for _, in := range l.inboxes {
+			// What is passed on counts as the backlog of its front.
+			if owed := unpack(in.owed.Load()); in.used.count > owed.count && in.to.Remote() == nil {
+				m := all[in.to]
+				m.Messages += int(in.used.count - owed.count)
+				m.Bytes += int(in.used.bytes - owed.bytes)
+				all[in.to] = m
+			}
+		}
+		l.route.mu.Unlock()
+	}
+	return all
+}
+
 // Stats are the figures of all the nodes of a loop.
 type Stats struct {
 	_ struct{}
@@ -78,9 +106,10 @@ type Stats struct {
 	BytesSent, BytesReceived uint64
 }
 
-// StatsOf returns the figures for l.
+// StatsOf returns the figures for l, which cover the nodes that packages xproc and cluster
+// have made on it. They are zero once l has shut down.
 func StatsOf(l *xtc.Loop) (s Stats) {
-	h, err := core.Local((*core.Loop)(l), func() (*hub, error) { return new(hub), nil })
+	h, err := localHub((*core.Loop)(l))
 	if err != nil {
 		return s
 	}

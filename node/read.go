@@ -19,6 +19,7 @@ var errPeerClosed = fmt.Errorf("%w by the peer", xtc.ErrClosed)
 // for a receiver, so a full mailbox holds up nothing else.
 type reader struct {
 	frame   buf.Buf // the one being handled
+	author  author  // for the next record
 	fromRef Ref
 	from    *core.Proc
 	methods map[string]*call.Method
@@ -71,7 +72,9 @@ func (l *link) handleFrame(frame buf.Buf) error {
 		if p.record(ends{l.peer.ID, l.node.cfg.ID}, &rec); p.err != nil {
 			return p.err
 		}
-		records++
+		if rec.author, l.author = l.author, (author{}); rec.kind != kindAuthor {
+			records++
+		}
 		if err := l.handle(&rec); err != nil {
 			return err
 		}
@@ -114,6 +117,8 @@ func (l *link) handle(rec *record) error {
 		l.target(rec.to).Kill()
 	case kindAlias:
 		return l.onAlias(rec)
+	case kindAuthor:
+		return l.onAuthor(rec)
 	case kindBye:
 		reason, err := l.decodeReason(rec.reason)
 		if err == nil && reason != nil {
@@ -163,19 +168,11 @@ func (l *link) origin(ref Ref) *core.Proc {
 	return l.from
 }
 
-// resolve returns the process that k, which was written by the peer's codec, stands for.
-func (l *link) resolve(k core.Key) *core.Proc {
-	if k.Loop == l.peer.loop {
-		k.Loop = uint64(l.peer.ID)
-	}
-	return l.node.resolve(Ref{ID(k.Loop), k.Serial})
-}
-
 func (l *link) onSend(rec *record) error {
 	var value any
 	if len(rec.name) > 0 {
 		var err error
-		if value, err = l.decodeValue(rec.name, rec.value); err != nil {
+		if value, err = l.decodeValue(rec); err != nil {
 			return err
 		}
 	}

@@ -34,31 +34,31 @@ func holdsPIDs(t reflect.Type, seen map[reflect.Type]bool) bool {
 	return false
 }
 
-func (l *link) rebind(v reflect.Value) { l.rebindAt(v, 0) }
+func (b binder) rebind(v reflect.Value) { b.rebindAt(v, 0) }
 
 // maxRebind stops the walk in a cycle, which a type's own unmarshalling could make.
 const maxRebind = 4 * maxDepth
 
-func (l *link) rebindAt(v reflect.Value, depth int) {
+func (b binder) rebindAt(v reflect.Value, depth int) {
 	if depth++; depth > maxRebind {
 		return
 	}
 	fresh := func(old reflect.Value) reflect.Value {
 		v := reflect.New(old.Type()).Elem()
 		v.Set(old)
-		l.rebindAt(v, depth)
+		b.rebindAt(v, depth)
 		return v
 	}
 	switch v.Kind() {
 	case reflect.Pointer:
-		l.rebindAt(v.Elem(), depth)
+		b.rebindAt(v.Elem(), depth)
 	case reflect.Interface:
 		if !v.IsNil() && v.CanSet() {
 			v.Set(fresh(v.Elem()))
 		}
 	case reflect.Slice, reflect.Array:
 		for i := 0; i < v.Len() && !scalar(v.Type().Elem()); i++ {
-			l.rebindAt(v.Index(i), depth)
+			b.rebindAt(v.Index(i), depth)
 		}
 	case reflect.Map:
 		if v.Len() > 0 && v.CanSet() {
@@ -72,12 +72,12 @@ func (l *link) rebindAt(v reflect.Value, depth int) {
 		if v.Type() != reflect.TypeFor[proc.PID]() {
 			for f, field := range v.Fields() {
 				if f.IsExported() || f.Anonymous {
-					l.rebindAt(field, depth)
+					b.rebindAt(field, depth)
 				}
 			}
 		} else if v.CanSet() {
 			if pid := v.Addr().Interface().(*proc.PID); *pid != (proc.PID{}) {
-				*pid = pidOf(l.resolve(procOf(*pid).Key()))
+				*pid = pidOf(b.resolve(procOf(*pid).Key()))
 			}
 		}
 	}

@@ -85,6 +85,76 @@ func TestViaPassesEverythingOn(t *testing.T) {
 	})
 }
 
+func TestPIDsInARelayedValueAreTheSameAsAnyOther(t *testing.T) {
+	bubble(t, func(t *testing.T, p *proc.Proc) {
+		w, _ := relayed(t, p)
+		look := svr.NewMethod[proc.PID, proc.PID]("look")
+		def := server(nil, svr.Handle(look, func(_ struct{}, ctx context.Context, caller proc.PID) (proc.PID, error) {
+			lt.Equal(t, caller, w.real(p.Self()))
+			return proc.From(ctx).Self(), nil
+		}))
+		def.Info = func(_ struct{}, q *proc.Proc, m proc.Msg) error {
+			return q.SendValue(m.From, m.Value.(parcel).Who == m.From)
+		}
+		s := w.start(t, def)
+		lt.Equal(t, must(look.Call(p, s, p.Self())), s)
+		lt.OK(t, p.SendValue(s, parcel{Who: p.Self()}))
+		lt.Equal(t, lt.Recv[bool](t, p), true)
+	})
+}
+
+// A loop with a cluster and a child has a node, and so an ID, for each.
+func TestARelayWithTwoIDsIsOneNodeToItsPeer(t *testing.T) {
+	bubble(t, func(t *testing.T, p *proc.Proc) {
+		mid := lt.New(t)
+		outer := pair{}
+		outer.near, outer.far = join(t, siteOn(p.Loop(), usual), siteOn(mid, usual))
+		inner, c := pair{}, usual
+		parent := siteOn(mid, usual)
+		c.Via = parent.ID()
+		inner.near, inner.far = join(t, parent, siteOn(lt.New(t), c))
+		isSelf := svr.NewMethod[proc.PID, bool]("isSelf")
+		front, forward := startFront(t, inner, inner.far.start(t, server(nil,
+			svr.Handle(isSelf, func(_ struct{}, ctx context.Context, pid proc.PID) (bool, error) {
+				return pid == proc.From(ctx).Self(), nil
+			}))))
+		forward()
+		to := outer.near.sees(outer.far.site, front)
+		lt.Equal(t, must(isSelf.Call(p, to, to)), true)
+	})
+}
+
+// garbler writes the number 13 as no CBOR.
+type garbler struct{ node.Codec }
+
+func (g garbler) Marshal(v any) ([]byte, error) {
+	if n, ok := v.(*int); ok && *n == 13 {
+		return []byte{0xff}, nil
+	}
+	return g.Codec.Marshal(v)
+}
+
+func TestAMalformedValueDoesNotBreakARelaysLinks(t *testing.T) {
+	bubble(t, func(t *testing.T, p *proc.Proc) {
+		mid := siteOn(lt.New(t), node.Config{})
+		c := usual
+		c.Via, c.Encoding.Codec = mid.ID(), garbler{node.CBOR()}
+		var w pair
+		w.near, _ = join(t, siteOn(p.Loop(), c), mid)
+		w.far, _ = join(t, siteOn(lt.New(t), c), mid)
+		s := w.start(t, server(func(context.Context) (int, error) { return 13, nil }))
+
+		request, response := errOf(double.Call(p, s, 13)), errOf(run.Call(p, s, xtc.Buf{}))
+		says(t, request, "malformed value of node "+w.near.ID().String())
+		started(t, request, false)
+		says(t, response, "malformed value of node "+w.far.ID().String())
+		lt.OK(t, p.SendValue(s, node.Undecoded{Type: "parcel", Data: []byte{0xff}}))
+		says(t, lt.Recv[node.Undecoded](t, p).Err, "malformed")
+		works(t, p, s)
+		lt.Equal(t, len(mid.Links()), 2)
+	})
+}
+
 func TestViaKeepsTheWindow(t *testing.T) {
 	bubble(t, func(t *testing.T, p *proc.Proc) {
 		w, _ := relayed(t, p)

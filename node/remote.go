@@ -92,8 +92,7 @@ func (r *remote) send(ctx context.Context, m *core.Mail, forced bool, admitted f
 	}
 	rec := record{kind: kindSend, body: m.Buf.Bytes()}
 	if m.Value != nil {
-		var err error
-		if rec.label, rec.value, err = r.route.node.enc.encodeValue(m.Value); err != nil {
+		if err := r.route.node.encodeValue(&rec, m.Value); err != nil {
 			return err
 		}
 	}

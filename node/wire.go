@@ -27,6 +27,7 @@ const (
 	kindAlias
 	kindPing
 	kindBye
+	kindAuthor
 	kinds
 )
 
@@ -61,6 +62,7 @@ var fieldsOf = [kinds]uint16{
 	kindKill:     fieldTo,
 	kindAlias:    fieldTo | fieldFrom | fieldWindow,
 	kindBye:      fieldReason,
+	kindAuthor:   fieldTo | fieldFrom,
 }
 
 // The flags of a call, a cancel and a down. Those of a reply are a call.Outcome.
@@ -98,6 +100,7 @@ type record struct {
 	meta           call.Metadata
 	reason         []byte
 	value, body    []byte
+	author         author // of the value; on the wire it is a record of its own
 }
 
 // ends are the nodes that write and read a frame.

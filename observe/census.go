@@ -40,13 +40,11 @@ func (h *handler) census(ctx context.Context, params url.Values) (*census, error
 	}
 	c := &census{Version: jsonVersion, Rows: []row{}}
 	best, trees := top{n: q.offset + q.limit, order: q.order}, forest{}
-	e := new(entry)
-	for p := range h.loop.All {
+	for e := range entries(h.loop) {
 		if c.Total++; c.Total%4096 == 0 && ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		*e = entryOf(p)
-		c.Mail.add(p, &e.Snapshot)
+		c.Mail.add(e)
 		trees.add(e)
 		if q.matches(e) {
 			c.Matched++

@@ -32,9 +32,8 @@ func (c *collector) Describe(ch chan<- *prometheus.Desc) {
 
 func (c *collector) Collect(ch chan<- prometheus.Metric) {
 	var queued mail
-	for p := range c.loop.All {
-		s := p.Snapshot()
-		queued.add(p, &s)
+	for e := range entries(c.loop) {
+		queued.add(e)
 	}
 	c.report(func(m prometheus.Metric) { ch <- m }, queued)
 	desc := callDuration()
@@ -51,16 +50,16 @@ type mail struct {
 	Fullest  float64 `json:"fullest"`
 }
 
-func (m *mail) add(p *core.Proc, s *core.Snapshot) {
-	if s.Depth == 0 {
+func (m *mail) add(e *entry) {
+	if e.Depth == 0 {
 		return
 	}
-	m.Messages += s.Depth
-	m.Bytes += s.Bytes
-	m.Deepest = max(m.Deepest, s.Depth)
-	if p.Remote() == nil { // else the bounds are another node's
-		count, bytes := p.Limits()
-		m.Fullest = max(m.Fullest, min(1, max(float64(s.Depth)/float64(count), float64(s.Bytes)/float64(bytes))))
+	m.Messages += e.Depth
+	m.Bytes += e.Bytes
+	m.Deepest = max(m.Deepest, e.Depth)
+	if e.p.Remote() == nil { // else the bounds are another node's
+		count, bytes := e.p.Limits()
+		m.Fullest = max(m.Fullest, min(1, max(float64(e.Depth)/float64(count), float64(e.Bytes)/float64(bytes))))
 	}
 }
 
@@ -122,7 +121,7 @@ func (c *collector) report(s sink, queued mail) {
 	s.counters("refusals_total", "Sends that failed because the mailbox had no room or the process had gone.", "reason",
 		by{"full": o.Full.Load(), "gone": o.Gone.Load()})
 	s.counter("dropped_messages_total", "Messages that were accepted, but still queued when their receiver exited.", st.Dropped)
-	s.gauge("mailbox_messages", "Messages that take room in all mailboxes.", float64(queued.Messages))
+	s.gauge("mailbox_messages", "Messages that wait in all mailboxes.", float64(queued.Messages))
 	s.gauge("mailbox_bytes", "Bytes of those messages.", float64(queued.Bytes))
 	s.gauge("mailbox_max_depth", "Messages in the deepest mailbox.", float64(queued.Deepest))
 	s.gauge("mailbox_max_fill_ratio", "How near the fullest mailbox is to either of its bounds.", queued.Fullest)

@@ -3,6 +3,7 @@ package observe_test
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -21,6 +22,7 @@ import (
 	"github.com/goxtc/goxtc/internal/testcert"
 	"github.com/goxtc/goxtc/internal/testenv"
 	xnet "github.com/goxtc/goxtc/net"
+	"github.com/goxtc/goxtc/node"
 	"github.com/goxtc/goxtc/observe"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sup"
@@ -77,6 +79,47 @@ func TestMailIsCountedExactly(t *testing.T) {
 			pid.Stop(nil)
 			synctest.Wait()
 			lt.Is(t, p.Send(pid, nil), xtc.ErrNoProc)
+		})
+	})
+}
+
+func TestMailFromAnotherNodeCountsAsDepth(t *testing.T) {
+	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
+		h := observe.Handler(p.Loop())
+		near, err := node.New(p.Loop(), node.Config{})
+		far, err2 := node.New(lt.New(t), node.Config{})
+		lt.OK(t, errors.Join(err, err2))
+		a, b := net.Pipe()
+		go far.Accept(p, xnet.Wrap(b)) //nolint:errcheck // Connect would fail too
+		_, err = near.Connect(p, xnet.Wrap(a))
+		lt.OK(t, err)
+		synctest.Wait()
+
+		resume := make(chan struct{})
+		pid := lt.Start(t, p, proc.Func(func(q *proc.Proc) error {
+			for range resume {
+				m, _ := q.Recv()
+				m.Release()
+			}
+			return nil
+		}), proc.WithMailboxCap(8))
+		defer close(resume)
+		changes(t, h, series{"mailbox_messages": 4, "mailbox_bytes": 40, "mailbox_max_depth": 4, "mailbox_max_fill_ratio": 0.5}, func() {
+			lt.OK(t, p.Send(pid, make([]byte, 10)))
+			for range 3 {
+				lt.OK(t, p.Send(far.Import(near.Export(pid)), make([]byte, 10)))
+			}
+			synctest.Wait()
+		})
+		for target, want := range map[string]string{
+			"/process.json?id=" + serial(pid): `"depth":4`, "/processes.json": `"depth":4`, "/dump.txt": "depth 4 (40 B)",
+		} {
+			lt.Equal(t, strings.Contains(get(h, target).Body.String(), want), true)
+		}
+		changes(t, h, series{"mailbox_messages": -2, "mailbox_bytes": -20}, func() {
+			resume <- struct{}{}
+			resume <- struct{}{}
+			synctest.Wait()
 		})
 	})
 }

@@ -17,8 +17,8 @@ import (
 // but mail show only if the loop was being observed when they began.
 func Dump(w io.Writer, l *xtc.Loop) error {
 	out, n := bufio.NewWriter(w), 0
-	for p := range (*core.Loop)(l).All {
-		if _, err := out.Write(appendLine(out.AvailableBuffer(), p)); err != nil {
+	for e := range entries((*core.Loop)(l)) {
+		if _, err := out.Write(appendLine(out.AvailableBuffer(), e)); err != nil {
 			return err
 		}
 		n++
@@ -27,9 +27,9 @@ func Dump(w io.Writer, l *xtc.Loop) error {
 	return out.Flush()
 }
 
-func appendLine(b []byte, p *core.Proc) []byte {
-	s := p.Snapshot()
-	b = append(b, p.PID().String()...)
+func appendLine(b []byte, e *entry) []byte {
+	s := &e.Snapshot
+	b = append(b, e.p.PID().String()...)
 	if s.Name != "" {
 		b = fmt.Appendf(b, " %q", s.Name)
 	}

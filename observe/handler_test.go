@@ -2,6 +2,8 @@ package observe_test
 
 import (
 	"bytes"
+	"compress/gzip"
+	"context"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -27,6 +29,7 @@ import (
 	"github.com/goxtc/goxtc/observe"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sup"
+	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -287,7 +290,7 @@ func TestObservedHandlerStaysSmall(t *testing.T) {
 	}, xtc.WithWorkers(1))
 }
 
-// A goroutine profile shows the labels that a CPU profile would sample.
+// A goroutine profile shows the labels without waiting for a sample.
 func TestProfileLabels(t *testing.T) {
 	lt.Run(t, func(p *proc.Proc) {
 		labelled := func(want string) bool {
@@ -318,6 +321,36 @@ func TestProfileLabels(t *testing.T) {
 			lt.OK(t, pid.SendValue(doze))
 			check(pid, want)
 		}
+	})
+}
+
+// A profile has a label's text only if some sample carries it.
+func TestACPUProfileHasTheLabels(t *testing.T) {
+	lt.Run(t, func(p *proc.Proc) {
+		observe.SetProfileLabels(p.Loop(), true)
+		burn := svr.NewMethod[time.Duration, int]("the-method")
+		pid := lt.Start(t, p, svr.Def[int]{
+			Init: func(*proc.Proc) (int, error) { return 0, nil },
+			Routes: []svr.Route[int]{svr.Handle(burn, func(n int, _ context.Context, d time.Duration) (int, error) {
+				for start := time.Now(); time.Since(start) < d; {
+					n++
+				}
+				return n, nil
+			})},
+		}, proc.WithName("the-process"))
+		eventually(t, "a labelled sample", func() bool {
+			var profile bytes.Buffer
+			if err := pprof.StartCPUProfile(&profile); err != nil {
+				t.Skip(err) // the test itself is being profiled
+			}
+			_, err := burn.Call(p, pid, 50*time.Millisecond)
+			pprof.StopCPUProfile()
+			unzipped, err2 := gzip.NewReader(&profile)
+			lt.OK(t, errors.Join(err, err2))
+			data, err := io.ReadAll(unzipped)
+			lt.OK(t, err)
+			return bytes.Contains(data, []byte("the-process")) && bytes.Contains(data, []byte("the-method"))
+		})
 	})
 }
 

@@ -3,11 +3,13 @@ package observe
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/inflow"
 	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -131,6 +133,26 @@ type entry struct {
 
 func entryOf(p *core.Proc) entry { return entry{p, p.Key().Serial, p.Snapshot()} }
 
+// entries yields each process of l, in an entry that it reuses.
+func entries(l *core.Loop) iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		e, far := new(entry), inflow.Of(l)
+		for p := range l.All {
+			*e = entryOf(p)
+			if e.include(far[p]); !yield(e) {
+				return
+			}
+		}
+	}
+}
+
+// include adds the mail from other nodes, which the mailbox itself does not count.
+func (e *entry) include(m inflow.Mail) {
+	e.Depth += m.Messages
+	e.Bytes += m.Bytes
+	e.Peak = max(e.Peak, e.Depth)
+}
+
 func (e *entry) row() row {
 	capacity, _ := e.p.Limits()
 	return row{
@@ -160,6 +182,7 @@ func (h *handler) details(id string) (*details, error) {
 		return nil, fmt.Errorf("%w: id %d", xtc.ErrNoProc, serial)
 	}
 	e := entryOf(p)
+	e.include(inflow.Of(h.loop)[p])
 	links, monitors, watchers := p.Peers()
 	return &details{
 		jsonVersion, e.row(), h.ref(e.WaitsOn), h.ref(e.Role.Supervisor), e.Goroutine,
