@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"golang.org/x/tools/go/analysis/analysistest"
 	"golang.org/x/tools/go/packages"
@@ -24,6 +25,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
 		main()
 	}
+	debug.SetGCPercent(400) // nearly all that the type checker allocates stays live
 	m.Run()
 }
 
@@ -43,8 +45,38 @@ func TestCases(t *testing.T) {
 	analysistest.Run(t, dir, analyzer, "./cmd/xtcvet/testdata/cases")
 }
 
+// tiny stands in for goxtc, since each run reads every dependency from its source.
+var tiny = fstest.MapFS{
+	"go.mod": {Data: []byte("module github.com/goxtc/goxtc\n\ngo 1.26\n")},
+	"xtc/buf.go": {Data: []byte(`package xtc
+
+type Buf struct{}
+
+func (Buf) Len() int { return 0 }
+func (Buf) Release() {}
+`)},
+	"clean/clean.go":   {Data: sizeAfter("defer b.Release()")},
+	"faulty/faulty.go": {Data: sizeAfter("b.Release()")},
+}
+
+func sizeAfter(statement string) []byte {
+	return []byte(`package p
+
+import "github.com/goxtc/goxtc/xtc"
+
+func size(b xtc.Buf) int {
+	` + statement + `
+	return b.Len()
+}
+`)
+}
+
 func TestCommand(t *testing.T) {
 	plainOnly(t)
+	module := t.TempDir()
+	if err := os.CopyFS(module, tiny); err != nil {
+		t.Fatal(err)
+	}
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
@@ -53,15 +85,15 @@ func TestCommand(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			check := func(dir string) (string, error) {
 				cmd := exec.CommandContext(t.Context(), command[0], append(command[1:], dir)...)
-				cmd.Env = append(os.Environ(), asCommand+"=1")
+				cmd.Dir, cmd.Env = module, append(os.Environ(), asCommand+"=1", "GOWORK=off")
 				out, err := cmd.CombinedOutput()
 				return string(out), err
 			}
-			if out, err := check("./testdata/clean"); err != nil || out != "" {
+			if out, err := check("./clean"); err != nil || out != "" {
 				t.Errorf("clean: %v\n%s", err, out)
 			}
 			const want = "faulty.go:7:9: b is used after it was released by Release at faulty.go:6"
-			if out, err := check("./testdata/faulty"); err == nil || !strings.Contains(out, want) {
+			if out, err := check("./faulty"); err == nil || !strings.Contains(out, want) {
 				t.Errorf("faulty: %v\n%s", err, out)
 			}
 		})
