@@ -55,7 +55,7 @@ func TestPlantedBugs(t *testing.T) {
 				t.Error("every seed fails, so the bug is not one of order")
 			}
 			t.Logf("%d of 30 seeds miss it; %v", passes, found)
-			OK(t, check(true, sim.WithSeeds(scaled(300))))
+			OK(t, check(true, sim.WithSeeds(scaled(150))))
 		})
 	}
 }

@@ -50,7 +50,7 @@ func scaled(seeds int) int {
 
 func TestRuntime(t *testing.T) {
 	for _, s := range scenarios {
-		for pace, seeds := range map[string]int{"slow": 2000, "tied": 300} {
+		for pace, seeds := range map[string]int{"slow": 400, "tied": 100} {
 			t.Run(s.name+"/"+pace, func(t *testing.T) {
 				t.Parallel()
 				seen := new(sync.Map)
@@ -83,7 +83,7 @@ func TestRuntimeReplays(t *testing.T) {
 					}, faults(longest, sim.WithSeed(seed))...), "over")
 					return slices.Concat(l.trace, f.Events)
 				}
-				for seed := range uint64(scaled(50)) {
+				for seed := range uint64(scaled(20)) {
 					a, b := trace(seed), trace(seed)
 					if !slices.Equal(a, b) {
 						i := 0

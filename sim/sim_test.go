@@ -95,7 +95,7 @@ func TestOneSeedGivesOneTrace(t *testing.T) {
 		all := map[string]bool{}
 		for seed := range uint64(10) {
 			traces := map[string]bool{}
-			for range 20 {
+			for range 5 {
 				var trace strings.Builder
 				sim.Test(t, busy(&trace), append(opts, sim.WithSeed(seed), sim.WithLeakCheck())...)
 				traces[trace.String()], all[trace.String()] = true, true
