@@ -32,6 +32,9 @@ var run = svr.NewMethod[[]job, struct{}]("rexis.run")
 
 // submit adds a command to the batch. Any other reply must wait for settle.
 func (c *client) submit(op operation, key []byte, args [][]byte) {
+	if c.done { // key may lie in input that abandon has given away
+		return
+	}
 	b, shard := c.batch, c.shards.Key(string(key))
 	if shard != b.shard || len(b.jobs) == batchSize {
 		c.settle()
