@@ -13,7 +13,7 @@ type ring struct {
 }
 
 func newRing(fixed []byte) (*ring, error) {
-	u, err := uring.New(uring.Config{Allow: []uring.Code{
+	u, err := uring.New(uring.Config{Disk: true, Allow: []uring.Code{
 		uring.Read, uring.Write, uring.Readv, uring.Writev, uring.ReadFixed, uring.WriteFixed, uring.Fsync,
 	}})
 	if err != nil {

@@ -5,19 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"sync"
-	"syscall"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 const maxEntries = 1 << 14
-
-// maxSubmit bounds one system call. The kernel starts a call's transfers together at
-// its end, so with large batches the device and this thread would take turns.
-const maxSubmit = 8
 
 // A Ring is an io_uring. Its methods may be called from any goroutine.
 type Ring struct {
@@ -35,6 +28,9 @@ type Ring struct {
 	closed  bool
 	drained chan struct{} // closed when the submitter has ended
 
+	disk   bool
+	dozing atomic.Uint32 // see doze
+
 	registry
 }
 
@@ -51,7 +47,7 @@ func New(c Config) (*Ring, error) {
 	if c.Entries < 0 || c.Entries > maxEntries {
 		return nil, fmt.Errorf("io_uring of %d entries: the limit is %d", c.Entries, maxEntries)
 	}
-	r := &Ring{ops: map[uint64]*Op{}, drained: make(chan struct{})}
+	r := &Ring{ops: map[uint64]*Op{}, drained: make(chan struct{}), disk: c.Disk}
 	r.work.L = &r.mu
 	r.close = sync.OnceValue(r.shutDown)
 	if err := r.q.open(uint32(cmp.Or(c.Entries, 256)), c.Allow); err != nil {
@@ -76,6 +72,7 @@ func New(c Config) (*Ring, error) {
 // a last completion; otherwise none was queued. The caller limits how many it
 // has in flight. Submitting an Op that is in flight panics.
 func (r *Ring) Submit(ops ...*Op) error {
+	defer r.rouse()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
@@ -139,54 +136,6 @@ func (r *Ring) recancel(id uint64) {
 			r.cancel(op)
 		}
 	})
-}
-
-func (r *Ring) submitter() {
-	defer close(r.drained)
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	var batch []sqe
-	for {
-		r.mu.Lock()
-		for len(r.backlog) == 0 && (!r.closed || len(r.ops) > 0) {
-			r.work.Wait()
-		}
-		batch, r.backlog = r.backlog, batch[:0]
-		r.mu.Unlock()
-		if len(batch) == 0 {
-			return
-		}
-		for rest := batch; len(rest) > 0; {
-			n := min(len(rest), len(r.q.sqes), maxSubmit)
-			r.flush(rest[:n])
-			rest = rest[n:]
-		}
-	}
-}
-
-// flush hands batch to the kernel and leaves the submission queue empty.
-func (r *Ring) flush(batch []sqe) {
-	q := &r.q
-	tail := q.sqTail.Load()
-	for i := range batch {
-		q.sqes[tail&uint32(len(q.sqes)-1)] = batch[i]
-		tail++
-	}
-	q.sqTail.Store(tail)
-	for left := uint32(len(batch)); left > 0; left = tail - q.sqHead.Load() {
-		switch err := q.enter(left, 0); err {
-		case nil, unix.EINTR:
-		case unix.EAGAIN, unix.EBUSY, unix.ENOMEM: // short of memory, or of room for completions
-			time.Sleep(100 * time.Microsecond)
-		default: // such as a seccomp filter that came after New
-			errno, _ := errors.AsType[syscall.Errno](err)
-			q.sqTail.Store(tail - left)
-			for _, e := range batch[len(batch)-int(left):] {
-				r.complete(cqe{e.id, Completion{Res: -int32(errno)}})
-			}
-			return
-		}
-	}
 }
 
 // reap delivers completions until the kernel has none left.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -32,6 +33,9 @@ const (
 	registerEnable       = 12
 	registerBufRing      = 22
 	unregisterBufRing    = 23
+
+	futexWaitPrivate = 128 // from <linux/futex.h>
+	futexWakePrivate = 129
 )
 
 type params struct {
@@ -203,4 +207,14 @@ func (q *queues) enter(submit uint32, flags uintptr) error {
 		return errno
 	}
 	return nil
+}
+
+// futexWait returns after a futexWake, a signal or limit, or at once unless word holds v.
+func futexWait(word *atomic.Uint32, v uint32, limit time.Duration) {
+	timeout := unix.NsecToTimespec(int64(limit))
+	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWaitPrivate, uintptr(v), uintptr(unsafe.Pointer(&timeout)), 0, 0)
+}
+
+func futexWake(word *atomic.Uint32) {
+	_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWakePrivate, 1)
 }

@@ -2,7 +2,7 @@
 //
 // The kernel cancels what a thread submitted when that thread exits, and Go
 // ends a thread whenever a goroutine dies locked to it. So a Ring submits from
-// one thread of its own, which takes whatever has queued up in one system call.
+// one thread of its own, which takes whatever has queued up.
 // A second goroutine waits for completions in Go's poller.
 package uring
 
@@ -49,6 +49,8 @@ type Config struct {
 	// Allow, unless empty, lists the only operations that the kernel will run
 	// on this ring. Others complete with EACCES. Cancel always works.
 	Allow []Code
+	// Disk tunes the ring for transfers that a device completes soon.
+	Disk bool
 }
 
 // An Op is one operation. From Submit until its last completion it must not be
