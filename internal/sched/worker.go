@@ -26,6 +26,10 @@ const (
 	// clock is read a few times per slice, whether turns are quick or slow.
 	firstStride = 4
 	maxStride   = 128
+
+	// The oldest spawn gets a turn at one checkpoint in so many. Each such turn may open
+	// another branch of a tree, so more of them would only bury the rest deeper.
+	oldestEvery = 1024
 )
 
 // A Worker is a goroutine that runs tasks. Only that goroutine may use it.
@@ -209,7 +213,7 @@ func (w *Worker) find() *Task {
 func (w *Worker) overdue() *Task {
 	w.fetch()
 	switch w.checks++; {
-	case w.checks%64 == 0:
+	case w.checks%oldestEvery == 0:
 		return w.q.take(oldestSpawn)
 	case w.checks%4 == 0:
 		return w.q.take(newestSpawn)
