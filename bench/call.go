@@ -54,16 +54,20 @@ func callServer(inline bool) func(*round) error {
 		if err != nil {
 			return err
 		}
-		req, total := newPayload(1), 0
-		r.start()
-		for range r.n {
-			if total, err = add.Call(p, pid, req); err != nil {
-				return err
-			}
-		}
-		r.stop(r.n)
-		return check("total", total, r.n)
+		return callCounter(p, r, add, pid)
 	})
+}
+
+func callCounter(p *proc.Proc, r *round, add *svr.Method[payload, int], pid proc.PID) (err error) {
+	req, total := newPayload(1), 0
+	r.start()
+	for range r.n {
+		if total, err = add.Call(p, pid, req); err != nil {
+			return err
+		}
+	}
+	r.stop(r.n)
+	return check("total", total, r.n)
 }
 
 func callActor(root *actor.RootContext, r *round) (err error) {

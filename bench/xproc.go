@@ -37,15 +37,7 @@ func callChild(p *proc.Proc, r *round) error {
 	if err != nil {
 		return err
 	}
-	req, total := newPayload(1), 0
-	r.start()
-	for range r.n {
-		if total, err = childAdd.Call(p, pid, req); err != nil {
-			return err
-		}
-	}
-	r.stop(r.n)
-	return check("total", total, r.n)
+	return callCounter(p, r, childAdd, pid)
 }
 
 var (

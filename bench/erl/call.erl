@@ -1,9 +1,12 @@
 -module(call).
 -behaviour(gen_server).
--export([run/2, init/1, handle_call/3, handle_cast/2]).
+-export([run/2, measure/2, init/1, handle_call/3, handle_cast/2]).
 
 run(N, []) ->
     {ok, Server} = gen_server:start_link(?MODULE, 0, []),
+    measure(Server, N).
+
+measure(Server, N) ->
     Payload = bench:payload(),
     bench:timed(N, fun() -> N = calls(Server, Payload, N, 0) end).
 

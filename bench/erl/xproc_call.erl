@@ -36,13 +36,7 @@ start_node(Name, Cookie) ->
 
 measure(Node, N) ->
     {ok, Server} = erpc:call(Node, gen_server, start, [call, 0, []]),
-    Payload = bench:payload(),
-    bench:timed(N, fun() -> N = calls(Server, Payload, N, 0) end).
-
-calls(_, _, 0, Total) ->
-    Total;
-calls(Server, Payload, Left, _) ->
-    calls(Server, Payload, Left - 1, gen_server:call(Server, {add, 1, Payload}, infinity)).
+    call:measure(Server, N).
 
 start_link() -> ignore.
 
