@@ -155,3 +155,26 @@ func TestWarmCallsUnderWakeUps(t *testing.T) {
 		lt.Equal(t, total, callers*calls)
 	})
 }
+
+func TestWarmCallerIsObserved(t *testing.T) {
+	lt.Run(t, func(p *proc.Proc) {
+		first, server := startErrands(t, p), startErrands(t, p)
+		seen := (*core.Loop)(p.Loop()).Observe()
+		warmUp(t, p, first)
+		for range 20 {
+			_, err := runErrand.Call(p, server, func(context.Context) error {
+				i, _ := p.Self().Info()
+				lt.Equal(t, i.WaitsFor, "the reply to errand")
+				lt.Equal(t, i.WaitsOn, server)
+				return nil
+			})
+			lt.OK(t, err)
+			i, _ := p.Self().Info()
+			lt.Equal(t, i.WaitsFor, "")
+		}
+		for seen.Messages.Load() < 120 { // a worker publishes its count as it parks
+			runtime.Gosched()
+		}
+		lt.Equal(t, seen.Messages.Load(), 120)
+	})
+}

@@ -69,9 +69,9 @@ func (m *Method[Req, Resp]) Call(ctx context.Context, to proc.Addr, req Req) (re
 	p, bare := ctx.(*proc.Proc)
 	var server *core.Proc
 	var calls *call.Server
+	var tried bool
 	if pid, ok := to.(proc.PID); ok && bare {
-		var inline bool
-		if server, calls, inline = call.Quick((*core.Proc)(p), core.PID(pid)); inline {
+		if server, calls, tried = call.Quick((*core.Proc)(p), core.PID(pid)); tried {
 			if resp, done, err := m.inline(ctx, true, (*core.Proc)(p), server, calls, &req); done {
 				return resp, err
 			}
@@ -92,7 +92,7 @@ func (m *Method[Req, Resp]) Call(ctx context.Context, to proc.Addr, req Req) (re
 			defer t.End()
 		}
 	}
-	if calls.Inline {
+	if calls.Inline && !tried {
 		if resp, done, err := m.inline(ctx, bare, a.self, a.server, calls, &req); done {
 			return resp, err
 		}

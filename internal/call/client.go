@@ -36,9 +36,12 @@ func Begin(w *core.Waiter, c *Call, r Request, e core.Errand, size int) error {
 	observed := l.Observer() != nil
 	if observed {
 		l.CountMoved(size)
+	}
+	deputized := e != nil && w.Deputize(c.To, e, method)
+	if observed && !c.Answered() {
 		w.NoteCall(&c.Edge, method)
 	}
-	if e != nil && w.Deputize(c.To, e) {
+	if deputized {
 		return nil
 	}
 	err := c.To.SendTurnWait(c.Ctx, c.From, r, size)

@@ -20,7 +20,7 @@ import (
 // by a stop for instance, is relieved: a new goroutine takes its place and is the deputy
 // from then on, and the old one ends with its turn.
 type deputy struct {
-	state   atomic.Uint32
+	state   atomic.Uint64
 	loop    *Loop
 	resume  func() (struct{}, bool) // swaps the deputy for the caller
 	suspend func(struct{}) bool     // and the caller for the deputy
@@ -37,6 +37,10 @@ const (
 	absent = iota
 	taken
 	vacant
+
+	// The rest of the word counts an observed loop's errands, in a write that each makes anyway.
+	oneErrand = 1 << 2
+	stateMask = oneErrand - 1
 )
 
 const (
@@ -54,7 +58,7 @@ type Errand interface{ RunErrand(p *Proc) error }
 
 // Deputize runs e as a turn of p, if that is an idle handler and w's goroutine can lend
 // its core. It returns when the turn has ended or w has been woken.
-func (w *Waiter) Deputize(p *Proc, e Errand) bool {
+func (w *Waiter) Deputize(p *Proc, e Errand, method *string) bool {
 	r, l := w.own, p.loop
 	if r == nil || !r.calls.lock.Quick() || !l.quick || w.self.loop != l {
 		return false
@@ -73,13 +77,27 @@ func (w *Waiter) Deputize(p *Proc, e Errand) bool {
 	if d == nil {
 		return false
 	}
-	claimed := p.Claim()
-	if claimed {
-		d.server, d.errand, d.caller = p, e, &r.waker
-		d.suspend(struct{}{})
+	if !p.Claim() {
+		d.state.Add(vacant - taken)
+		return false
 	}
-	d.state.Store(vacant)
-	return claimed
+	step := uint64(vacant - taken)
+	if l.Observer() != nil {
+		r.wait.lend(p, method)
+		step += oneErrand
+	}
+	d.server, d.errand, d.caller = p, e, &r.waker
+	d.suspend(struct{}{})
+	d.state.Add(step)
+	return true
+}
+
+// errands returns how many messages the deputies have counted.
+func (l *Loop) errands() (n uint64) {
+	for i := range l.deputies {
+		n += l.deputies[i].state.Load() / oneErrand
+	}
+	return n
 }
 
 // calls is what a process with its own goroutine keeps for Deputize.
@@ -93,7 +111,7 @@ func (l *Loop) takeDeputy(hint *uint32) *deputy {
 	for range 2 {
 		d := &l.deputies[*hint]
 		switch state := d.state.Load(); {
-		case state == vacant && d.state.CompareAndSwap(vacant, taken):
+		case state&stateMask == vacant && d.state.CompareAndSwap(state, state-vacant+taken):
 			return d
 		case state == absent && d.state.CompareAndSwap(absent, taken):
 			d.loop = l
@@ -139,10 +157,10 @@ func (d *deputy) serve() {
 		if r.current = p; p.runner.Load() != r {
 			p.runner.Store(r)
 		}
-		if o := p.loop.Observer(); o != nil && o.labels.Load() == 0 {
-			o.Messages.Add(1)
-		} else if o != nil {
-			r.took(o, p, &buf.Cell{Kind: isTurn, Value: e})
+		if o := p.loop.Observer(); o != nil {
+			if mode := o.labels.Load(); mode != 0 {
+				r.label(mode, p, &buf.Cell{Kind: isTurn, Value: e})
+			}
 		}
 		exit := e.RunErrand(p)
 		r.current = nil

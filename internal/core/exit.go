@@ -72,25 +72,22 @@ func (p *Proc) exit(err error) {
 		return
 	}
 	p.enter("")
-	x, reason := p.settle(err)
+	reason := p.settle(err)
 	if d := p.loop.driver; d != nil {
 		d.Exited(p, reason)
 	}
 	if o := p.loop.Observer(); o != nil {
-		o.exited(p, x, reason)
+		o.exited(p, reason)
 	}
 	p.box.Seal()
 	p.dropMail()
-	if x == nil && p.departAlone() {
-		return
-	}
 	defer p.depart(reason) // also after a runtime.Goexit in the cleanup
 	p.cleanUp(reason)
 }
 
-// slipAway is the whole of a normal exit, for a process with no mail, ties or onlookers.
+// slipAway is the whole of a normal exit, for a process with no mail and no ties.
 func (p *Proc) slipAway() bool {
-	if p.extras.Load() != nil || p.loop.driver != nil || p.loop.Observer() != nil {
+	if p.extras.Load() != nil || p.loop.driver != nil {
 		return false
 	}
 	p.box.Lock()
@@ -99,24 +96,23 @@ func (p *Proc) slipAway() bool {
 		p.flags.Or(exiting | stopped | dead)
 	}
 	p.box.Unlock()
-	if alone {
-		p.vanish(p.loop.dismiss(p))
+	if !alone {
+		return false
 	}
-	return alone
+	if o := p.loop.Observer(); o != nil {
+		o.exited(p, nil)
+	}
+	p.vanish(p.loop.dismiss(p))
+	return true
 }
 
 // settle decides the exit reason and ends p's context.
-func (p *Proc) settle(err error) (x *extras, reason error) {
+func (p *Proc) settle(err error) (reason error) {
 	done := err != nil && errors.Is(err, errs.Done)
 	canceled := err != nil && !done && errors.Is(err, context.Canceled)
 	echoed := err != nil && !done && errors.Is(err, p.Fate()) // it returned why it was stopped
-	p.box.Lock()
-	defer p.box.Unlock()
-	if x = p.extras.Load(); x == nil && (err == nil || done) {
-		p.flags.Or(exiting | stopped)
-		return nil, nil
-	}
-	x = p.lockedExtras()
+	x := p.lock()
+	defer p.unlock()
 	if x.failure != nil && (err == nil || canceled || done) {
 		err, canceled, done = x.failure, false, x.failure == errs.Done //nolint:errorlint // Fail made it exact
 	}
@@ -140,7 +136,7 @@ func (p *Proc) settle(err error) (x *extras, reason error) {
 	if !p.is(stopped) {
 		p.cancel(x)
 	}
-	return x, reason
+	return reason
 }
 
 func (p *Proc) dropMail() {
@@ -157,20 +153,6 @@ func (p *Proc) CountDropped(n int) { p.loop.CountDropped(n) }
 
 // CountDropped counts mail that was accepted and reaches no process.
 func (l *Loop) CountDropped(n int) { l.dropped.Add(uint64(n)) }
-
-// departAlone is all that is left to do for a process that never had extras.
-func (p *Proc) departAlone() bool {
-	p.box.Lock()
-	alone := p.extras.Load() == nil
-	if alone {
-		p.flags.Or(dead)
-	}
-	p.box.Unlock()
-	if alone {
-		p.vanish(p.loop.dismiss(p))
-	}
-	return alone
-}
 
 func (p *Proc) cleanUp(reason error) {
 	for {

@@ -23,14 +23,24 @@ type Observer struct {
 	Calls  *meter.Stopwatches
 	_      [48]byte
 
-	Messages, Copied, Moved meter.Counter
-	Full, Gone              meter.Counter // refusals
-	Exits                   [ExitKinds]meter.Counter
-	Delay                   meter.Histogram // from the waking of a handler to its turn
+	Messages      messageCounter
+	Copied, Moved meter.Counter
+	Full, Gone    meter.Counter // refusals
+	Exits         [ExitKinds]meter.Counter
+	Delay         meter.Histogram // from the waking of a handler to its turn
 
 	mu      sync.Mutex
 	crashes []Crash
 }
+
+// A messageCounter includes what a loop's deputies count for themselves.
+type messageCounter struct {
+	meter.Counter
+	loop *Loop
+}
+
+// Load returns the sum.
+func (c *messageCounter) Load() uint64 { return c.Counter.Load() + c.loop.errands() }
 
 // Observer returns nil unless l is observed.
 func (l *Loop) Observer() *Observer { return l.observer.Load() }
@@ -38,7 +48,7 @@ func (l *Loop) Observer() *Observer { return l.observer.Load() }
 // Observe starts to record, for good.
 func (l *Loop) Observe() *Observer {
 	l.observeOnce.Do(func() {
-		l.observer.Store(&Observer{Calls: new(meter.Stopwatches)})
+		l.observer.Store(&Observer{Calls: new(meter.Stopwatches), Messages: messageCounter{loop: l}})
 		for p := range l.All { // Spawn sees to those that this misses
 			p.box.Watch()
 		}
@@ -175,15 +185,14 @@ func (k ExitKind) String() string {
 }
 
 // exited counts the exit of p, whose own goroutine calls it.
-func (o *Observer) exited(p *Proc, x *extras, reason error) {
+func (o *Observer) exited(p *Proc, reason error) {
 	if r := p.here(); r != nil {
 		r.tally.publish(o)
 	}
 	kind := ExitNormal
 	if reason != nil {
-		p.box.Lock()
-		panicked := x.stack != nil
-		p.box.Unlock()
+		panicked := p.lock().stack != nil
+		p.unlock()
 		switch {
 		case panicked:
 			kind = ExitPanic

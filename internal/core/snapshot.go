@@ -46,7 +46,7 @@ func (p *Proc) Snapshot() (s Snapshot) {
 
 	if r := p.runner.Load(); r != nil && s.Sleep != mailbox.Idle {
 		s.Goroutine = r.id.Load()
-		s.WaitsFor, s.WaitsOn = r.wait.read(p)
+		s.WaitsFor, s.WaitsOn = r.wait.read(p, r.waker.Lent())
 	}
 	if s.Sleep != mailbox.Awake {
 		s.WaitsFor, s.WaitsOn = forMail, nil
@@ -132,6 +132,22 @@ type waitNote struct {
 	// which holds until the edge is resolved.
 	call   atomic.Pointer[Edge]
 	method atomic.Pointer[string]
+
+	// A call by a deputy mostly writes nothing: this holds while the runner's core is lent.
+	server atomic.Pointer[Proc]
+}
+
+func (n *waitNote) lend(server *Proc, method *string) {
+	if n.server.Load() != server {
+		n.server.Store(server)
+	}
+	n.name(method)
+}
+
+func (n *waitNote) name(method *string) {
+	if n.method.Load() != method {
+		n.method.Store(method)
+	}
 }
 
 func (n *waitNote) set(by, on *Proc, what string) {
@@ -140,7 +156,7 @@ func (n *waitNote) set(by, on *Proc, what string) {
 	n.mu.Unlock()
 }
 
-func (n *waitNote) read(p *Proc) (what string, on *Proc) {
+func (n *waitNote) read(p *Proc, lent bool) (what string, on *Proc) {
 	n.mu.Lock()
 	if n.by == p {
 		what, on = n.what, n.on
@@ -149,9 +165,13 @@ func (n *waitNote) read(p *Proc) (what string, on *Proc) {
 	e := n.call.Load()
 	method := n.method.Load()
 	switch {
+	case method == nil:
+		return what, on
+	case lent:
+		on = n.server.Load()
 	case what == "" && e != nil && e.State.Load()&Resolved == 0:
 		on = e.To
-	case on == nil || method == nil || what != *method:
+	case on == nil || what != *method:
 		return what, on
 	}
 	return "the reply to " + *method, on
@@ -161,9 +181,7 @@ func (n *waitNote) read(p *Proc) (what string, on *Proc) {
 // nil e says that it will not after all.
 func (w *Waiter) NoteCall(e *Edge, method *string) {
 	if r := w.own; r != nil {
-		if r.wait.method.Load() != method {
-			r.wait.method.Store(method)
-		}
+		r.wait.name(method)
 		if r.worker == nil {
 			r.wait.call.Store(e)
 		}

@@ -96,6 +96,12 @@ func (s *Spot) Lend(l *Loan) {
 	}
 }
 
+// Lent reports whether a loan is under way.
+func (s *Spot) Lent() bool {
+	state := s.state.Load()
+	return state != woken && state&1 != 0
+}
+
 // Reclaim ends a loan, unless a Wake has.
 func (s *Spot) Reclaim(l *Loan) bool { return s.state.CompareAndSwap(l.token(), empty) }
 
