@@ -50,6 +50,7 @@ func (c *conn) Write(p []byte) (n int, err error) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	if c.kernel == nil {
+		c.wire.cork.due.Store(int64(len(p)))
 		n, err = c.tls.Write(p)
 	} else if err = c.kernel.ready(); err == nil {
 		n, err = c.Conn.Write(p)
@@ -114,6 +115,7 @@ type wire struct {
 	*conn
 	tap    *tap   // set during a handshake that the kernel may follow
 	replay []byte // all that crypto/tls may read once the kernel receives
+	cork   cork
 }
 
 func (w *wire) Read(p []byte) (n int, err error) {
@@ -150,7 +152,7 @@ func (w *wire) Write(p []byte) (int, error) {
 	if w.tap != nil {
 		w.tap.out.add(p)
 	}
-	return w.Conn.Write(p)
+	return w.cork.write(w.Conn, p)
 }
 
 func (w *wire) Close() error { return w.Conn.Close() }
