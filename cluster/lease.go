@@ -58,15 +58,26 @@ func (lf *life) guard() {
 
 // keep renews the lease. Renewals overlap, so that one which hangs holds up no other.
 func (lf *life) keep() {
-	for tick := time.NewTimer(lf.until(1)); ; { // which is at once if the grant was slow
+	for tick := time.NewTimer(lf.ttl / renewals); ; {
 		select {
 		case <-lf.leased.Done():
 			return
 		case <-tick.C:
-			tick.Reset(lf.ttl / renewals)
+			tick.Reset(lf.interval())
 			lf.workers.Go(lf.renew)
 		}
 	}
+}
+
+// interval returns the time from a renewal to the next, which is halved while the last is
+// unanswered. Requests go to etcd's members in turn, so on a busy node each renewal has one
+// chance in three of meeting a member that hangs, and five tries would be too few.
+func (lf *life) interval() time.Duration {
+	eighth := lf.ttl / renewals
+	if lf.until(1) < -eighth/2 {
+		return eighth / 2
+	}
+	return eighth
 }
 
 // renew follows the renewal with a linearizable read in the same Raft term. A renewal

@@ -102,7 +102,7 @@ func TestNewIncarnation(t *testing.T) {
 func TestHoldersStopBeforeTheLeaseEnds(t *testing.T) {
 	b := newBed(t)
 	wire := b.cable(endpoints[0])
-	x, y := b.join(wire.toEtcd, func(c *cluster.Config) { c.Lease = 4 * time.Second }), b.join()
+	x, y := b.join(wire.toEtcd, func(c *cluster.Config) { c.Lease = 8 * time.Second }), b.join()
 	b.standby(x)
 	b.host(x)
 	b.ask(y.Named("s"))

@@ -120,7 +120,7 @@ func (lf *life) enter(ctx context.Context) error {
 		return err
 	}
 	// The time that it took to reach etcd counts against the lease, and may have used it up.
-	if lf.until(freshUntil) <= 0 {
+	if lf.until(1) <= 0 {
 		lf.workers.Go(lf.renew)
 	}
 	if err := c.await(ctx, func() bool { return lf.left(freshUntil) > 0 }); err != nil {

@@ -73,11 +73,11 @@ func (l *lab) awaitHandOver(from event) {
 func (l *lab) awaitNewIncarnation(i int, since int64) {
 	l.Helper()
 	for _, observer := range others(i) {
-		for _, k := range []kind{left, joined} {
-			l.await("the node to have "+string(k), k, func(e event) bool {
-				return e.Node == observer && e.PeerName == nodeHosts[i] && e.At > since
-			})
+		seen := func(e event) bool { return e.Node == observer && e.PeerName == nodeHosts[i] }
+		for _, old := range l.find(joined, func(e event) bool { return seen(e) && e.At < since }) {
+			l.await("the node to have left", left, func(e event) bool { return seen(e) && e.Peer == old.Peer })
 		}
+		l.await("the node to have joined", joined, func(e event) bool { return seen(e) && e.At > since })
 	}
 }
 

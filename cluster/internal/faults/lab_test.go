@@ -25,7 +25,7 @@ import (
 	"github.com/goxtc/goxtc/cluster/internal/rig"
 )
 
-const longWait = 90 * time.Second
+const longWait = 3 * time.Minute
 
 // These addresses exist only inside the test's namespaces.
 var (
@@ -104,6 +104,9 @@ func (l *lab) logTo(cmd *exec.Cmd, who string) {
 
 func (l *lab) startEtcd(i int) {
 	l.members[i] = l.etcd.Command(i)
+	// All the labs' members share one disk and a few cores, and must not starve each other.
+	l.members[i].Args = append(l.members[i].Args, "--unsafe-no-fsync")
+	l.members[i].Env = append(l.members[i].Env, "GOMAXPROCS=1")
 	l.logTo(l.members[i], fmt.Sprint("etcd ", i))
 	l.hub.start(l.members[i])
 }
@@ -157,7 +160,7 @@ func (l *lab) find(k kind, match func(event) bool) (found []event) {
 
 func (l *lab) eventually(what string, done func() bool) {
 	l.Helper()
-	for end := time.Now().Add(longWait); !done(); time.Sleep(50 * time.Millisecond) {
+	for end := time.Now().Add(longWait); !done(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(end) {
 			l.Fatal("gave up waiting for", what)
 		}

@@ -148,7 +148,7 @@ func (w *worker) run(p *proc.Proc) error {
 
 func (w *worker) reportStalls() {
 	for before := now(); ; {
-		time.Sleep(10 * time.Millisecond)
+		time.Sleep(w.Lease / 32)
 		after := now()
 		if time.Duration(after-before) > w.Lease/16 {
 			w.report(event{Kind: stalled, Began: before})
@@ -189,7 +189,7 @@ func (w *worker) increment(key string) {
 	if key == singleton {
 		to = w.c.Named(key)
 	}
-	for ; w.busy.Err() == nil; time.Sleep(rand.N(200 * time.Millisecond)) {
+	for ; w.busy.Err() == nil; time.Sleep(rand.N(500 * time.Millisecond)) {
 		e := event{Kind: calling, Key: key, ID: rand.Int64() | 1, Began: now()}
 		w.report(e)
 		ctx, cancel := context.WithTimeout(w.busy, 2*time.Second)
@@ -252,7 +252,7 @@ func (w *worker) streams(p *proc.Proc, peer cluster.Member) error {
 	}
 next:
 	for w.busy.Err() == nil {
-		fired(100 * time.Millisecond)
+		fired(250 * time.Millisecond)
 		sink, err := w.c.NamedOn(peer.ID, "sink").Resolve(w.busy)
 		if err != nil {
 			continue
@@ -267,7 +267,7 @@ next:
 					sent++
 				}
 			}
-			if fired(25 * time.Millisecond) {
+			if fired(100 * time.Millisecond) {
 				continue next
 			}
 		}
