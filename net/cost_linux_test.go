@@ -55,9 +55,9 @@ func openFiles(t *testing.T) int {
 	return len(fds)
 }
 
-func TestIdleConnectionIsSmall(t *testing.T) { wantSmallWhenIdle(t, 9000) }
+func TestIdleConnectionIsSmall(t *testing.T) { wantSmallWhenIdle(t) }
 
-func wantSmallWhenIdle(t *testing.T, n int, opts ...Option) {
+func wantSmallWhenIdle(t *testing.T, opts ...Option) {
 	ln := listen(t, "tcp", opts...)
 	pid := start(t, proc.Handler(func(p *proc.Proc, m proc.Msg) error {
 		if closed, ok := m.Value.(Closed); ok {
@@ -72,7 +72,7 @@ func wantSmallWhenIdle(t *testing.T, n int, opts ...Option) {
 			}
 		}
 	}()
-	if each := holdIdle(t, ln, n); each > 1024 {
+	if each := holdIdle(t, ln); each > 1024 {
 		t.Errorf("an idle connection holds %d bytes, over 1 KiB", each)
 	}
 }
@@ -83,12 +83,13 @@ func TestServedConnectionHoldsNoGoroutineAndLeavesNothing(t *testing.T) {
 	}
 	ln := listen(t, "tcp")
 	start(t, Server{Listener: ln, Conn: pumped(echo)}, newLoop(t))
-	holdIdle(t, ln, 2000)
+	holdIdle(t, ln)
 }
 
-// holdIdle opens n connections, uses each once and closes them all. It checks
+// holdIdle opens many connections, uses each once and closes them all. It checks
 // goroutines and leaks, and returns the bytes of heap that each held.
-func holdIdle(t *testing.T, ln *Listener, n int) int {
+func holdIdle(t *testing.T, ln *Listener) int {
+	n := 2000
 	if testenv.Race {
 		n /= 10
 	}

@@ -123,9 +123,16 @@ func pair(tb testing.TB, kind string, opts ...Option) (a, b *Conn) {
 	return a, b
 }
 
+func kinds() []string {
+	if testHookConfig != nil { // the run on io_uring, which only TCP uses
+		return []string{"tcp"}
+	}
+	return []string{"tcp", "unix", "wrapped"}
+}
+
 // eachKind runs a test over each kind of connection: a dialled, b accepted.
 func eachKind(t *testing.T, test func(t *testing.T, a, b *Conn), opts ...Option) {
-	for _, kind := range []string{"tcp", "unix", "wrapped"} {
+	for _, kind := range kinds() {
 		t.Run(kind, func(t *testing.T) {
 			a, b := pair(t, kind, opts...)
 			test(t, a, b)

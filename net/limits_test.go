@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -90,25 +91,33 @@ func TestLimitsFreeAServersSlot(t *testing.T) {
 }
 
 func TestLimitsSpareTheClientOfASlowPump(t *testing.T) {
-	for _, window := range []int{1, 64} {
-		eachKind(t, func(t *testing.T, a, b *Conn) {
-			stream := wire(numbered(0), numbered(1), numbered(2))
-			if window == 1 {
-				stream = append(stream, 0) // a frame begins, unseen behind the window
-			}
-			put(t, a, stream)
-			in := newInbox(t)
-			pumpTo(t, b, in, window)
-			time.Sleep(6 * shortLimit) // real sockets have no virtual time
-			if b.is(func() bool { return b.closed })() {
-				t.Fatal("the client was blamed")
-			}
-			for i := range 3 {
-				in.wantFrame(t, b, numbered(i))
-			}
-			in.wantClosed(t, b, xtc.ErrTimeout)
-		}, WithIdleTimeout(4*shortLimit), WithReadTimeout(4*shortLimit))
+	t.Parallel()
+	const limit = 500 * time.Millisecond // longer than a busy machine keeps a reader from its bytes
+	test := func(t *testing.T, kind string, window int) {
+		a, b := pair(t, kind, WithIdleTimeout(limit), WithReadTimeout(limit))
+		stream := wire(numbered(0), numbered(1), numbered(2))
+		if window == 1 {
+			stream = append(stream, 0) // a frame begins, unseen behind the window
+		}
+		put(t, a, stream)
+		in := newInbox(t)
+		pumpTo(t, b, in, window)
+		time.Sleep(limit * 3 / 2) // real sockets have no virtual time
+		if b.is(func() bool { return b.closed })() {
+			t.Fatal("the client was blamed")
+		}
+		for i := range 3 {
+			in.wantFrame(t, b, numbered(i))
+		}
+		in.wantClosed(t, b, xtc.ErrTimeout)
 	}
+	var wg sync.WaitGroup // they only wait, so all run at once, whatever -parallel says
+	for _, kind := range kinds() {
+		for _, window := range []int{1, 64} {
+			wg.Go(func() { t.Run(fmt.Sprint(kind, ",window=", window), func(t *testing.T) { test(t, kind, window) }) })
+		}
+	}
+	wg.Wait()
 }
 
 func TestLimitsEndAStalledSendFile(t *testing.T) {

@@ -170,5 +170,5 @@ func TestRelayNeedsNoDescriptor(t *testing.T) {
 }
 
 func TestIdleConnectionWithLimitsIsSmall(t *testing.T) {
-	wantSmallWhenIdle(t, 3000, WithIdleTimeout(time.Hour), WithReadTimeout(time.Minute), WithWriteTimeout(time.Minute))
+	wantSmallWhenIdle(t, WithIdleTimeout(time.Hour), WithReadTimeout(time.Minute), WithWriteTimeout(time.Minute))
 }

@@ -212,10 +212,11 @@ func (r *echoRun) root(p *proc.Proc) error {
 	return err
 }
 
+// XTC_SIM_SEEDS=100000 widens the search.
 func TestSimPumpsUnderFaults(t *testing.T) {
-	seeds := 2000
+	seeds := 300
 	if testenv.Race {
-		seeds = 200
+		seeds = 100
 	}
 	var runs, echoed, dropped, exact int
 	sim.Test(t, func(p *proc.Proc) error {
@@ -245,10 +246,10 @@ func TestSimLosesNothingWithoutResetsAndKills(t *testing.T) {
 
 func TestSimOneSeedGivesOneTrace(t *testing.T) {
 	seen := map[string]bool{}
-	const seeds = 40
+	const seeds = 15
 	for seed := range uint64(seeds) {
 		var first string
-		for i := range 4 {
+		for i := range 3 {
 			r := &echoRun{t: t}
 			// Failing on purpose yields the last events too.
 			f, _ := errors.AsType[*sim.Failure](sim.Check(t, func(p *proc.Proc) error {

@@ -47,10 +47,13 @@ func TestSuiteOnIOUring(t *testing.T) {
 		check(t, a.IOUring())
 		return
 	}
+	t.Parallel()
 	ringPair(t)
 	// These measure what io_uring does otherwise by design: it keeps buffers for
 	// an idle connection, and a relay that copies makes no read calls to forbid.
-	const skip = "IsSmall$|HoldsNoGoroutine|TestFastPathsAvoidUserSpace/splice/wrapped"
+	// The rest have no TCP socket or a ring already, and would only run the same code again.
+	const skip = "IsSmall$|HoldsNoGoroutine|TestFastPathsAvoidUserSpace/splice/wrapped|" +
+		"^Test(Sim|Datagram|Ring|Descriptor)|InSimulation$|AgreesWithModel$|^Fuzz"
 	self, err := os.Executable()
 	check(t, err)
 	cmd := exec.CommandContext(t.Context(), self, "-test.timeout=2m", "-test.skip="+skip)
@@ -167,9 +170,7 @@ func TestRingIsGivenBack(t *testing.T) {
 
 func TestRingFallsBack(t *testing.T) {
 	eachKind(t, func(t *testing.T, a, b *Conn) {
-		if testHookConfig == nil {
-			wantErr(t, b.IOUring(), errNoRing)
-		}
+		wantErr(t, b.IOUring(), errNoRing)
 		why := without(t, syscall.EPERM, []uint32{unix.SYS_IO_URING_SETUP}, func() error {
 			b = Wrap(b.nc, WithIOUring())
 			return b.IOUring()

@@ -195,6 +195,7 @@ func TestSilentClientIsDropped(t *testing.T) {
 }
 
 func TestStalledSubscriberIsCutOff(t *testing.T) {
+	t.Parallel()
 	addr := startBroker(t, time.Second)
 	stalled := join(t, addr, kindSubscribe, "t")
 	data := noise(32 << 20) // more than its backlog and the kernel hold
@@ -207,6 +208,7 @@ func TestStalledSubscriberIsCutOff(t *testing.T) {
 }
 
 func TestErlangClient(t *testing.T) {
+	t.Parallel()
 	escript := testenv.Need(t, "escript")
 	ctx, addr := t.Context(), startBroker(t, time.Minute)
 	back := join(t, addr, kindSubscribe, "from-erlang")
