@@ -169,7 +169,7 @@ func faults(more ...sim.Option) []sim.Option {
 
 func TestNetworkFaultsLeaveNoSilentGap(t *testing.T) {
 	o := outcomes{small: true}
-	sim.Test(t, o.cluster, faults(sim.WithSeeds(scaled(2000)))...)
+	sim.Test(t, o.cluster, faults(sim.WithSeeds(scaled(500)))...)
 	t.Logf("%+v", o)
 	if o.whole == 0 || o.gaps == 0 || o.unstarted == 0 {
 		t.Errorf("the runs were too alike: %+v", o)

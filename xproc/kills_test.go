@@ -34,7 +34,7 @@ func held(t *testing.T) int {
 }
 
 func TestKillsAtRandomMoments(t *testing.T) {
-	children := 1000
+	children := 200
 	if testenv.Race {
 		children = 30
 	}

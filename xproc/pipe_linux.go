@@ -38,8 +38,10 @@ func (p *quickPipes) Read(b []byte) (int, error) {
 }
 
 func (p *quickPipes) Write(b []byte) (total int, err error) {
-	for n := 0; total < len(b) && err == nil; total += n {
+	for total < len(b) && err == nil {
+		var n int
 		n, err = p.out.do(p.out.raw.Write, "write", b[total:])
+		total += n
 	}
 	return total, err
 }

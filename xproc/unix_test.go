@@ -60,7 +60,7 @@ func TestSignals(t *testing.T) {
 func TestFrozenChildIsKilled(t *testing.T) {
 	run(t, func(p *proc.Proc) {
 		c := quiet
-		c.Timeout = time.Second
+		c.Timeout = 2 * time.Second // a healthy child on a loaded machine must meet it
 		w := watch(t, p, worker.Spec(p.Self(), c))
 		pid := pidOf(t, p, w)
 		answer := do.Go(p, w, "hang")
@@ -82,6 +82,20 @@ func TestChildThatSpeaksOtherwise(t *testing.T) {
 		lt.Is(t, says(`\0\0\0\2no`), node.ErrProtocol)
 		lt.Is(t, says(`hello`), xtc.ErrTooLarge)
 	})
+}
+
+func TestAMarkerThatNamesNoPipesIsRefused(t *testing.T) {
+	t.Parallel()
+	null, err := os.Open(os.DevNull)
+	lt.OK(t, err)
+	defer null.Close()
+	for _, where := range []string{"3", "0,1", "3,4"} {
+		var stderr record
+		cmd := again("")
+		cmd.Env, cmd.Stderr, cmd.ExtraFiles = append(cmd.Env, "XTC_CHILD="+where), &stderr, []*os.File{null, null}
+		contains(t, finish(cmd), "exit status 1")
+		contains(t, &stderr, "names no connection to a parent")
+	}
 }
 
 func TestWhatAChildLeavesBehindDelaysNoExit(t *testing.T) {
