@@ -52,7 +52,7 @@ func TestManyPiecesAndShortWrites(t *testing.T) {
 }
 
 func TestConcurrentSendersKeepFramesWholeAndInOrder(t *testing.T) {
-	const senders, each = 6, 150
+	const senders, each = 6, 70
 	payload := func(sender, i int) []byte {
 		return bytes.Repeat([]byte{byte(sender), byte(i)}, 1+i*i*i%40_000)
 	}

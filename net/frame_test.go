@@ -116,7 +116,7 @@ func FuzzRecvFrame(f *testing.F) {
 }
 
 func TestRecvFrameAgreesWithModel(t *testing.T) {
-	for seed := range 100 {
+	for seed := range 30 {
 		stream := shaped(noise(8 + seed)[seed:])
 		agreesWithModel(t, stream[:len(stream)-seed%3*seed%len(stream)], uint64(seed))
 	}

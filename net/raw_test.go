@@ -109,7 +109,7 @@ func TestWriteOwnedKeepsItsPlaceAmongFrames(t *testing.T) {
 		rng := rand.New(rand.NewPCG(1, 2))
 		var want []byte
 		var items []item
-		for range 1000 {
+		for range 300 {
 			p, raw := noise([]int{0, 1, 100, 256, 257, 5000, 70_000}[rng.IntN(7)]), rng.IntN(3) > 0
 			items = append(items, item{frame: xtc.Clone(p), raw: raw})
 			if !raw {

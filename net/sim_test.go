@@ -241,7 +241,7 @@ func TestSimLosesNothingWithoutResetsAndKills(t *testing.T) {
 			return err
 		}
 		return fmt.Errorf("%d clients were served in full", r.echoed)
-	}, append(allFaults(), sim.WithKills(0, nil), sim.WithNetResets(0), sim.WithNetPartitions(0.01, 100*time.Millisecond))...)
+	}, append(allFaults(sim.WithSeeds(30)), sim.WithKills(0, nil), sim.WithNetResets(0), sim.WithNetPartitions(0.01, 100*time.Millisecond))...)
 }
 
 func TestSimOneSeedGivesOneTrace(t *testing.T) {

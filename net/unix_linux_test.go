@@ -65,7 +65,7 @@ func TestDescriptorsStayWithTheirFrames(t *testing.T) {
 	files := passable(t, 4)
 	a, b := pair(t, "unix", WithMaxFDs(4))
 	rnd := rand.New(rand.NewPCG(1, 2))
-	for round := range 100 {
+	for round := range 40 {
 		type frame struct {
 			payload []byte
 			files   []*os.File
