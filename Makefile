@@ -15,12 +15,13 @@ SYSTEMS  ?= linux darwin windows
 MODULES  ?= $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -not -path './.*')))
 
 # each runs a command in every module, and fails at the end if any run did.
-each = status=0; for m in $(MODULES); do (cd $$m && echo "== $$m: $(1)" && $(1)) || status=1; done; exit $$status
+each = status=0; for m in $(MODULES); do (cd $$m && echo "== $$m: "'$(1)' && $(1)) || status=1; done; exit $$status
 
 # A race-checked program otherwise sleeps for a second at its exit.
 export GORACE ?= atexit_sleep_ms=0
 
-TEST = $(GO) test -count=1 -timeout=5m
+# make lint runs go vet.
+TEST = $(GO) test -count=1 -timeout=5m -vet=off
 
 .PHONY: test test-ktls lint bench bench-io soak api fuzz tidy
 .NOTPARALLEL:
@@ -30,11 +31,14 @@ TEST = $(GO) test -count=1 -timeout=5m
 ON_WORKERS = ./xtc ./proc ./svr ./pg ./chan ./net ./aio ./fsm ./sup ./tls ./node ./observe ./xproc ./batch \
 	./examples/broker ./examples/internal/rexis/server
 
+# The packages that only read source code have no use for the detector.
+CONCURRENT = $$($(GO) list ./... | grep -v -e /cmd/xtcvet -e /internal/repotest)
+
 test:
 	@$(call each,$(TEST) ./...)
 	$(TEST) -tags xtccheck ./xtc ./pg ./svr ./examples/broker
-	@if why=$$($(GO) test -race -run=NONE ./internal/repotest 2>&1); then \
-		($(call each,$(TEST) -race ./...)) && \
+	@if why=$$($(GO) test -race -run=NONE ./internal/text 2>&1); then \
+		($(call each,$(TEST) -race $(CONCURRENT))) && \
 		$(TEST) -race -tags xtcworkers $(ON_WORKERS); \
 	else \
 		echo "The race detector does not work here, so its two runs are left out: $$why"; \

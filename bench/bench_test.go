@@ -34,6 +34,9 @@ func TestEveryEntry(t *testing.T) {
 	}
 	for _, w := range workloads() {
 		for _, e := range w.entries {
+			if testenv.Race && e.isErlang() {
+				continue // the detector cannot see into it
+			}
 			t.Run(w.name+"/"+e.name, func(t *testing.T) {
 				t.Parallel()
 				if e.isErlang() && rn.erl == "" {
