@@ -23,8 +23,7 @@ func (m *Method[Req, Resp]) plain(s *call.Server) (ok bool) {
 
 // inline makes a call as a plain function call, unless the server is busy.
 func (m *Method[Req, Resp]) inline(ctx context.Context, bare bool, self, server *core.Proc, s *call.Server, req *Req) (resp Resp, done bool, err error) {
-	lent, moves := any(req).(*xtc.Buf)
-	if moves {
+	if lent, ok := any(req).(*xtc.Buf); ok {
 		lent.Bytes() // a stale handle must panic before the server is claimed
 	}
 	var c call.Inline
@@ -41,14 +40,9 @@ func (m *Method[Req, Resp]) inline(ctx context.Context, bare bool, self, server 
 			resp, done, err = none, true, failInline(&c, server.Panicked(recover()), nil)
 		}
 	}()
-	if moves {
-		*lent = lent.Move()
-	}
+	call.Move(m.core().ReqBuf, req)
 	resp, err = invoke(c.Plain, c.Frame, self, *req)
-	answer, moves := any(&resp).(*xtc.Buf)
-	if moves {
-		*answer = answer.Move()
-	}
+	call.Move(m.core().RespBuf, &resp)
 	if err == nil {
 		c.End(nil)
 		return resp, true, nil
@@ -60,9 +54,8 @@ func (m *Method[Req, Resp]) inline(ctx context.Context, bare bool, self, server 
 	case exit == proc.ErrDone: //nolint:errorlint // AsExit's own
 		c.End(exit)
 		return resp, true, nil
-	case moves:
-		answer.Release()
 	}
+	call.Release(m.core().RespBuf, &resp)
 	var none Resp
 	return none, true, failInline(&c, exit, nil)
 }

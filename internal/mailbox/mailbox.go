@@ -103,11 +103,9 @@ func (b *Box) Queue(c *buf.Cell, load uint64) (Sleep, error) {
 	if !b.TryLock() {
 		b.backOff()
 	}
-	if b.state.Load()&closed != 0 || b.annex != nil && b.annex.senders.Front() != nil || !b.within(load) {
-		if err := b.check(load); err != nil {
-			b.Unlock()
-			return Awake, err
-		}
+	if err := b.check(load); err != nil {
+		b.Unlock()
+		return Awake, err
 	}
 	s := b.push(c, load, true)
 	b.Unlock()
