@@ -45,7 +45,7 @@ type link struct {
 	told   *latch      // apart from the link, or each would keep all those before it
 	ended  latch       // its goroutines too
 	heard  atomic.Bool // since the last heartbeat
-	spoke  atomic.Bool // since the last frame came
+	spoke  atomic.Bool // as in a conversation in turns, since the last frame came
 	reader
 
 	// Guarded by the route's lock. Those that connect sets are then fixed.

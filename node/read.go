@@ -19,6 +19,7 @@ var errPeerClosed = fmt.Errorf("%w by the peer", xtc.ErrClosed)
 // for a receiver, so a full mailbox holds up nothing else.
 type reader struct {
 	frame   buf.Buf // the one being handled
+	records uint64  // of that, so far
 	author  author  // for the next record
 	fromRef Ref
 	from    *core.Proc
@@ -36,7 +37,7 @@ func (l *link) read() {
 		if frame, err = l.conn.RecvFrame(context.Background()); err == nil {
 			l.heard.Store(true)
 			inTurn := l.spoke.Swap(false) && frame.Len() <= vigilFrame
-			if err = l.handleFrame(buf.Buf(frame)); err == nil && inTurn {
+			if err = l.handleFrame(buf.Buf(frame)); err == nil && inTurn && l.records <= vigilRecords {
 				v.keep()
 			}
 		}
@@ -57,12 +58,12 @@ func (l *link) read() {
 func (l *link) Proxy(serial uint64) *core.Proc { return l.node.remote(Ref{l.peer.ID, serial}).face() }
 
 func (l *link) handleFrame(frame buf.Buf) error {
-	l.frame = frame
-	p, records := parser{rest: frame.Bytes()}, uint64(0)
+	l.frame, l.records = frame, 0
+	p := parser{rest: frame.Bytes()}
 	l.node.hub.bytesIn.Add(uint64(len(p.rest)))
 	defer func() {
 		l.frame.Release()
-		l.node.hub.received.Add(records)
+		l.node.hub.received.Add(l.records)
 	}()
 	if limit := l.node.cfg.MaxFrame; len(p.rest) > limit {
 		return fmt.Errorf("%w: a frame of %d bytes, limit %d: %w", ErrProtocol, len(p.rest), limit, xtc.ErrTooLarge)
@@ -73,7 +74,7 @@ func (l *link) handleFrame(frame buf.Buf) error {
 			return p.err
 		}
 		if rec.author, l.author = l.author, (author{}); rec.kind != kindAuthor {
-			records++
+			l.records++
 		}
 		if err := l.handle(&rec); err != nil {
 			return err

@@ -7,9 +7,13 @@ import (
 )
 
 const (
-	// A vigil follows a frame of up to vigilFrame bytes, and ends after so many looks. The
-	// clock only cuts it short, since in a busy program one look can take long.
-	vigilFrame = 4 << 10
+	// A vigil follows only an exchange of frames this small: a message, and perhaps a credit.
+	// Among many calls it would cost more, in smaller batches, than it saves.
+	vigilFrame   = 4 << 10
+	vigilRecords = 2
+
+	// It ends after so many looks. The clock only cuts it short, since in a busy program one
+	// look can take long.
 	vigilLooks = 200
 	vigilTime  = 150 * time.Microsecond
 

@@ -73,8 +73,8 @@ func (l *link) write(first []byte) {
 		}
 		b, l.out = l.out, b
 		l.batches++
+		l.spoke.Store(b.records <= vigilRecords && len(l.calls) <= 1 && len(l.serving) <= 1)
 		rt.mu.Unlock()
-		l.spoke.Store(true)
 		size := b.size
 		hub.sent.Add(uint64(b.records))
 		hub.bytesOut.Add(uint64(size))
