@@ -180,7 +180,8 @@ func (c *Cluster) rejoin() *life {
 
 // Leave stops the holders of the node's names, singletons and entities with
 // [xtc.ErrShutdown], and kills those that take over 5 s. It then closes the links in
-// order and gives up the lease, so that others take over at once.
+// order and gives up the lease, so that others take over at once. It waits for no other
+// process, so first stop those whose last answers must reach other nodes.
 //
 // If ctx ends first the holders are killed. After that or any other error the node has
 // left all the same, but the others may have to wait for its lease to run out.

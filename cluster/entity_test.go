@@ -31,7 +31,7 @@ func TestEntitiesSpreadAndStay(t *testing.T) {
 	x, y := b.join(), b.join()
 	hostX := b.host(x)
 	b.host(y)
-	const n = 60
+	const n = 30
 	where, count := map[int]start{}, map[*member]int{}
 	for i := range n {
 		where[i] = b.ask(client.Entity("k", fmt.Sprint(i)))

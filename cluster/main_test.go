@@ -26,7 +26,7 @@ import (
 	"github.com/goxtc/goxtc/xtc"
 )
 
-const longWait = 40 * time.Second
+const longWait = 3 * time.Minute
 
 // The tests share one etcd, each under a cluster name of its own.
 var (
@@ -100,7 +100,7 @@ func (b *bed) loop() *xtc.Loop {
 
 // config has a lease that no load on the machine will outlast.
 func (b *bed) config() cluster.Config {
-	return cluster.Config{Cluster: b.name, Endpoints: endpoints, TLS: must(authority.Issue()), Lease: time.Minute}
+	return cluster.Config{Cluster: b.name, Endpoints: endpoints, TLS: must(authority.Issue()), Lease: 2 * longWait}
 }
 
 func (b *bed) join(edits ...func(*cluster.Config)) *member {

@@ -21,6 +21,9 @@ const linger = time.Second
 // goes on as one. If the process exits in any other way or fails to start, the name is
 // freed for any standby, and this one exits with the same reason. Stopping or killing the
 // standby does the same to the process, which the standby waits for.
+//
+// After the last standby has failed, callers wait a second for its restart, and then get
+// [xtc.ErrNoProc].
 func (c *Cluster) Singleton(name string, spec func(Token) proc.Spec) proc.Spec {
 	return proc.Init(func(p *proc.Proc) (proc.Body, error) {
 		if err := c.checkSpec(p, checkName("name", name), spec == nil); err != nil {

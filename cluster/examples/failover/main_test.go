@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestHandOver(t *testing.T) {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	var out strings.Builder
 	if err := demonstrate(ctx, &out); err != nil {

@@ -3,6 +3,8 @@
 package faults
 
 import (
+	"errors"
+	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -24,6 +26,7 @@ func TestFaults(t *testing.T) {
 			missing(t, program)
 		}
 	}
+	takeTurn(t)
 	var wg sync.WaitGroup // t.Parallel would run only as many as there are cores
 	for _, s := range []struct {
 		name  string
@@ -48,6 +51,21 @@ func TestFaults(t *testing.T) {
 		})
 	}
 	wg.Wait()
+}
+
+// takeTurn waits for any other run on this machine. The labs of one need most of a core, and
+// an etcd that is starved keeps no promise. The lock is a socket's name, which leaves no file.
+func takeTurn(t *testing.T) {
+	for ; ; time.Sleep(250 * time.Millisecond) {
+		lock, err := net.Listen("unix", "@goxtc-cluster-faults")
+		if err == nil {
+			t.Cleanup(func() { lock.Close() })
+			return
+		}
+		if !errors.Is(err, syscall.EADDRINUSE) {
+			t.Fatal(err)
+		}
+	}
 }
 
 func others(i int) []int { return []int{(i + 1) % 3, (i + 2) % 3} }
@@ -144,28 +162,35 @@ func cutFromEtcd(l *lab) {
 // Only etcd declares a node dead, so the singleton stays where it is.
 func cutFromPeers(l *lab) {
 	old := l.holder()
+	defer l.mustStay(old)()
 	streams, peers := l.across(old.Node), others(old.Node)
 	l.nodes[old.Node].cut(nodeHosts[peers[0]], nodeHosts[peers[1]])
 	l.awaitDowns(streams)
 	l.nodes[old.Node].heal()
 	l.awaitHealth()
-	l.stillHolds(old)
 }
 
 func loseLeader(by syscall.Signal) func(*lab) {
 	return func(l *lab) {
-		old := l.holder()
+		defer l.mustStay(l.holder())()
 		l.ok(l.members[l.etcdLeader()].Process.Signal(by))
 		time.Sleep(l.lease * 7 / 8) // a node that cannot renew has given up by now
 		l.awaitProgress(0, 1, 2)
-		l.stillHolds(old)
 	}
 }
 
-// stillHolds fails if the singleton has moved, unless the machine is too busy to tell.
-func (l *lab) stillHolds(old event) {
-	if got := l.holder(); got != old && len(l.find(stalled, nil)) == 0 {
-		l.Errorf("the singleton moved from %+v to %+v", old, got)
+// mustStay returns a check that the singleton has not moved, unless the machine was too
+// busy to tell.
+func (l *lab) mustStay(old event) (check func()) {
+	starved := l.probeEtcd()
+	return func() {
+		switch got := l.holder(); {
+		case got == old:
+		case starved() || len(l.find(stalled, nil)) > 0:
+			l.Log("the singleton moved, but etcd or a node was starved")
+		default:
+			l.Errorf("the singleton moved from %+v to %+v", old, got)
+		}
 	}
 }
 

@@ -104,9 +104,8 @@ func (l *lab) logTo(cmd *exec.Cmd, who string) {
 
 func (l *lab) startEtcd(i int) {
 	l.members[i] = l.etcd.Command(i)
-	// All the labs' members share one disk and a few cores, and must not starve each other.
+	// All the labs' members share one disk, and none loses its page cache.
 	l.members[i].Args = append(l.members[i].Args, "--unsafe-no-fsync")
-	l.members[i].Env = append(l.members[i].Env, "GOMAXPROCS=1")
 	l.logTo(l.members[i], fmt.Sprint("etcd ", i))
 	l.hub.start(l.members[i])
 }
@@ -210,15 +209,45 @@ func (l *lab) holder() event {
 
 func byToken(a, b event) int { return int(a.Token - b.Token) }
 
-func (l *lab) etcdLeader() (leader int) {
+func (l *lab) etcdClient() *clientv3.Client {
 	dial := func(ctx context.Context, addr string) (c net.Conn, err error) {
 		l.hub.do(func() { c, err = new(net.Dialer).DialContext(ctx, "tcp", addr) })
 		return c, err
 	}
-	client := must(clientv3.New(clientv3.Config{
+	return must(clientv3.New(clientv3.Config{
 		Endpoints: l.etcd.Clients, TLS: must(rig.TLS(l.etcd.Dir)), Logger: zap.NewNop(),
 		DialOptions: []grpc.DialOption{grpc.WithContextDialer(dial)},
 	}))
+}
+
+// probeEtcd reads until stop is called, which reports whether etcd was ever slow for a
+// quarter of the lease. That is more than an election takes, unless the machine is too busy.
+func (l *lab) probeEtcd() (stop func() (starved bool)) {
+	client, answered, longest := l.etcdClient(), time.Now(), time.Duration(0)
+	probing, cancel := context.WithCancel(context.Background())
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for ; probing.Err() == nil; time.Sleep(l.lease / 32) {
+			ctx, cancel := context.WithTimeout(probing, l.lease/32)
+			_, err := client.Get(ctx, "probe")
+			cancel()
+			if longest = max(longest, time.Since(answered)); err == nil {
+				answered = time.Now()
+			}
+		}
+	})
+	stop = sync.OnceValue(func() bool {
+		cancel()
+		wg.Wait()
+		client.Close()
+		return longest > l.lease/4
+	})
+	l.Cleanup(func() { stop() })
+	return stop
+}
+
+func (l *lab) etcdLeader() (leader int) {
+	client := l.etcdClient()
 	defer client.Close()
 	l.eventually("etcd to have a leader", func() bool {
 		leader = slices.IndexFunc(l.etcd.Clients, func(addr string) bool {
