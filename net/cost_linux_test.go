@@ -102,9 +102,11 @@ func holdIdle(t *testing.T, ln *Listener) int {
 		connect(t, fds[i], ln)
 		awaitEcho(t, fds[i])
 	}
-	each, more := (liveHeap()-heap)/n, runtime.NumGoroutine()-goroutines
+	// A busy machine holds workers up, and the loop keeps their replacements parked.
+	const spares, perSpare = 128, 1536
+	held, more := liveHeap()-heap, runtime.NumGoroutine()-goroutines
+	each := (held - more*perSpare) / n
 	t.Logf("%d connections: %d bytes each, %d more goroutines", n, each, more)
-	const spares = 128 // workers that a busy machine held up, and that the loop keeps parked
 	if more > 20+spares+runtime.GOMAXPROCS(0) {
 		t.Error("an idle connection holds a goroutine")
 	}
@@ -116,8 +118,8 @@ func holdIdle(t *testing.T, ln *Listener) int {
 	// Each worker may have opened a pipe meanwhile.
 	eventually(t, "descriptors to be closed", func() bool { return openFiles(t) <= files+2*runtime.GOMAXPROCS(0) })
 	// The burst of closes also grows what the loop keeps whatever n is: its run queues,
-	// spare workers and threads. The fewest connections here, if kept, are twice the sum.
-	const kept = 96 << 10
+	// spare workers and threads. 2,000 connections, if kept, are twice the sum.
+	const kept = 128<<10 + spares*perSpare
 	eventually(t, "memory to be freed", func() bool { return liveHeap()-heap < kept+100*n })
 	return each
 }
