@@ -116,4 +116,3 @@ func (lf *life) renew() {
 }
 
 var errExpelled = fmt.Errorf("%w: etcd no longer lists this node", ErrLeaseLost)
-
