@@ -217,9 +217,9 @@ func TestOnlyTinyFramesArePacked(t *testing.T) {
 func TestSendsHandOverTheCallersBytes(t *testing.T) {
 	s := new(script)
 	c := Wrap(s)
-	head, body, owned := noise(3), noise(3*recordSize), xtc.Clone(noise(2*recordSize))
+	head, body, owned := noise(3), noise(3*gatherSize), xtc.Clone(noise(2*gatherSize))
 	// Only what fills up the prefix's write is copied.
-	want := []*byte{1: &body[recordSize-prefixLen-len(head)], 3: &owned.Bytes()[recordSize-prefixLen]}
+	want := []*byte{1: &body[gatherSize-prefixLen-len(head)], 3: &owned.Bytes()[gatherSize-prefixLen]}
 	check(t, c.SendFramev(t.Context(), head, nil, body))
 	check(t, c.SendFrameOwned(t.Context(), owned))
 	check(t, c.Flush(t.Context()))

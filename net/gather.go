@@ -5,17 +5,17 @@ import (
 	"sync"
 )
 
-// recordSize is the most that one TLS record carries.
-const recordSize = 16 << 10
+// gatherSize is four full TLS records, which package xtls writes with one system call.
+const gatherSize = 64 << 10
 
-var records = sync.Pool{New: func() any { return new([recordSize]byte) }}
+var gathers = sync.Pool{New: func() any { return new([gatherSize]byte) }}
 
 // writeGathered writes vec to a stream for which each Write has a price, such as
-// a TLS record. Every Write but the last has at least recordSize bytes. Of a
+// a TLS record. Every Write but the last has at least gatherSize bytes. Of a
 // large piece, only what fills up the Write before it is copied.
 func writeGathered(w io.Writer, vec [][]byte) (total int, err error) {
-	record := records.Get().(*[recordSize]byte)
-	defer records.Put(record)
+	gathered := gathers.Get().(*[gatherSize]byte)
+	defer gathers.Put(gathered)
 	write := func(p []byte) {
 		var n int
 		n, err = w.Write(p)
@@ -27,13 +27,13 @@ func writeGathered(w io.Writer, vec [][]byte) (total int, err error) {
 	for i, p := range vec {
 		last := i == len(vec)-1
 		for len(p) > 0 && err == nil {
-			if held == 0 && (last || len(p) >= recordSize) {
+			if held == 0 && (last || len(p) >= gatherSize) {
 				write(p)
 				break
 			}
-			n := copy(record[held:], p)
-			if held, p = held+n, p[n:]; held == recordSize || last {
-				write(record[:held])
+			n := copy(gathered[held:], p)
+			if held, p = held+n, p[n:]; held == gatherSize || last {
+				write(gathered[:held])
 				held = 0
 			}
 		}

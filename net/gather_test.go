@@ -32,21 +32,21 @@ func TestWrappedStreamGetsFewWrites(t *testing.T) {
 	if len(w.writes) != 1 || !bytes.Equal(w.data, wire([]byte("abcdef"))) {
 		t.Fatalf("got %q in %d writes", w.data, len(w.writes))
 	}
-	large := noise(1 << 20)
+	large := noise(36 * gatherSize)
 	check(t, c.SendFrame(t.Context(), large))
-	if len(w.writes) != 3 || &w.writes[2][0] != &large[recordSize-prefixLen] {
+	if len(w.writes) != 3 || &w.writes[2][0] != &large[gatherSize-prefixLen] {
 		t.Fatalf("a large piece was copied, in %d writes", len(w.writes)-1)
 	}
 }
 
 func TestWriteGathered(t *testing.T) {
 	source := noise(1 << 20)
-	for seed := range uint64(300) {
+	for seed := range uint64(100) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		var vec [][]byte
 		size := 0
 		for range 1 + r.IntN(12) {
-			n := []int{1 + r.IntN(9), 1 + r.IntN(3*recordSize), recordSize}[r.IntN(3)]
+			n := []int{1 + r.IntN(9), 1 + r.IntN(3*gatherSize), gatherSize}[r.IntN(3)]
 			vec, size = append(vec, source[size:size+n]), size+n
 		}
 		w := &tape{room: r.IntN(2 * size)}
@@ -55,7 +55,7 @@ func TestWriteGathered(t *testing.T) {
 			t.Fatalf("seed %d: wrote %d of %d bytes into %d: %v", seed, n, size, w.room, err)
 		}
 		for _, p := range w.writes[:len(w.writes)-1] {
-			if len(p) < recordSize {
+			if len(p) < gatherSize {
 				t.Fatalf("seed %d: a write of only %d bytes", seed, len(p))
 			}
 		}

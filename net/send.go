@@ -18,7 +18,7 @@ func (c *Conn) SendFrame(ctx context.Context, b []byte) error { return c.SendFra
 // SendFramev sends any number of pieces as one frame, after the frames already
 // queued, and returns when the kernel has taken it all. The pieces are not
 // changed, nor copied on a socket. For a stream such as TLS, they are gathered
-// into writes of at least 16 KiB.
+// into writes of at least 64 KiB.
 //
 // A send that ends with its frame partly written closes the connection, since
 // the peer could not find the next frame.

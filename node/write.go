@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"fmt"
+	"runtime"
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
@@ -15,6 +16,9 @@ const (
 	maxQueued  = 256 << 20
 	hardQueued = 4 << 30
 )
+
+// A batch under smallBatch bytes is worth a yield, if other calls may add to it.
+const smallBatch = 4 << 10
 
 // push queues a signal, unless l has ended. The lock is held.
 func (l *link) push(r *record) { _ = l.pushMail(r, buf.Buf{}) } // any MaxFrame has room for one
@@ -70,6 +74,15 @@ func (l *link) write(first []byte) {
 			rt.mu.Lock()
 			l.writer = nil
 			continue
+		}
+		// Go runs the writer as soon as its waker waits, ahead of other callers that are ready.
+		if l.out.size < smallBatch && len(l.calls)+len(l.serving) > l.out.records {
+			rt.mu.Unlock()
+			runtime.Gosched()
+			rt.mu.Lock()
+			if l.aborted {
+				break
+			}
 		}
 		b, l.out = l.out, b
 		l.batches++
