@@ -163,6 +163,8 @@ func TestRefusesToStart(t *testing.T) {
 	ok(t, os.Remove(file))
 	refused(file + " is damaged at offset 0: the file is missing")
 
+	_, err = os.Stat(filepath.Join(dir, "partitions.2")) // the name is part of the format
+	ok(t, err)
 	last := filepath.Join(dir, "1")
 	ok(t, os.RemoveAll(last))
 	refused("partition 1 is missing")

@@ -45,6 +45,7 @@ var (
 // A Span is a region of a segment, of less than [MaxBatch] bytes, that holds only
 // durable records and never changes. [Records] decodes it.
 type Span struct {
+	_           struct{}
 	File        string
 	Offset, Len int64
 	First       uint64 // the index of its first record, which may precede the one asked for
@@ -53,6 +54,7 @@ type Span struct {
 
 // A Log describes a log's process. It is a [proc.Spec].
 type Log struct {
+	_   struct{}
 	Dir string // made if need be
 
 	// SegmentSize is the size from which a file takes no further group. The default

@@ -53,8 +53,7 @@ func loadAPI(t *testing.T, dir string) (lines []string) {
 	var public []string
 	for _, f := range sources(t) {
 		mine := (top(f.dir) == "cluster") == (dir == "cluster")
-		program := slices.ContainsFunc(strings.Split(f.dir, "/"), func(d string) bool { return d == "examples" || d == "bench" })
-		if mine && !program && !f.test && f.Name.Name != "main" && !isInternal(f.dir) && !slices.Contains(public, module+"/"+f.dir) {
+		if mine && !f.test && f.Name.Name != "main" && !isInternal(f.dir) && !slices.Contains(public, module+"/"+f.dir) {
 			public = append(public, module+"/"+f.dir)
 		}
 	}
