@@ -31,8 +31,8 @@ TEST = $(GO) test -count=1 -timeout=5m -vet=off
 ON_WORKERS = ./xtc ./proc ./svr ./pg ./chan ./net ./aio ./fsm ./sup ./tls ./node ./observe ./xproc ./batch \
 	./examples/broker ./examples/internal/rexis/server
 
-# The packages that only read source code have no use for the detector.
-CONCURRENT = $$($(GO) list ./... | grep -v -e /cmd/xtcvet -e /internal/repotest)
+# The packages that only read source code or compare codecs have no use for the detector.
+CONCURRENT = $$($(GO) list ./... | grep -v -e /cmd/xtcvet -e /internal/repotest -e /bench/codecs)
 
 test:
 	@$(call each,$(TEST) ./...)
@@ -49,6 +49,8 @@ test-ktls:
 	@GO=$(GO) bash .ci/ktls $(value ARGS)
 
 # On the other systems, golangci-lint reads only the packages whose files differ there.
+# Nothing built for those is run, so the compiler is spared its optimisations.
+UNOPTIMISED = "$$($(GO) env GOFLAGS) '-gcflags=all=-N -l -dwarf=false'"
 VARYING = $$($(GO) list -f '{{if .IgnoredGoFiles}}{{.Dir}}{{end}}' ./...)
 
 lint:
@@ -56,6 +58,7 @@ lint:
 	@$(call each,golangci-lint run ./...)
 	@for os in $(SYSTEMS); do for m in $(MODULES); do ( \
 		cd $$m && export GOOS=$$os && echo "== $$m: build, vet and lint for $$os" && \
+		if [ $$os != $$($(GO) env GOHOSTOS) ]; then export GOFLAGS=$(UNOPTIMISED); fi && \
 		$(GO) build -o /dev/null ./... && $(GO) vet ./... && varying=$(VARYING) && \
 		if [ -n "$$varying" ] && [ $$os != $$($(GO) env GOHOSTOS) ]; then golangci-lint run $$varying; fi \
 	) || exit 1; done; done
