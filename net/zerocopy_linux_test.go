@@ -95,7 +95,7 @@ func TestLendKeepsTheBytes(t *testing.T) {
 				if s.Fallback != nil || s.Sent+s.Refused != uint64(large) || (s.Copied == 0) != (s.Sent == 0) {
 					t.Fatalf("%+v, want %d bytes offered", s, large)
 				}
-				if os.Getenv(memlockEnv) != "" && (s.Sent == 0 || s.Refused == 0) {
+				if os.Getenv(memlockEnv) != "" && (s.Sent == 0 && os.Geteuid() >= firstOwnUser || s.Refused == 0) {
 					t.Fatalf("%+v, want some lent and some refused", s)
 				}
 			}
@@ -249,6 +249,9 @@ func TestLendLeavesReadersAlone(t *testing.T) {
 
 const memlockEnv = "XNET_TEST_SMALL_MEMLOCK"
 
+// Locked memory is counted for each user, so root gives a test one that no other program has.
+const firstOwnUser = 2_000_000_000
+
 // Root may lock any amount of memory, and so never sees ENOBUFS.
 func TestZeroCopyUnprivileged(t *testing.T) {
 	if os.Getenv(memlockEnv) != "" {
@@ -256,7 +259,7 @@ func TestZeroCopyUnprivileged(t *testing.T) {
 		check(t, unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit))
 		limit.Cur = min(limit.Max, 512<<10)
 		check(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit))
-		if nobody := 65534; os.Geteuid() == 0 {
+		if nobody := 65534; os.Geteuid() == 0 && syscall.Setuid(firstOwnUser+os.Getpid()) != nil {
 			if err := syscall.Setuid(nobody); err != nil {
 				t.Skip("cannot give up root: ", err)
 			}

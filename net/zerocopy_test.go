@@ -13,7 +13,13 @@ func TestZeroCopyFallsBack(t *testing.T) {
 		for range 2 {
 			check(t, a.SendFrameOwned(t.Context(), xtc.Clone(payload)))
 			wantFrame(t, b, payload)
-			eventually(t, "zero copy to be off", func() bool { return a.ZeroCopy().Fallback != nil })
+			eventually(t, "zero copy to be off", func() bool {
+				s := a.ZeroCopy()
+				if s.Sent == 0 && s.Refused > 0 { // the user's other programs have it
+					t.Skip("too little locked memory")
+				}
+				return s.Fallback != nil
+			})
 		}
 		s := a.ZeroCopy()
 		wantErr(t, s.Fallback, errors.ErrUnsupported)
