@@ -88,6 +88,7 @@ func TestOnDemandInitMayUseTheTreeButNotACycle(t *testing.T) {
 		a, b = sup.OnDemand(tree, "a", needs(&b)), sup.OnDemand(tree, "b", needs(&a))
 		_, err := a.Resolve(r.p)
 		lt.Is(r, err, svr.ErrDeadlock)
+		synctest.Wait() // if a saw the cycle, b's start goes on, and a new caller would share its error
 		b = sup.OnDemand(tree, "b", server(nil))
 		r.pid(a)
 		lt.Equal(r, len(r.list(tree)), 2)
