@@ -172,3 +172,17 @@ func TestRun(t *testing.T) {
 		lt.Equal(t, strings.Contains(err.Error(), `"stuck"`), true)
 	})
 }
+
+func TestStartGivesThePIDOfABodyThatEndsAtOnce(t *testing.T) {
+	lt.Run(t, func(p *proc.Proc) {
+		for range 2000 {
+			var self proc.PID
+			pid, err := proc.Init(func(q *proc.Proc) (proc.Body, error) {
+				self = q.Self()
+				return proc.Func(func(*proc.Proc) error { return nil }), nil
+			}).Start(p)
+			lt.OK(t, err)
+			lt.Equal(t, pid, self)
+		}
+	})
+}

@@ -182,7 +182,7 @@ func (p *Proc) await(ctx context.Context, s *startup, body Body, o runOptions) (
 	w.Depend(&Edge{To: p})
 	p.launch(body, o)
 	for !s.ready.Load() {
-		if p.is(gone) {
+		if p.is(gone) && !s.ready.Load() { // it may have got ready and exited since the first look
 			return nil, s.result
 		}
 		if err := w.Park("the set-up"); err != nil {
