@@ -53,7 +53,7 @@ func TestDeferredReplies(t *testing.T) {
 		})))
 		ctx, cancel := context.WithCancel(p)
 		first, second, given, never := later.Go(p, s, 0), later.Go(p, s, 0), later.Go(ctx, s, 0), later.Go(p, s, 0)
-		a, b, c := <-replies, <-replies, <-replies
+		a, b, c, _ := <-replies, <-replies, <-replies, <-replies
 		lt.OK(t, b.Send(filled(2000), nil))
 		intact(t, must(second.Wait(p)), 2000)
 		lt.OK(t, a.Send(filled(1), nil))

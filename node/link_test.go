@@ -105,8 +105,8 @@ func TestANewConnectionReplacesTheLink(t *testing.T) {
 		s := w.start(t, server(nil))
 		p.Monitor(s)
 		join(t, w.near.site, w.far.site)
+		works(t, p, s) // nothing crosses the new link until the old one's end has been told
 		lt.Is(t, must(p.RecvTimeout(0)).Value.(proc.Down).Reason, xtc.ErrNodeDown)
-		works(t, p, s)
 		lt.Equal(t, len(w.near.Links()), 1)
 		silent(t, p)
 	})
