@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	lt "github.com/goxtc/goxtc/internal/looptest"
@@ -258,6 +259,38 @@ func TestAFrontStandsForItsTarget(t *testing.T) {
 		lt.Equal(t, lt.Recv[proc.Down](t, p).Reason, errBoom)
 		lt.OK(t, target.Wait(p))
 	})
+}
+
+// A meanwhile is withdrawn mail that runs when it is taken, as in the middle of Forward.
+type meanwhile func()
+
+func (meanwhile) Peek() (any, bool)   { return nil, true }
+func (f meanwhile) Take() (any, bool) { f(); return nil, false }
+func (meanwhile) Drop()               {}
+
+func TestAnExitDuringForwardReachesTheTargetUnlessUnlinked(t *testing.T) {
+	for _, unlink := range []bool{false, true} {
+		bothWays(t, func(t *testing.T, p *proc.Proc, w pair) {
+			front, forward := startFront(t, w, w.far.start(t, server(hang)))
+			early := newPuppet(t, w.near.site)
+			lt.OK(t, early.Link(front))
+			lt.OK(t, core.PID(front).Proc().Post(nil, buf.Buf{}, meanwhile(func() {
+				if unlink {
+					early.Unlink(front)
+				}
+				early.Self().Stop(errBoom)
+				_ = early.Self().Wait(context.Background())
+			})))
+			p.Monitor(front)
+			forward()
+			if unlink {
+				synctest.Wait()
+				works(t, p, front)
+			} else {
+				lt.Equal(t, lt.Recv[proc.Down](t, p).Reason, errBoom)
+			}
+		})
+	}
 }
 
 func TestAFrontsCallsSayWhetherTheyStarted(t *testing.T) {

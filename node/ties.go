@@ -93,10 +93,30 @@ func (r *remote) tie(p, q *core.Proc, from Ref) (*link, error) {
 	if failed := p.Tie(q); failed != nil || err != nil {
 		return nil, failed
 	}
+	r.announce(l, from)
+	return l, nil
+}
+
+// announce tells the peer that from is linked to r. The lock is held.
+func (r *remote) announce(l *link, from Ref) {
 	r.expectDown(l)
 	delete(l.unlinking, [2]Ref{from, r.ref})
 	l.push(&record{kind: kindLink, to: r.ref, from: from})
-	return l, nil
+}
+
+// Relink is core.Remote's.
+func (r *remote) Relink(p, q *core.Proc) {
+	from := r.route.node.export(p)
+	r.route.mu.Lock()
+	l, err := r.route.open()
+	linked := q.TakeEarlyLink(p) && err == nil // if the link is down, q is about to exit
+	if linked {
+		r.announce(l, from)
+	}
+	r.route.mu.Unlock()
+	if linked {
+		l.watch(from, p, true)
+	}
 }
 
 // Unlink is core.Remote's. Until the peer confirms it, a link that the peer made

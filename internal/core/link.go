@@ -12,7 +12,11 @@ func (p *Proc) Link(q *Proc) error {
 	if r := q.Remote(); r != nil && p != q {
 		return r.Link(p, q)
 	}
-	return p.Tie(q)
+	err := p.Tie(q)
+	if r := q.Remote(); r != nil && p != q && err == nil { // it has just become a front
+		_ = r.Link(p, q) // if q has exited, the tie says so
+	}
+	return err
 }
 
 // Tie is the part of Link that happens on this node.
@@ -41,10 +45,11 @@ func (p *Proc) Tie(q *Proc) error {
 // Unlink unties p and q.
 func (p *Proc) Unlink(q *Proc) {
 	p.loop.Enter("unlink", q)
-	if r := q.Remote(); r != nil {
-		r.Unlink(p, q)
-	} else {
+	if q.Remote() == nil {
 		p.Untie(q)
+	}
+	if r := q.Remote(); r != nil { // perhaps only by now
+		r.Unlink(p, q)
 	}
 }
 
@@ -54,6 +59,9 @@ func (p *Proc) Untie(q *Proc) {
 		px, qx := lockBoth(p, q)
 		px.links.remove(q)
 		qx.links.remove(p)
+		if qx.far != nil {
+			qx.far.early.remove(p)
+		}
 		unlockBoth(p, q)
 	}
 }

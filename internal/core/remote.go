@@ -13,9 +13,6 @@ import (
 // A process of another node is known here by a proxy: a Proc that never runs. Its
 // mailbox is closed, so the quick path of every send fails and only then finds the
 // Remote. Links and monitors tie to it as to any other.
-//
-// A front is a real process whose mail goes to a proxy. It has the names, the
-// supervisor and the exit of a process in a child OS process.
 
 // A Remote carries what is done to a proxy to its node. No method but Send waits,
 // and none calls Enter.
@@ -34,6 +31,10 @@ type Remote interface {
 	// Link and Unlink change p's tie to q, the proxy or its front, on both nodes.
 	Link(p, q *Proc) error
 	Unlink(p, q *Proc)
+
+	// Relink tells the other node of a link to q from before q was a front, even if p has
+	// exited since. It does so if q.TakeEarlyLink(p), in one step as seen by Unlink.
+	Relink(p, q *Proc)
 
 	Stop(reason error)
 	Kill()
@@ -61,6 +62,7 @@ type Far struct {
 	remote atomic.Pointer[Remote]
 
 	handover sync.Mutex // held while Forward empties the mailbox
+	early    set[*Proc] // links that Forward has yet to pass on; guarded by the front's lock
 
 	// Target is the proxy that a front stands for, once its node has said so.
 	Target atomic.Pointer[Proc]
@@ -152,51 +154,6 @@ func (p *Proc) PostTurn(from *Proc, t Turn) error {
 	}
 	p.wake(from, sleep)
 	return nil
-}
-
-// Forward makes p, which was started with Options.Far, a front. The mail that it has
-// goes first. Only p calls it, and receives no more. It must not drain.
-func (p *Proc) Forward() {
-	far := p.Far()
-	r := far.Target.Load().Remote()
-	x := p.lock()
-	far.remote.Store(&r)
-	links := x.links.members()
-	p.unlock()
-	far.handover.Lock()
-	defer far.handover.Unlock()
-	if !p.box.CloseIfEmpty() {
-		r.Hold(true)
-		defer r.Hold(false)
-		p.box.Lock()
-		p.box.CloseLocked()
-		p.box.Unlock()
-	}
-	for c := p.box.Pop(); c != nil; c = p.box.Pop() {
-		m, ok := Mail{}, true
-		if c.Kind&isTurn != 0 {
-			m = mailIn(c)
-			unseal(c)
-		} else {
-			m.Msg, ok, _ = p.open(c) // only a Turn can fail
-		}
-		if ok {
-			r.Force(m, nil)
-		}
-	}
-	for _, q := range links {
-		_ = r.Link(q, p) // if the link is down, p is about to exit
-	}
-}
-
-// PassOn is Remote.Force for p, a proxy or a front. It comes after the mail that p had.
-func (p *Proc) PassOn(m Mail, admitted func()) {
-	if !p.IsProxy() {
-		far := p.Far()
-		far.handover.Lock()
-		far.handover.Unlock() //nolint:staticcheck,gocritic // only waits for Forward
-	}
-	p.Remote().Force(m, admitted)
 }
 
 // Watch calls f with p's exit reason, after p's links have been told. It reports
