@@ -215,7 +215,9 @@ func startFront(t *testing.T, w pair, target proc.PID, opts ...proc.Option) (fro
 		<-ready
 		(*core.Proc)(p).Forward()
 		reason := make(chan error, 1)
-		far.Target.Load().Watch(func(err error) { reason <- err })
+		if _, ok := far.Target.Load().Watch(func(err error) { reason <- err }); !ok {
+			return far.Target.Load().Fate()
+		}
 		select {
 		case err := <-reason:
 			return err
