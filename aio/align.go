@@ -50,7 +50,8 @@ func (f *File) Alloc(n int) xtc.Buf {
 	}
 	n = roundUp(n, f.align.Length)
 	if f.arena != nil {
-		if b, ok := f.arena.Alloc(n); ok {
+		if b, ok := f.arena.AllocUncleared(n); ok {
+			clear(b.Bytes())
 			return xtc.Buf(b)
 		}
 	}

@@ -10,6 +10,9 @@ import "github.com/goxtc/goxtc/internal/buf"
 // except Release, which then does nothing: "defer b.Release()" is always right.
 // A Buf that is never released is left to the collector.
 //
+// A Buf never shows an earlier owner's bytes. Its capacity is only what was asked for,
+// and a move clears the part of that which Slice has cut off the end.
+//
 // The handle is checked, but a slice from Bytes is not: it must not be used once
 // the handle is consumed.
 //
@@ -19,9 +22,13 @@ import "github.com/goxtc/goxtc/internal/buf"
 // Pooled memory that goes unused for two collections returns to the heap.
 type Buf buf.Buf
 
-// Alloc returns a Buf of length n. Its contents are unspecified, and may be those
-// of a released Buf. It panics if n is negative.
+// Alloc returns a Buf of n zero bytes. It panics if n is negative.
 func Alloc(n int) Buf { return Buf(buf.Alloc(n)) }
+
+// AllocUncleared is Alloc without the cost of clearing, for a caller that writes every
+// byte before anyone reads it. Until then the contents may be those of a released Buf.
+// If it fills less, as after a short read, Slice cuts the rest off for good.
+func AllocUncleared(n int) Buf { return Buf(buf.AllocUncleared(n)) }
 
 // Clone returns a Buf with a copy of b.
 func Clone(b []byte) Buf { return Buf(buf.Clone(b)) }
@@ -36,7 +43,7 @@ func (b Buf) Bytes() []byte { return buf.Buf(b).Bytes() }
 // Len returns the length of the contents.
 func (b Buf) Len() int { return len(b.Bytes()) }
 
-// Cap returns the length that b can reach with no copy.
+// Cap returns the length that Slice can reach. Append may go further with no copy.
 func (b Buf) Cap() int { return cap(b.Bytes()) }
 
 // Release consumes b and returns its memory to the pool.
@@ -58,5 +65,5 @@ func (b Buf) Split(i int) (Buf, Buf) {
 }
 
 // Append consumes b and returns a handle on its bytes followed by p. It copies b
-// only if p does not fit in its capacity.
+// only if p does not fit in its memory.
 func (b Buf) Append(p ...byte) Buf { return Buf(buf.Buf(b).Append(p)) }

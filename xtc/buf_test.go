@@ -30,6 +30,56 @@ func TestAllocSizes(t *testing.T) {
 	lt.Panics(t, func() { xtc.Alloc(-1) })
 }
 
+// dirtyPool leaves secrets in the pooled memory that the next Buf of n bytes gets.
+func dirtyPool(n int) {
+	b := xtc.Alloc(n + 10) // of the same size class, for the sizes used here
+	copy(b.Bytes(), bytes.Repeat([]byte("s"), b.Len()))
+	b.Release()
+}
+
+func TestNoBufShowsAnEarlierOwnersBytes(t *testing.T) {
+	makers := map[string]func(n int) xtc.Buf{
+		"Alloc":  xtc.Alloc,
+		"Clone":  func(n int) xtc.Buf { return xtc.Clone(make([]byte, n)) },
+		"Append": func(n int) xtc.Buf { return xtc.Buf{}.Append(make([]byte, n)...) },
+		"Split": func(n int) xtc.Buf {
+			left, right := xtc.Alloc(n).Split(1)
+			left.Release()
+			return right
+		},
+		"a short read": func(n int) xtc.Buf {
+			b := xtc.AllocUncleared(n)
+			clear(b.Bytes()[:2])
+			return b.Slice(0, 2)
+		},
+		"what the last owner cut off": func(n int) xtc.Buf {
+			return xtc.Clone(append([]byte{0}, bytes.Repeat([]byte("s"), n-1)...)).Slice(0, 1).Move()
+		},
+	}
+	views := map[string]func(b xtc.Buf) []byte{
+		"the capacity of Bytes": func(b xtc.Buf) []byte { return b.Bytes()[:cap(b.Bytes())] },
+		"Bytes up to Cap":       func(b xtc.Buf) []byte { return b.Bytes()[:b.Cap()] },
+		"Slice past the length": func(b xtc.Buf) []byte { return b.Slice(0, b.Cap()).Bytes() },
+		"an Append":             func(b xtc.Buf) []byte { b = b.Append(0); return b.Bytes()[:b.Cap()] },
+	}
+	for made, maker := range makers {
+		for seen, view := range views {
+			for _, n := range []int{40, 200, 4000, 1<<20 - 10} {
+				dirtyPool(n)
+				if bytes.ContainsRune(view(maker(n)), 's') {
+					t.Errorf("%s of %d bytes shows a secret in %s", made, n, seen)
+				}
+			}
+		}
+	}
+}
+
+func TestOwnerKeepsWhatItCutOff(t *testing.T) {
+	b := xtc.Clone([]byte("hello")).Slice(0, 1).Slice(0, 5)
+	lt.Equal(t, string(b.Bytes()), "hello")
+	lt.Equal(t, string(b.Slice(0, 2).Move().Slice(0, 5).Bytes()), "he\x00\x00\x00")
+}
+
 func TestZeroBuf(t *testing.T) {
 	var b xtc.Buf
 	b.Release()

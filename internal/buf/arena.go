@@ -20,8 +20,8 @@ func NewArena(mem []byte, size int) *Arena {
 	return a
 }
 
-// Alloc returns a Buf of length n, unless no part is free or n does not fit in one.
-func (a *Arena) Alloc(n int) (b Buf, ok bool) {
+// AllocUncleared is the package's, unless no part is free or n does not fit in one.
+func (a *Arena) AllocUncleared(n int) (b Buf, ok bool) {
 	a.mu.Lock()
 	last := len(a.free) - 1
 	if last < 0 || uint(n) > uint(a.size) {
@@ -32,8 +32,8 @@ func (a *Arena) Alloc(n int) (b Buf, ok bool) {
 	a.free[last], a.free = nil, a.free[:last]
 	a.mu.Unlock()
 	c.checks.verify(c.mem)
-	c.data = c.mem[:n]
-	return c.made().Handle(), true
+	c.data, c.owned = c.mem[:n], n
+	return c.made().unclearedHandle(), true
 }
 
 func (a *Arena) put(c *Cell) {

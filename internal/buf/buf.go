@@ -4,6 +4,10 @@
 // generations agree, and whatever consumes it advances the cell's with one
 // compare-and-swap. A cell is also the envelope that a mailbox links, so moving
 // a Buf to another process needs no second object.
+//
+// Pooled memory holds what its last owner left there. So a cell knows how many of
+// its bytes are the present owner's, shows no more than those, and lets only Append
+// grow into the rest.
 package buf
 
 // A Buf is a handle on a cell's bytes. The zero Buf is empty and always valid.
@@ -12,8 +16,20 @@ type Buf struct {
 	gen uint64
 }
 
-// Alloc returns a Buf of length n with unspecified contents.
-func Alloc(n int) Buf { return newCell(n).Handle() }
+// Alloc returns a Buf of n zero bytes.
+func Alloc(n int) Buf {
+	c := newCell(n)
+	if n <= maxBlock { // a larger one is fresh from the heap
+		clear(c.data)
+	}
+	return c.Handle()
+}
+
+// AllocUncleared returns a Buf of length n that may show an earlier owner's bytes.
+// What Slice cuts off it is never shown again.
+func AllocUncleared(n int) Buf {
+	return newCell(n).unclearedHandle()
+}
 
 // Clone returns a Buf with a copy of b.
 func Clone(b []byte) Buf { return Fill(b).Handle() }
@@ -21,8 +37,8 @@ func Clone(b []byte) Buf { return Fill(b).Handle() }
 // Adopt returns a Buf over b itself, which never enters the pool.
 func Adopt(b []byte) Buf {
 	c := Bare().made()
-	c.data = b
-	return c.Handle()
+	c.data, c.owned = b, cap(b)
+	return c.handle()
 }
 
 // Bytes returns the contents.
@@ -33,7 +49,7 @@ func (b Buf) Bytes() []byte {
 	if b.c.gen.Load() != b.gen&^lent {
 		b.stale()
 	}
-	return b.c.data
+	return b.c.data[:len(b.c.data):b.c.owned]
 }
 
 // free is the rest of Release.
@@ -74,28 +90,42 @@ func (b Buf) Lend() Buf {
 	return b
 }
 
-// Move consumes b and returns a new handle on the same bytes.
+// Move consumes b and returns a handle on the same bytes, for their next owner.
 func (b Buf) Move() Buf {
-	if b.Take() != nil {
-		b.gen++
+	if c := b.Take(); c != nil {
+		return c.Handle()
 	}
 	return b
 }
 
 // Slice consumes b and returns a handle on b.Bytes()[i:j].
 func (b Buf) Slice(i, j int) Buf {
-	return b.with(b.Bytes()[i:j])
+	owned := cap(b.Bytes()[i:j])
+	if b.c != nil && b.c.uncleared {
+		owned = j - i
+	}
+	return b.with(b.data()[i:j], owned)
+}
+
+// data is Bytes with all of the capacity, the owner's or not.
+func (b Buf) data() []byte {
+	if b.Bytes(); b.c == nil {
+		return nil
+	}
+	return b.c.data
 }
 
 // Split consumes b and returns handles on the bytes before and from i.
 func (b Buf) Split(i int) (Buf, Buf) {
-	data := b.Bytes()
-	right := data[i:]
-	left := b.with(data[:i:i])
+	data := b.data()
+	rest, owned := data[i:], cap(b.Bytes())-i
+	left := b.with(data[:i:i], i)
 	if b.c == nil {
 		return Buf{}, Buf{}
 	}
-	return left, left.Piece(right)
+	right := left.Piece(rest)
+	right.c.data, right.c.owned, right.c.uncleared = rest, owned, b.c.uncleared // nobody else has what follows it
+	return left, right
 }
 
 // Share returns a second handle on b's bytes, which outlasts b's release. Neither
@@ -110,7 +140,7 @@ func (b Buf) Share() Buf {
 // Piece returns a handle on data, which lies in b, that outlasts b's release.
 func (b Buf) Piece(data []byte) Buf {
 	c := Bare().made()
-	c.data, c.root = data, b.c.root
+	c.data, c.owned, c.root = data[:len(data):len(data)], len(data), b.c.root
 	if b.c.class != bare {
 		c.root = b.c
 	}
@@ -122,22 +152,25 @@ func (b Buf) Piece(data []byte) Buf {
 
 // Append consumes b and returns a handle on its bytes followed by p.
 func (b Buf) Append(p []byte) Buf {
-	data := b.Bytes()
+	data := b.data()
 	n := len(data) + len(p)
 	if n <= cap(data) {
-		return b.with(append(data, p...))
+		return b.with(append(data, p...), max(n, cap(b.Bytes())))
 	}
 	c := newCell(max(n, 2*len(data)))
 	c.data = append(append(c.data[:0], data...), p...)
+	c.owned = n
 	if old := b.Take(); old != nil { // only now, as p may lie inside b
 		old.Free()
 	}
 	return c.Handle()
 }
 
-func (b Buf) with(data []byte) Buf {
-	if b = b.Move(); b.c != nil {
-		b.c.data = data
+// with consumes b and returns a handle on data for the same owner.
+func (b Buf) with(data []byte, owned int) Buf {
+	if c := b.Take(); c != nil {
+		c.data, c.owned = data, owned
+		b.gen++
 	}
 	return b
 }

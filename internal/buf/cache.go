@@ -118,7 +118,7 @@ func Fill(b []byte) *Cell {
 	}
 	procUnpin()
 	mem := (*[64]byte)(c.mem)
-	c.data = mem[:len(b)]
+	c.data, c.owned = mem[:len(b)], len(b)
 	copy(mem[:], b)
 	return c
 }

@@ -13,6 +13,7 @@ type Cell struct {
 	checks checks
 	gen    atomic.Uint64
 	data   []byte
+	owned  int // how much of data's capacity its owner may see
 
 	// The envelope belongs to whoever took the cell, who clears it before
 	// making a handle or freeing the cell.
@@ -24,11 +25,12 @@ type Cell struct {
 	Kind  uint8
 	Place uint8 // in its list, up to Lookahead
 
-	class   uint8
-	tracked bool
-	shares  atomic.Int32 // holders of mem beyond the first, after a Split
-	root    *Cell        // the cell whose mem this piece lies in, or that names its Arena
-	mem     []byte
+	class     uint8
+	tracked   bool
+	uncleared bool         // it is from AllocUncleared, and its owner may not have written all of it
+	shares    atomic.Int32 // holders of mem beyond the first, after a Split
+	root      *Cell        // the cell whose mem this piece lies in, or that names its Arena
+	mem       []byte
 }
 
 // MaxInline is the largest payload that lies in the cell's own allocation.
@@ -85,7 +87,7 @@ func newCell(n int) *Cell {
 	if uint(n) > maxBlock {
 		data := make([]byte, n) // panics if n is negative
 		c := Bare()
-		c.data = data
+		c.data, c.owned = data, n
 		return c.made()
 	}
 	class, size := classOf(n)
@@ -97,7 +99,7 @@ func newCell(n int) *Cell {
 		meter.PoolTakenBytes.Add(size)
 	}
 	c.checks.verify(c.mem)
-	c.data = c.mem[:n]
+	c.data, c.owned = c.mem[:n], n
 	return c.made()
 }
 
@@ -141,8 +143,24 @@ func fill(b []byte) *Cell {
 // Len returns the length of the cell's bytes.
 func (c *Cell) Len() int { return len(c.data) }
 
-// Handle returns the one valid handle on c.
-func (c *Cell) Handle() Buf { return Buf{c, c.gen.Load()} }
+// Handle returns the one valid handle on c, for a new owner. What the last one has cut
+// off is cleared.
+func (c *Cell) Handle() Buf {
+	if c.owned > len(c.data) {
+		clear(c.data[len(c.data):c.owned])
+	}
+	return c.handle()
+}
+
+func (c *Cell) handle() Buf {
+	c.uncleared = false
+	return Buf{c, c.gen.Load()}
+}
+
+func (c *Cell) unclearedHandle() Buf {
+	c.uncleared = true
+	return Buf{c, c.gen.Load()}
+}
 
 // Free recycles a cell that no valid handle refers to.
 func (c *Cell) Free() {
@@ -151,7 +169,7 @@ func (c *Cell) Free() {
 	}
 	if c.class == bare {
 		root := c.root
-		c.data, c.root = nil, nil
+		c.data, c.owned, c.root = nil, 0, nil
 		put(c)
 		if c = root; c == nil {
 			return
