@@ -19,8 +19,8 @@ func allocations() []workload {
 			{name: inline, run: callServer(true)},
 		},
 		targets: []target{
-			atMost(final, send, slack), atMost(final, sendFunc, slack), atMost(final, sendOwned, slack),
-			atMost(final, plain, 1+slack), atMost(final, inline, 1+slack),
+			atMost(send, slack), atMost(sendFunc, slack), atMost(sendOwned, slack),
+			atMost(plain, 1+slack), atMost(inline, 1+slack),
 		},
 	}}
 }

@@ -80,14 +80,14 @@ func TestJudge(t *testing.T) {
 		target
 		want verdict
 	}{
-		{faster(first, goxtc, 5, otp), verdict{"goxtc 5× as fast as OTP", "5.00×", "holds"}},
+		{faster(final, goxtc, 5, otp), verdict{"goxtc 5× as fast as OTP", "5.00×", "holds"}},
 		{faster(final, goxtc, 6, otp), verdict{"goxtc 6× as fast as OTP", "5.00×", "MISSED"}},
 		{faster(libxtc, goxtc, 6, otp), verdict{"goxtc 6× as fast as OTP", "5.00×", "for reference"}},
 		{faster(final, goxtc, 1, channels), verdict{"goxtc 1× as fast as channels", "", "not run"}},
 		{within(goxtc, 3, otp), verdict{"goxtc within 3× OTP", "0.200×", "holds"}},
 		{within(otp, 3, goxtc), verdict{"OTP within 3× goxtc", "5.00×", "MISSED"}},
-		{atMost(final, goxtc, 100), verdict{"goxtc at most 100 ns", "100 ns", "holds"}},
-		{atMost(final, goxtc, 99), verdict{"goxtc at most 99 ns", "100 ns", "MISSED"}},
+		{atMost(goxtc, 100), verdict{"goxtc at most 100 ns", "100 ns", "holds"}},
+		{atMost(goxtc, 99), verdict{"goxtc at most 99 ns", "100 ns", "MISSED"}},
 	} {
 		if got := res.judge(c.target); got != c.want {
 			t.Errorf("got %q, want %q", got, c.want)
@@ -124,11 +124,11 @@ func TestCommandWithoutErlang(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	prof := filepath.Join(t.TempDir(), "cpu.prof")
 	var out bytes.Buffer
-	args := []string{"-run=^ring$", "-contenders=goxtc|OTP", "-rounds=2", "-scale=0.005", "-markdown", "-cpuprofile", prof}
+	args := []string{"-contenders=goxtc|OTP", "-rounds=2", "-scale=0.005", "-markdown", "-cpuprofile", prof, "ring"}
 	if err := run(t.Context(), args, &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{"OTP is left out", "| goxtc | ", "| ring | first | goxtc 4× as fast as OTP |  | not run |"} {
+	for _, want := range []string{"OTP is left out", "| goxtc | ", "| ring | goxtc 6× as fast as OTP |  | not run |"} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("no %q in:\n%s", want, &out)
 		}
@@ -146,9 +146,39 @@ func TestCommandWithoutErlang(t *testing.T) {
 }
 
 func TestBadFlags(t *testing.T) {
-	for _, arg := range []string{"-run=(", "-run=nothing", "-contenders=nobody", "-rounds=0", "-scale=0", "-scale=NaN", "ring"} {
+	for _, arg := range []string{"-run=(", "-run=nothing", "-contenders=nobody", "-rounds=0", "-scale=0", "-scale=NaN", "rin"} {
 		if err := run(t.Context(), []string{"-list", arg}, io.Discard, io.Discard); err == nil {
 			t.Errorf("%s was accepted", arg)
 		}
+	}
+}
+
+func TestNamesChooseWorkloadsAndGroups(t *testing.T) {
+	o, err := parseFlags([]string{"-run=call$|timers", "call", "growth"}, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, w := range o.selected() {
+		got = append(got, w.name)
+	}
+	if want := "call growth-timers"; strings.Join(got, " ") != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestLostRequestIsCaught(t *testing.T) {
+	var balances [accounts]int
+	lost := false
+	err := load{callers: 1, tiers: 1}.drive(&round{n: 10}, func(i int, d deposit) (int, error) {
+		if d.Amount > 0 && !lost {
+			lost = true
+			return 1, nil
+		}
+		balances[i] += d.Amount
+		return balances[i], nil
+	})
+	if err == nil || !strings.Contains(err.Error(), "got 9, want 10") {
+		t.Errorf("got %v", err)
 	}
 }

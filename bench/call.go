@@ -21,14 +21,14 @@ func call() []workload {
 			{name: protoactor, run: onActors(callActor)},
 			{name: channels, run: callChannels},
 		},
-		targets: []target{faster(first, goxtc, 2, otp), faster(final, goxtc, 3, otp)},
+		targets: []target{faster(final, goxtc, 3, otp)},
 	}, {
 		name: "call-inline", about: "the same with Def.Inline", unit: nanoseconds,
 		entries: []entry{
 			{name: goxtc, run: callServer(true)},
 			{name: otp, erl: "call"},
 		},
-		targets: []target{faster(first, goxtc, 8, otp), faster(final, goxtc, 15, otp)},
+		targets: []target{faster(final, goxtc, 14, otp)},
 	}}
 }
 

@@ -17,13 +17,13 @@ func connections() []workload {
 			{name: served, run: onLoop(echoHandlers)},
 			{name: channels, run: echoGoroutines},
 		},
-		targets: []target{atMost(final, goxtc, 1024)},
+		targets: []target{atMost(goxtc, 1024)},
 	}, {
 		name: "connections-goroutines", about: "goroutines for each of them", unit: "goroutines",
 		size: 9000, client: holdConnections(func(u usage) float64 { return u.goroutines }),
 		entries: []entry{{name: served, run: onLoop(echoHandlers)}},
 		// Workers and the poller start on demand and are counted too.
-		targets: []target{atMost(final, served, 0.01)},
+		targets: []target{atMost(served, 0.01)},
 	}}
 }
 

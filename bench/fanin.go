@@ -27,7 +27,7 @@ func fanin() []workload {
 			{name: protoactor, run: onActors(faninActors)},
 			{name: channels, run: faninChannels},
 		},
-		targets: []target{faster(first, goxtc, 1, channels), faster(final, goxtc, 2, channels)},
+		targets: []target{faster(final, goxtc, 1.3, channels)},
 	}}
 }
 

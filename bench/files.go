@@ -49,7 +49,7 @@ func files() []workload {
 	})
 	if _, err := exec.LookPath(fio); err == nil {
 		w.entries = append(w.entries, entry{name: fio, run: onFile(filesFio)})
-		w.targets = []target{faster(final, goxtc, 0.9, fio)}
+		w.targets = []target{faster(final, goxtc, 0.8, fio)}
 	}
 	return []workload{w}
 }

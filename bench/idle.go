@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"sync"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -18,7 +19,20 @@ func idle() []workload {
 			{name: protoactor, run: onActors(idleActors)},
 			{name: channels, run: idleChannels},
 		},
-		targets: []target{atMost(first, goxtc, 400), atMost(final, goxtc, 256)},
+		targets: []target{atMost(goxtc, 256)},
+	}}
+}
+
+func idleServer() []workload {
+	return []workload{{
+		name: "idle-server", about: "memory for each of 200,000 idle servers with two routes", unit: bytesEach,
+		size: 200_000,
+		entries: []entry{
+			{name: goxtc, run: onLoop(idleServers)},
+			{name: otp, erl: "idle_server"},
+			{name: channels, run: idleInboxes},
+		},
+		targets: []target{atMost(goxtc, 400)},
 	}}
 }
 
@@ -102,4 +116,41 @@ func idleChannels(r *round) error {
 		}
 		return nil
 	})
+}
+
+// weighAccounts is weigh for servers that answer a deposit with their balance.
+func weighAccounts(r *round, start func() error, call func(account int, d deposit) (int, error)) error {
+	var answered sync.WaitGroup
+	deposits := 0
+	return weigh(r, &answered, start, func() error {
+		deposits++
+		for i := range r.n {
+			balance, err := call(i, deposit{Amount: 1})
+			if err != nil {
+				return err
+			}
+			if err := check("balance", balance, deposits); err != nil {
+				return err
+			}
+			answered.Done()
+		}
+		return nil
+	})
+}
+
+func idleServers(p *proc.Proc, r *round) error {
+	pids := make([]proc.PID, r.n)
+	return weighAccounts(r,
+		func() error { return startAll(p, pids, accountDef(nil)) },
+		func(i int, d deposit) (int, error) { return depositMethod.Call(p, pids[i], d) })
+}
+
+func idleInboxes(r *round) error {
+	inboxes := make([]inbox, r.n)
+	return weighAccounts(r, func() error {
+		for i := range inboxes {
+			inboxes[i] = startInbox(0, nil)
+		}
+		return nil
+	}, func(i int, d deposit) (int, error) { return inboxes[i].call(context.Background(), d) })
 }

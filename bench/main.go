@@ -20,11 +20,21 @@ import (
 
 func workloads() []workload {
 	return slices.Concat(
-		pingpong(), ring(), fanin(), call(), pool(), skynet(), idle(),
-		allocations(), owned(), fanout(), timers(), scaling(),
-		blocking(), neighbours(), echo(), connections(), files(), crossProcess(), observed(),
-		latency(), growth(),
+		group("services", requests(), bank(), streams(), fanin(), machines(), idleServer()),
+		group("basics", pingpong(), ring(), call(), pool(), skynet(), idle(), fanout(), timers()),
+		group("costs", allocations(), owned(), scaling(), sleepers(), neighbours(), observed()),
+		group("io", echo(), connections(), files(), crossProcess()),
+		group("latency", latency()),
+		group("growth", growth()),
 	)
+}
+
+func group(name string, parts ...[]workload) []workload {
+	ws := slices.Concat(parts...)
+	for i := range ws {
+		ws[i].group = name
+	}
+	return ws
 }
 
 func main() {
@@ -40,6 +50,7 @@ func main() {
 }
 
 type options struct {
+	names            []string // of workloads and groups; none is all
 	run, contenders  regexp.Regexp
 	rounds           int
 	scale            float64
@@ -52,23 +63,31 @@ func parseFlags(args []string, stderr io.Writer) (*options, error) {
 	all := regexp.MustCompile("")
 	fs := flag.NewFlagSet("bench", flag.ContinueOnError)
 	fs.SetOutput(stderr)
+	fs.Usage = func() {
+		fmt.Fprintln(stderr, "usage: bench [flags] [workload or group ...]")
+		fs.PrintDefaults()
+	}
 	fs.TextVar(&o.run, "run", all, "run only the workloads that match `regexp`")
 	fs.TextVar(&o.contenders, "contenders", all, "run only the contenders that match `regexp`: goxtc, OTP, protoactor, channels")
 	fs.IntVar(&o.rounds, "rounds", 5, "rounds for each contender")
 	fs.Float64Var(&o.scale, "scale", 1, "multiply the work of a round by `factor`")
 	fs.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of goxtc's rounds to `file`")
-	fs.StringVar(&o.plot, "plot", "", "draw the final speed targets as an SVG in `file`")
+	fs.StringVar(&o.plot, "plot", "", "draw the speed targets as an SVG in `file`")
 	fs.BoolVar(&o.markdown, "markdown", false, "print Markdown tables")
 	fs.BoolVar(&o.list, "list", false, "list the workloads and exit")
 	switch err := fs.Parse(args); {
 	case err != nil:
 		return nil, err
-	case fs.NArg() > 0:
-		return nil, fmt.Errorf("unexpected argument %q: choose workloads with -run", fs.Arg(0))
 	case o.rounds < 1:
 		return nil, errors.New("-rounds must be at least 1")
 	case !(o.scale > 0 && o.scale <= 100):
 		return nil, errors.New("-scale must be above 0 and at most 100")
+	}
+	o.names = fs.Args()
+	for _, name := range o.names {
+		if !slices.ContainsFunc(workloads(), func(w workload) bool { return w.name == name || w.group == name }) {
+			return nil, fmt.Errorf("%q is no workload or group: see -list, and put flags before names", name)
+		}
 	}
 	return &o, nil
 }
@@ -79,7 +98,10 @@ func (o *options) selected() []workload {
 	for i := range ws {
 		ws[i].entries = slices.DeleteFunc(ws[i].entries, func(e entry) bool { return !o.contenders.MatchString(e.name) })
 	}
-	return slices.DeleteFunc(ws, func(w workload) bool { return !o.run.MatchString(w.name) || len(w.entries) == 0 })
+	return slices.DeleteFunc(ws, func(w workload) bool {
+		named := len(o.names) == 0 || slices.Contains(o.names, w.name) || slices.Contains(o.names, w.group)
+		return !named || !o.run.MatchString(w.name) || len(w.entries) == 0
+	})
 }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {

@@ -21,13 +21,13 @@ func neighbours() []workload {
 		name: "neighbours", about: "p99 answer of an HTTP handler beside a saturated loop", unit: milliseconds,
 		size: 200, client: httpClient,
 		entries: []entry{{name: goxtc, run: httpBesideLoop}},
-		targets: []target{atMost(final, goxtc, 5)},
+		targets: []target{atMost(goxtc, 5)},
 	}, {
 		name: "neighbours-idle", about: "CPU used by a loop of 1,000 idle Handlers", unit: "% core",
 		size:    500, // milliseconds
 		entries: []entry{{name: goxtc, run: onLoop(idleCPU)}},
 		// The measurement's own wake-up costs some of this.
-		targets: []target{atMost(final, goxtc, 0.1)},
+		targets: []target{atMost(goxtc, 0.1)},
 	}}
 }
 

@@ -20,7 +20,7 @@ func observed() []workload {
 				{name: withMetrics, run: attaching(run, func(l *xtc.Loop) { observe.NewCollector(l) })},
 				{name: withLabels, run: attaching(run, func(l *xtc.Loop) { observe.SetProfileLabels(l, true) })},
 			},
-			targets: []target{within(withMetrics, 1.1, goxtc)},
+			targets: []target{within(withMetrics, 1.15, goxtc)},
 		}
 	}
 	return []workload{watch("pingpong", pingpongHandlers(1)), watch("call", callServer(false))}

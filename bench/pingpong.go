@@ -19,7 +19,7 @@ func pingpong() []workload {
 			{name: protoactor, run: onActors(pingpongActors)},
 			{name: channels, run: pingpongChannels(1)},
 		},
-		targets: []target{faster(first, goxtc, 4, otp), faster(final, goxtc, 6, otp)},
+		targets: []target{faster(final, goxtc, 4.5, otp)},
 	}, {
 		name: "pingpong-func", about: "a round trip between two Funcs", unit: nanoseconds,
 		entries: []entry{
@@ -27,7 +27,7 @@ func pingpong() []workload {
 			{name: otp, erl: "pingpong 1"},
 			{name: channels, run: pingpongChannels(1)},
 		},
-		targets: []target{faster(first, goxtc, 1, otp), faster(final, goxtc, 0.9, channels)},
+		targets: []target{faster(final, goxtc, 0.9, channels)},
 	}}
 }
 

@@ -43,11 +43,11 @@ type bar struct {
 	speed, bound float64
 }
 
-// bars returns the final targets that compare two entries which both ran.
+// bars returns the targets that compare two entries which both ran.
 func bars(results []result) (bs []bar) {
 	for _, res := range results {
 		for _, t := range res.targets {
-			if t.stage != final || res.values[t.of] == nil || res.values[t.against] == nil {
+			if t.kind != final || res.values[t.of] == nil || res.values[t.against] == nil {
 				continue
 			}
 			b := bar{
@@ -89,11 +89,11 @@ func newChart(about string, bs []bar) chart {
 	return c
 }
 
-// writePlot draws the final targets as an SVG.
+// writePlot draws the targets as an SVG.
 func writePlot(path, about string, results []result) error {
 	bs := bars(results)
 	if len(bs) == 0 {
-		return errors.New("-plot: no final target had both of its contenders run")
+		return errors.New("-plot: no target had both of its contenders run")
 	}
 	t, err := template.New("plot").Parse(plotTemplate)
 	if err != nil {

@@ -43,9 +43,9 @@ func TestPlot(t *testing.T) {
 		faster(final, goxtc, 2, otp),
 		faster(final, goxtc, 1, channels),
 		within(goxtc, 2, channels),
-		faster(first, goxtc, 1, otp), // these three are left out
+		faster(libxtc, goxtc, 1, otp), // these three are left out
 		faster(final, goxtc, 1, protoactor),
-		atMost(final, goxtc, 1),
+		atMost(goxtc, 1),
 	}}, map[string][]float64{goxtc: {100}, otp: {400}, channels: {25}}}
 	path := filepath.Join(t.TempDir(), "plot.svg")
 	if err := writePlot(path, "<about>", []result{res}); err != nil {

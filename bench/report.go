@@ -16,7 +16,7 @@ func describeRun(o *options) string {
 func printList(w io.Writer, ws []workload) {
 	tw := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, wl := range ws {
-		fmt.Fprintf(tw, "%s\t%s\n", wl.name, wl.about)
+		fmt.Fprintf(tw, "%s\t%s\t%s\n", wl.group, wl.name, wl.about)
 	}
 	tw.Flush()
 }
@@ -29,7 +29,7 @@ func printText(w io.Writer, res result) {
 	}
 	for _, t := range res.targets {
 		v := res.judge(t)
-		fmt.Fprintf(w, "  %-7s %-51s %8s  %s\n", t.stage+":", v.goal, v.measured, v.outcome)
+		fmt.Fprintf(w, "  %-7s %-51s %8s  %s\n", t.kind+":", v.goal, v.measured, v.outcome)
 	}
 	fmt.Fprintln(w)
 }
@@ -44,11 +44,11 @@ func printMarkdown(w io.Writer, results []result) {
 			title = ""
 		}
 	}
-	fmt.Fprintln(w, "\n| workload | stage | target | measured | outcome |\n|---|---|---|--:|---|")
+	fmt.Fprintln(w, "\n| workload | target | measured | outcome |\n|---|---|--:|---|")
 	for _, res := range results {
 		for _, t := range res.targets {
 			v := res.judge(t)
-			fmt.Fprintf(w, "| %s | %s | %s | %s | %s |\n", res.name, t.stage, v.goal, v.measured, v.outcome)
+			fmt.Fprintf(w, "| %s | %s | %s | %s |\n", res.name, v.goal, v.measured, v.outcome)
 		}
 	}
 }

@@ -60,7 +60,7 @@ func (res result) judge(t target) verdict {
 	}
 	v.measured = number(got) + unit
 	switch {
-	case t.stage == libxtc:
+	case t.kind == libxtc:
 		v.outcome = "for reference"
 	case t.ceiling && got <= t.bound, !t.ceiling && got >= t.bound:
 		v.outcome = holds

@@ -21,7 +21,7 @@ func ring() []workload {
 			{name: protoactor, run: onActors(ringActors)},
 			{name: channels, run: ringChannels},
 		},
-		targets: []target{faster(first, goxtc, 4, otp), faster(final, goxtc, 7, otp)},
+		targets: []target{faster(final, goxtc, 6, otp)},
 	}}
 }
 

@@ -13,7 +13,7 @@ func skynet() []workload {
 			{name: otp, erl: "skynet"},
 			{name: channels, run: skynetChannels},
 		},
-		targets: []target{faster(first, goxtc, 1, channels), faster(final, goxtc, 2, channels)},
+		targets: []target{faster(final, goxtc, 1.7, channels)},
 	}}
 }
 

@@ -29,6 +29,7 @@ const roundTime = 150 * time.Millisecond
 // A workload is one job, done by each of its entries.
 type workload struct {
 	name, about, unit string
+	group             string // set by workloads
 
 	// size is a round's n at scale 1. If it is zero, the cost of an operation
 	// does not depend on how many there are, and each entry warms up and then
@@ -56,32 +57,31 @@ func (e entry) isErlang() bool { return e.erl != "" }
 
 func (w workload) needsErlang() bool { return slices.ContainsFunc(w.entries, entry.isErlang) }
 
-// The stages of a target.
+// The kinds of target.
 const (
-	first  = "first"
-	final  = "final"
+	final  = "target" // a goal
 	libxtc = "libxtc" // not a goal: what libxtc reports, on other hardware
 )
 
 // A target bounds one entry's median, by itself or against another's.
 type target struct {
-	stage       string
+	kind        string
 	of, against string
 	bound       float64
 	ceiling     bool // bounds the cost from above, not the speed from below
 }
 
 // faster asks that of be at least x times as fast as against.
-func faster(stage, of string, x float64, against string) target {
-	return target{stage: stage, of: of, against: against, bound: x}
+func faster(kind, of string, x float64, against string) target {
+	return target{kind: kind, of: of, against: against, bound: x}
 }
 
 // within asks that of cost at most x times what against does.
 func within(of string, x float64, against string) target {
-	return target{stage: final, of: of, against: against, bound: x, ceiling: true}
+	return target{kind: final, of: of, against: against, bound: x, ceiling: true}
 }
 
 // atMost asks that of cost at most x, in the workload's unit.
-func atMost(stage, of string, x float64) target {
-	return target{stage: stage, of: of, bound: x, ceiling: true}
+func atMost(of string, x float64) target {
+	return target{kind: final, of: of, bound: x, ceiling: true}
 }

@@ -1,7 +1,7 @@
 %% Runs one round for the Go runner. A workload module exports run(N, Args),
 %% which returns its result and checks it by matching.
 -module(bench).
--export([main/1, version/0, timed/2, payload/0, serve/1]).
+-export([main/1, version/0, timed/2, payload/0, shared/2, serve/1]).
 
 main([N, Budget, Module | Args]) ->
     Ints = [list_to_integer(A) || A <- Args],
@@ -48,6 +48,12 @@ timed(Ops, F) ->
     (erlang:monotonic_time(nanosecond) - Began) / Ops.
 
 payload() -> list_to_binary(lists:seq(0, 63)).
+
+%% Returns Term as a literal, which processes share rather than copy. Each run has
+%% its own key, since replacing a term would set every process collecting.
+shared(Name, Term) ->
+    persistent_term:put({self(), Name}, Term),
+    persistent_term:get({self(), Name}).
 
 %% Tells the runner the port, and answers it until the client has finished.
 serve(Listener) ->

@@ -1,7 +1,7 @@
 %% The processes wait in receive. They do not hibernate, which would shrink them
 %% at the price of a collection for each message.
 -module(idle).
--export([run/2]).
+-export([run/2, others/0]).
 
 run(N, []) ->
     Before = others(),

@@ -11,21 +11,21 @@ import (
 // nap is spent in time.Sleep, of which the loop gets no warning.
 const nap = 10 * time.Millisecond
 
-func blocking() []workload {
+func sleepers() []workload {
 	const alone = goxtc + " 1 worker" // no idle worker can steal the waiting process
 	return []workload{{
-		name: "blocking", about: "starting and finishing 10,000 Handlers that each sleep 10 ms", unit: milliseconds,
+		name: "sleepers", about: "starting and finishing 10,000 Handlers that each sleep 10 ms", unit: milliseconds,
 		size:    10_000,
 		entries: []entry{{name: goxtc, run: onLoop(sleepingHandlers)}, {name: channels, run: sleepingGoroutines}},
 		targets: []target{within(goxtc, 3, channels)},
 	}, {
-		name: "blocking-queued", about: "p99 wait of a process queued behind a Handler that sleeps", unit: milliseconds,
+		name: "sleepers-queued", about: "p99 wait of a process queued behind a Handler that sleeps", unit: milliseconds,
 		size: 200,
 		entries: []entry{
 			{name: goxtc, run: onLoop(queuedBehind)},
 			{name: alone, run: onLoop(queuedBehind, xtc.WithWorkers(1))},
 		},
-		targets: []target{atMost(final, goxtc, 2), atMost(final, alone, 2)},
+		targets: []target{atMost(goxtc, 2), atMost(alone, 2)},
 	}}
 }
 
