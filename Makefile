@@ -1,10 +1,11 @@
-# make test    every test; needs only Go
+# make test    the plain tests of every module; needs only Go
+# make test-all  the rest: the race runs, the checked build and the fault labs
 # make test-ktls  the tests of kernel TLS, under qemu; see .ci/ktls
 # make lint    golangci-lint, go vet and go build for each system; xtcvet
 # make bench   goxtc beside its peers; for flags, make bench ARGS=-h
 # make bench-io  each way of sending, from 64 B to 10 MiB; flags in ARGS too
 # make soak    the example services under faults, for SOAK
-# make api     record new exported names in docs/api.txt
+# make api     bring docs/api.txt up to date
 # make fuzz    each fuzz target for FUZZTIME
 # make tidy    go mod tidy in each module
 
@@ -23,7 +24,7 @@ export GORACE ?= atexit_sleep_ms=0
 # make lint runs go vet.
 TEST = $(GO) test -count=1 -timeout=5m -vet=off
 
-.PHONY: test test-ktls lint bench bench-io soak api fuzz tidy
+.PHONY: test test-all test-checked test-race test-long test-ktls lint bench bench-io soak api fuzz tidy
 .NOTPARALLEL:
 
 # Under -race each process gets a goroutine, which exposes races between
@@ -36,7 +37,13 @@ CONCURRENT = $$($(GO) list ./... | grep -v -e /cmd/xtcvet -e /internal/repotest 
 
 test:
 	@$(call each,$(TEST) ./...)
+
+test-all: test-checked test-race test-long
+
+test-checked:
 	$(TEST) -tags xtccheck ./xtc ./pg ./svr ./examples/broker
+
+test-race:
 	@if why=$$($(GO) test -race -run=NONE ./internal/text 2>&1); then \
 		($(call each,$(TEST) -race $(CONCURRENT))) && \
 		$(TEST) -race -tags xtcworkers $(ON_WORKERS); \
@@ -44,6 +51,12 @@ test:
 		echo "The race detector does not work here, so its two runs are left out: $$why"; \
 		test "$$XTC_REQUIRE_TOOLS" != 1; \
 	fi
+
+# The packages whose tests do more when testenv.Long is set, such as the fault labs.
+LONG = $(sort $(dir $(shell grep -rlE --include='*_test.go' 'testenv\.(Need)?Long' .)))
+
+test-long:
+	@status=0; for dir in $(LONG); do (cd $$dir && XTC_TEST_LONG=1 $(TEST)) || status=1; done; exit $$status
 
 test-ktls:
 	@GO=$(GO) bash .ci/ktls $(value ARGS)
@@ -75,7 +88,7 @@ soak:
 	$(GO) run ./examples/soak -for $(SOAK)
 
 api:
-	$(GO) test -count=1 ./internal/repotest -run TestAPIKeepsItsPromises -record
+	$(TEST) ./internal/repotest -run TestAPIKeepsItsPromises -record $(value ARGS)
 
 # go test fuzzes one target at a time. -list prints a package's targets, then its ok line.
 fuzz:

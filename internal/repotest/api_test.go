@@ -11,37 +11,51 @@ import (
 	"testing"
 
 	"golang.org/x/tools/go/packages"
-
-	"github.com/goxtc/goxtc/internal/testenv"
 )
 
-// The file has a line for each thing that a program can rely on, as Go's own api folder
-// does. An incompatible change makes a line untrue.
-const apiFile = "docs/api.txt"
+const (
+	// apiFile has a line for each thing that a program can use today, as Go's own api
+	// folder does. An incompatible change makes a line untrue.
+	apiFile = "docs/api.txt"
 
-var record = flag.Bool("record", false, "add new names to "+apiFile)
+	// keptFile has the lines of the last release whose names its user docs show.
+	keptFile = "internal/repotest/testdata/kept.txt"
+)
+
+var (
+	record  = flag.Bool("record", false, "rewrite "+apiFile)
+	release = flag.Bool("release", false, "rewrite "+keptFile)
+)
 
 func TestAPIKeepsItsPromises(t *testing.T) {
-	if testenv.Race {
-		t.Skip("the API is the same in every build")
-	}
-	var now []string
-	for _, dir := range []string{".", "cluster"} {
-		now = append(now, loadAPI(t, dir)...)
-	}
+	all := sources(t)
+	now := slices.Concat(loadAPI(t, all, "."), loadAPI(t, all, "cluster"))
 	slices.Sort(now)
-	promised := strings.Split(strings.TrimSpace(read(t, apiFile)), "\n")
-	for _, line := range missing(promised, now) {
-		t.Errorf("incompatible change: this no longer holds: %s", line)
+	if *record {
+		writeLines(t, apiFile, now)
 	}
-	if *record && !t.Failed() {
-		if err := os.WriteFile(path.Join(root, apiFile), []byte(strings.Join(now, "\n")+"\n"), 0o644); err != nil {
-			t.Fatal(err)
-		}
-		return
+	recorded := readLines(t, apiFile)
+	for _, line := range missing(now, recorded) {
+		t.Errorf("new; run make api: %s", line)
 	}
-	for _, line := range missing(now, promised) {
-		t.Errorf("new, and to be kept for good once make api has recorded it: %s", line)
+	for _, line := range missing(recorded, now) {
+		t.Errorf("gone; run make api: %s", line)
+	}
+	for _, line := range unexplained(readLines(t, keptFile), now, read(t, "CHANGELOG.md")) {
+		t.Errorf("the last release's docs show this, so keep it, or name it in CHANGELOG.md with the upgrade step: %s", line)
+	}
+	if *release && !t.Failed() {
+		writeLines(t, keptFile, shown(now, userDocsCode(t)))
+	}
+}
+
+func readLines(t *testing.T, name string) []string {
+	return strings.Split(strings.TrimSpace(read(t, name)), "\n")
+}
+
+func writeLines(t *testing.T, name string, lines []string) {
+	if err := os.WriteFile(path.Join(root, name), []byte(strings.Join(lines, "\n")+"\n"), 0o644); err != nil {
+		t.Fatal(err)
 	}
 }
 
@@ -49,9 +63,9 @@ func missing(want, have []string) []string {
 	return slices.DeleteFunc(slices.Clone(want), func(line string) bool { return line == "" || slices.Contains(have, line) })
 }
 
-func loadAPI(t *testing.T, dir string) (lines []string) {
+func loadAPI(t *testing.T, all []source, dir string) (lines []string) {
 	var public []string
-	for _, f := range sources(t) {
+	for _, f := range all {
 		mine := (top(f.dir) == "cluster") == (dir == "cluster")
 		if mine && !f.test && f.Name.Name != "main" && !isInternal(f.dir) && !slices.Contains(public, module+"/"+f.dir) {
 			public = append(public, module+"/"+f.dir)

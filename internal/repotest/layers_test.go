@@ -35,7 +35,7 @@ func layer(dir string) int {
 // may their helper looptest.
 func checkImport(from, to string, test bool) error {
 	switch {
-	case top(from) == "cluster" && top(to) == "internal":
+	case top(from) == "cluster" && top(to) == "internal" && (!test || to != "internal/testenv"):
 		return fmt.Errorf("%s is its own module and may not import %s", from, to)
 	case !test && to == "internal/looptest":
 		return fmt.Errorf("%s imports %s outside its tests", from, to)
@@ -73,6 +73,8 @@ func TestCheckImport(t *testing.T) {
 		{"proc", "svr", false, false},
 		{"svr", "pg", false, false},
 		{"cluster", "node", false, true},
+		{"cluster", "internal/testenv", true, true},
+		{"cluster", "internal/testenv", false, false},
 		{"cluster", "internal/core", true, false},
 	} {
 		if err := checkImport(c.from, c.to, c.test); (err == nil) != c.ok {

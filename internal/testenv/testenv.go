@@ -7,6 +7,18 @@ import (
 	"testing"
 )
 
+// Long reports whether tests are to take their long form: more seeds, or a fault lab.
+// make test-all runs each package whose tests ask, once more and with XTC_TEST_LONG=1.
+func Long() bool { return os.Getenv("XTC_TEST_LONG") == "1" }
+
+// NeedLong skips a test that is too slow for make test.
+func NeedLong(tb testing.TB) {
+	tb.Helper()
+	if !Long() {
+		tb.Skip("runs in make test-all, or with XTC_TEST_LONG=1")
+	}
+}
+
 // Need returns the path of an outside program, or skips the test with its name.
 func Need(tb testing.TB, program string) string {
 	tb.Helper()

@@ -12,12 +12,15 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/goxtc/goxtc/internal/testenv"
 )
 
 // killed is the test's own event: it has killed Node.
 const killed kind = "killed"
 
 func TestFaults(t *testing.T) {
+	testenv.NeedLong(t)
 	if os.Geteuid() != 0 {
 		missing(t, "root")
 	}
