@@ -175,20 +175,3 @@ func FuzzReason(f *testing.F) {
 		return framed(goodHello) + framed("\x03\x01\x00"+field(s)+"\x00\x00"+downOf(s))
 	})
 }
-
-// FuzzCBOR reaches the weighing of a value, which short inputs to light types do not.
-func FuzzCBOR(f *testing.F) {
-	type heavy struct {
-		Never *[8 << 20]byte `cbor:"a-key-that-is-hard-to-guess"`
-		Kids  []heavy
-		byNumber
-		Places map[string]*byPlace
-	}
-	codec := node.CBOR()
-	f.Add(must(codec.Marshal(&heavy{Kids: []heavy{{}}, Places: map[string]*byPlace{"a": {List: make([]sparse, 2)}}})))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if v := new(heavy); codec.Unmarshal(data, v) == nil {
-			lt.OK(t, errOf(codec.Marshal(v)))
-		}
-	})
-}

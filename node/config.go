@@ -29,8 +29,8 @@ var (
 	// [Config.Admit], on either side.
 	ErrRefused = errors.New("node: link refused")
 
-	// ErrCannotCross means that a value cannot be encoded. The error that wraps it
-	// names the type.
+	// ErrCannotCross means that a value cannot be encoded, or its receiver cannot decode
+	// it. The error that wraps it names the type and the field.
 	ErrCannotCross = errors.New("node: value cannot cross")
 )
 

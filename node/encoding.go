@@ -59,7 +59,8 @@ type Type struct {
 func NewType[T any](name string) Type { return Type{name, reflect.TypeFor[T]()} }
 
 // Undecoded is the Value of a message that this node could not decode, as the type is not
-// in its Encoding or has changed. Sent on, it arrives as the original.
+// in its Encoding or has changed. Err names the field, and is logged once a minute for each
+// type. Sent on, it arrives as the original.
 type Undecoded struct {
 	Type string
 	Data []byte
@@ -85,6 +86,9 @@ type encoding struct {
 	types     map[string]reflect.Type
 	sentinels []sentinel
 	plans     sync.Map // *plan by the type of a pointer to the value
+
+	mu     sync.Mutex
+	warned map[reflect.Type]time.Time // of an Undecoded; under nil for types that are not listed
 }
 
 // A plan is what is known of a type.
@@ -94,7 +98,7 @@ type plan struct {
 }
 
 func newEncoding(c Encoding) (*encoding, error) {
-	e := &encoding{codec: c.Codec, names: map[reflect.Type]string{}, types: map[string]reflect.Type{}}
+	e := &encoding{codec: c.Codec, names: map[reflect.Type]string{}, types: map[string]reflect.Type{}, warned: map[reflect.Type]time.Time{}}
 	if e.codec == nil {
 		e.codec = CBOR()
 	}
@@ -167,7 +171,7 @@ func (l *link) decode(data []byte, by author, v any) (err error) {
 			if by.id != 0 && errors.Is(err, ErrProtocol) { // which would end the link to the relay
 				err = fmt.Errorf("a malformed value of node %v: %s", by.id, err.Error())
 			}
-			err = fmt.Errorf("node: decoding %v: %w", reflect.TypeOf(v).Elem(), err)
+			err = fmt.Errorf("%w: decoding %v: %w", ErrCannotCross, reflect.TypeOf(v).Elem(), err)
 		}
 	}()
 	if err = e.codec.Unmarshal(data, v); err == nil && p.hasPIDs {
@@ -203,16 +207,48 @@ func (n *Node) encodeValue(rec *record, v any) (err error) {
 
 // decodeValue gives an error only for a violation.
 func (l *link) decodeValue(rec *record) (v any, err error) {
-	if t := l.node.enc.types[string(rec.name)]; t != nil {
+	t := l.node.enc.types[string(rec.name)]
+	switch {
+	case l.relays(rec.to): // this node's release of the type might drop a field that both ends have
+		return l.undecoded(rec, nil), nil
+	case t == nil:
+		err = fmt.Errorf("%w: %q is not in the Encoding's Types", ErrCannotCross, rec.name)
+	default:
 		ptr := reflect.New(t)
 		if err = l.decode(rec.value, rec.author, ptr.Interface()); err == nil {
 			return ptr.Elem().Interface(), nil
 		}
-	} else {
-		err = fmt.Errorf("%w: %q is not in the Encoding's Types", ErrCannotCross, rec.name)
 	}
 	if errors.Is(err, ErrProtocol) {
 		return nil, err
 	}
-	return Undecoded{Type: string(rec.name), Data: bytes.Clone(rec.value), Err: err, author: l.onward(rec.author)}, nil
+	// The receiver gets the error too, but a switch on the Value's type would pass over it.
+	if l.node.enc.mayWarn(t) {
+		l.node.loop.Logger().Warn("message undecoded", "peer", l.peer.String(), "type", string(rec.name), "reason", err)
+	}
+	return l.undecoded(rec, err), nil
+}
+
+// relays reports whether this node passes mail for to on by another of its links.
+func (l *link) relays(to Ref) bool {
+	if _, local := l.node.localKey(to); local {
+		return false
+	}
+	r, _ := l.target(to).Remote().(*remote)
+	return r != nil && r.route.node == l.node
+}
+
+func (l *link) undecoded(rec *record, err error) Undecoded {
+	return Undecoded{Type: string(rec.name), Data: bytes.Clone(rec.value), Err: err, author: l.onward(rec.author)}
+}
+
+// mayWarn reports true once a minute for each t.
+func (e *encoding) mayWarn(t reflect.Type) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if last, ok := e.warned[t]; ok && time.Since(last) < time.Minute {
+		return false
+	}
+	e.warned[t] = time.Now()
+	return true
 }

@@ -3,6 +3,7 @@ package node
 import (
 	"reflect"
 
+	"github.com/goxtc/goxtc/internal/codec"
 	"github.com/goxtc/goxtc/proc"
 )
 
@@ -37,10 +38,13 @@ func holdsPIDs(t reflect.Type, seen map[reflect.Type]bool) bool {
 func (b binder) rebind(v reflect.Value) { b.rebindAt(v, 0) }
 
 // maxRebind stops the walk in a cycle, which a type's own unmarshalling could make.
-const maxRebind = 4 * maxDepth
+const maxRebind = 4 * codec.MaxDepth
 
 func (b binder) rebindAt(v reflect.Value, depth int) {
-	if depth++; depth > maxRebind {
+	if v.Kind() != reflect.Struct { // a cycle passes through something else
+		depth++
+	}
+	if depth > maxRebind {
 		return
 	}
 	fresh := func(old reflect.Value) reflect.Value {

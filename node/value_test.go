@@ -3,10 +3,12 @@ package node_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"reflect"
-	"runtime"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	lt "github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/internal/testenv"
@@ -119,6 +121,7 @@ func TestWhatCannotCrossFailsAtTheSenderByName(t *testing.T) {
 			refusedAsRequest(t, p, s, make([]bool, 1<<22+1), "4194304")
 		}
 		refusedAsRequest(t, p, s, make([]sparse, 5000), "decode to")
+		refusedAsRequest(t, p, s, make([]proc.PID, 20000), "decode to")
 		lt.Equal(t, reflect.DeepEqual(must(follow.Call(p, s, chainOf(100))), chainOf(100)), true)
 
 		err := errOf(svr.NewMethod[int, func()]("double").Call(p, s, 1))
@@ -146,8 +149,14 @@ func TestTypesThatDifferLeaveTheLinkUp(t *testing.T) {
 		err := errOf(svr.NewMethod[int, string]("double").Call(p, s, 1))
 		says(t, err, "decoding string")
 		started(t, err, true)
-		type newer struct{ Text, Added string }
-		lt.Equal(t, must(svr.NewMethod[newer, newer]("mirror").Call(p, s, newer{"a", "b"})), newer{Text: "a"})
+		type older struct{ Text string }
+		type newer struct {
+			parcel
+			Added string
+		}
+		lt.Equal(t, must(svr.NewMethod[older, older]("mirror").Call(p, s, older{"a"})), older{"a"})
+		got := must(svr.NewMethod[newer, newer]("mirror").Call(p, s, newer{parcel{Text: "a"}, "b"}))
+		lt.Equal(t, [2]string{got.Text, got.Added}, [2]string{"a", ""})
 
 		seen := make(chan any, 1)
 		lt.OK(t, p.SendValue(w.start(t, proc.Handler(func(p *proc.Proc, m proc.Msg) error {
@@ -161,63 +170,135 @@ func TestTypesThatDifferLeaveTheLinkUp(t *testing.T) {
 	})
 }
 
-// A sparse is 4 KiB in memory, and a byte when encoded.
+// A sparse is 4 KiB in memory, and a few bytes when encoded.
 type sparse struct {
 	Big [512]int64 `cbor:",omitzero"`
 }
 
+func TestEmbeddedPIDsCrossWithTheFieldsBesideThem(t *testing.T) {
+	type who struct{ Of proc.PID }
+	type subscribe struct {
+		proc.PID
+		*who
+		Topic string
+	}
+	bothWays(t, func(t *testing.T, p *proc.Proc, w pair) {
+		m, seen := svr.NewMethod[subscribe, int]("subscribe"), make(chan subscribe, 1)
+		s := w.start(t, server(nil, svr.Handle(m, func(_ struct{}, _ context.Context, v subscribe) (int, error) {
+			seen <- v
+			return 0, nil
+		})))
+		must(m.Call(p, s, subscribe{p.Self(), &who{p.Self()}, "news"}))
+		got, me := <-seen, w.real(p.Self())
+		lt.Equal(t, got.PID == me && got.Of == me && got.Topic == "news", true)
+	})
+}
+
+// These are releases of one type.
 type (
-	embedded struct{ List []sparse }
-	byName   struct {
-		Small []int
-		List  []sparse `json:"l"`
+	credit       struct{ Lines []struct{ Amount int } }
+	taggedCredit struct {
+		Lines []struct {
+			Amount int `json:"sum"`
+		} `json:"lines"`
 	}
-	byNumber struct {
-		List []sparse `cbor:"-3,keyasint"`
-	}
-	byPlace struct {
-		_    struct{} `cbor:",toarray"`
-		N    int
-		List []sparse
-	}
-	Promoted  struct{ embedded }
-	byPointer struct{ *Promoted }
+	emptyCredit   struct{}
+	renamedCredit struct{ Lines []struct{ Total int } }
+	retypedCredit struct{ Lines []struct{ Amount string } }
 )
 
-func TestASmallValueCannotDecodeToMuchMemory(t *testing.T) {
-	const n = 20000
-	many := func(head []byte, item ...byte) []byte { return append(head, slices.Repeat(item, n)...) }
-	list := many([]byte{0x99, n >> 8, n & 255}, 0xa0)
-	pairs := []byte{0xb9, n >> 8, n & 255}
-	for i := range n {
-		pairs = append(pairs, 0x19, byte(i>>8), byte(i), 0xa0)
-	}
-	codec := node.CBOR()
-	for into, data := range map[any][]byte{
-		new([]sparse):       list,
-		new([]*sparse):      list,
-		new(*[]sparse):      append([]byte{0xd8, 99}, list...),
-		new([1][]sparse):    append([]byte{0x81}, list...),
-		new(map[int]sparse): pairs,
-		new(byName):         append([]byte("\xa1\x61l"), list...),
-		new(byNumber):       append([]byte{0xa1, 0x22}, list...),
-		new(byPlace):        append([]byte{0x82, 0}, list...),
-		new(byPointer):      append([]byte("\xa1\x64List"), list...),
-	} {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		err := codec.Unmarshal(data, into)
-		runtime.ReadMemStats(&after)
-		lt.Is(t, err, xtc.ErrTooLarge)
-		if used := after.TotalAlloc - before.TotalAlloc; used > 1<<20 {
-			t.Errorf("%T allocated %d", into, used)
+func knowing[T any]() node.Config {
+	return node.Config{Encoding: node.Encoding{Types: []node.Type{node.NewType[T]("credit")}}}
+}
+
+func logged(l *xtc.Loop, texts ...string) (n int) {
+	for _, line := range lt.Log(l) {
+		if !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(line, text) }) {
+			n++
 		}
 	}
+	return n
+}
 
-	// What is large for good reason crosses, even beside a heavy type.
-	sent, got := byName{Small: make([]int, 100000), List: make([]sparse, 1000)}, byName{}
-	lt.OK(t, codec.Unmarshal(must(codec.Marshal(&sent)), &got))
-	lt.Equal(t, [2]int{len(got.Small), len(got.List)}, [2]int{100000, 1000})
+// changedTo gives a credit in each way to a node that has it as a T, which is to read it as
+// want, or to fail if that is nil.
+func changedTo[T any](t *testing.T, want *T) {
+	bubble(t, func(t *testing.T, p *proc.Proc) {
+		var w pair
+		w.near, w.far = join(t, siteOn(p.Loop(), knowing[credit]()), siteOn(lt.New(t), knowing[T]()))
+		sent, seen := credit{[]struct{ Amount int }{{7}}}, make(chan any, 8)
+		def := server(nil, svr.Handle(svr.NewMethod[T, int]("pay"), func(_ struct{}, _ context.Context, v T) (int, error) {
+			seen <- v
+			return 0, nil
+		}))
+		def.Info = func(_ struct{}, _ *proc.Proc, m proc.Msg) error { seen <- m.Value; return nil }
+		s := w.start(t, def)
+		teller := w.near.start(t, server(nil, svr.Handle(svr.NewMethod[int, credit]("ask"), func(struct{}, context.Context, int) (credit, error) {
+			return sent, nil
+		})))
+
+		pay := svr.NewMethod[credit, int]("pay")
+		request := errOf(pay.Call(p, s, sent))
+		answer, response := svr.NewMethod[int, T]("ask").Call(p, w.real(teller), 0)
+		lt.OK(t, errors.Join(pay.Cast(p, s, sent), p.SendValue(s, sent), p.SendValue(s, sent)))
+		works(t, p, s)
+		if want != nil {
+			lt.OK(t, errors.Join(request, response))
+			lt.Equal(t, reflect.DeepEqual([]any{answer, <-seen, <-seen, <-seen}, []any{*want, *want, *want, *want}), true)
+			return
+		}
+		for _, err := range []error{request, response, (<-seen).(node.Undecoded).Err, (<-seen).(node.Undecoded).Err} {
+			lt.Is(t, err, node.ErrCannotCross)
+			says(t, err, "Amount")
+		}
+		started(t, request, false)
+		lt.Equal(t, logged(w.far.loop, "pay", "Amount"), 1)
+		lt.Equal(t, logged(w.far.loop, "message undecoded", "Amount"), 1)
+		time.Sleep(time.Minute)
+		lt.OK(t, p.SendValue(s, sent))
+		<-seen
+		lt.Equal(t, logged(w.far.loop, "message undecoded", "Amount"), 2)
+	})
+}
+
+func TestAChangedFieldArrivesRightOrFailsByName(t *testing.T) {
+	var tagged taggedCredit
+	lt.OK(t, json.Unmarshal([]byte(`{"lines": [{"sum": 7}]}`), &tagged))
+	changedTo(t, &tagged)
+	changedTo[renamedCredit](t, nil)
+	changedTo[retypedCredit](t, nil)
+}
+
+func TestAnOlderRelayDropsNoField(t *testing.T) {
+	bubble(t, func(t *testing.T, p *proc.Proc) {
+		mid := siteOn(lt.New(t), knowing[emptyCredit]())
+		c := knowing[credit]()
+		c.Via = mid.ID()
+		var w pair
+		w.near, _ = join(t, siteOn(p.Loop(), c), mid)
+		w.far, _ = join(t, siteOn(lt.New(t), c), mid)
+		sent := credit{[]struct{ Amount int }{{7}}}
+		lt.OK(t, p.SendValue(w.start(t, server(nil)), sent))
+		lt.Equal(t, reflect.DeepEqual(lt.Recv[credit](t, p), sent), true)
+		lt.Equal(t, logged(mid.loop, "undecoded"), 0)
+	})
+}
+
+// A wrapper holds an encoded value, which it decodes with the default codec.
+type wrapper struct{}
+
+func (*wrapper) MarshalText() ([]byte, error) { return []byte{0xff}, nil }
+func (*wrapper) UnmarshalText(data []byte) error {
+	return node.CBOR().Unmarshal(data, new(int))
+}
+
+func TestATypesOwnErrorDoesNotEndTheLink(t *testing.T) {
+	bubble(t, func(t *testing.T, p *proc.Proc) {
+		m := svr.NewMethod[wrapper, int]("wrapped")
+		s := newPair(t, p, usual).start(t, server(nil, svr.Handle(m, func(struct{}, context.Context, wrapper) (int, error) { return 0, nil })))
+		lt.Is(t, errOf(m.Call(p, s, wrapper{})), node.ErrCannotCross)
+		works(t, p, s)
+	})
 }
 
 func TestBadConfigs(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package codecs compares libraries that package node could encode values with:
+// Package codecs compares package node's codec with libraries:
 //
 //	go test -bench . -count 5 ./codecs   # speed
 //	go test -v -run Malformed ./codecs   # what each does with bad input
@@ -9,6 +9,7 @@ import (
 	"encoding/gob"
 	"encoding/json"
 	"reflect"
+	"strconv"
 	"testing"
 
 	"github.com/fxamacker/cbor/v2"
@@ -57,6 +58,7 @@ type order struct {
 	Urgent   bool
 	Lines    []line
 	Note     []byte
+	Stock    map[string]int
 }
 
 func orderOf(lines, note int) order {
@@ -67,12 +69,21 @@ func orderOf(lines, note int) order {
 	return o
 }
 
+func stocked(n int) order {
+	o := orderOf(1, 8)
+	o.Stock = map[string]int{}
+	for i := range n {
+		o.Stock["sku-"+strconv.Itoa(i)] = i
+	}
+	return o
+}
+
 // BenchmarkRoundTrip encodes and decodes one value.
 func BenchmarkRoundTrip(b *testing.B) {
 	for _, load := range []struct {
 		name string
 		sent order
-	}{{"small", orderOf(1, 8)}, {"list", orderOf(100, 8)}, {"bytes", orderOf(1, 16<<10)}} {
+	}{{"small", orderOf(1, 8)}, {"list", orderOf(100, 8)}, {"map", stocked(100)}, {"bytes", orderOf(1, 16<<10)}} {
 		for _, c := range codecs() {
 			b.Run(load.name+"/"+c.name, func(b *testing.B) {
 				var got order
