@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/goxtc/goxtc/aio"
 	"github.com/goxtc/goxtc/examples/internal/kaka/client"
 	"github.com/goxtc/goxtc/examples/internal/kaka/server"
 	"github.com/goxtc/goxtc/examples/wal"
@@ -44,6 +46,35 @@ func TestFaultsLeakNoBuf(t *testing.T) {
 		seeds = 5
 	}
 	sim.Test(t, (&storm{t: t}).run, append(faults(), sim.WithSeeds(seeds), sim.WithLeakCheck())...)
+}
+
+func TestPartitionRecoversOnceAFullDiskHasRoom(t *testing.T) {
+	const ballast = 20_000
+	sim.Test(t, func(p *proc.Proc) error {
+		f, err := aio.Open(p, "ballast", os.O_WRONLY|os.O_CREATE, 0o600)
+		ok(t, err)
+		defer f.Close()
+		_, err = f.WriteAt(p, make([]byte, ballast), 0)
+		ok(t, err)
+		addr := startServer(t, p, server.Config{Dir: "data", Partitions: partitions, SegmentSize: 1500})
+		c, book, rng := dial(p, t, addr), newLedger(), sim.Rand(p)
+		defer c.Close()
+		for refusals := 0; refusals < 10; {
+			if _, err := book.produce(p, c, rng); err != nil {
+				is(t, err, wal.ErrFailed)
+				refusals++
+			}
+		}
+		ok(t, book.audit(p, addr))
+		ok(t, f.Truncate(p, 0))
+		for partition := range uint16(partitions) {
+			record := fmt.Sprint("room again in ", partition)
+			book.sent[record] = true
+			_, err := c.Produce(p, partition, []byte(record))
+			ok(t, err)
+		}
+		return book.audit(p, addr)
+	}, sim.WithSeeds(10), sim.WithDiskCapacity(ballast+10_000))
 }
 
 func faults() []sim.Option {

@@ -24,7 +24,8 @@ type store struct {
 	file     *aio.File // of the last segment
 	tip      *aio.File
 	segments []*segment
-	syncs    int // of segments, for the benchmark
+	unsound  bool // a write has failed, and is not yet rolled back
+	syncs    int  // of segments, for the benchmark
 }
 
 func (s *store) last() *segment { return s.segments[len(s.segments)-1] }
@@ -182,7 +183,62 @@ func install(ctx context.Context, path string, data []byte) error {
 }
 
 // write makes checked batches, with count records in all, durable with one sync.
+// After an error it may be tried again.
 func (s *store) write(ctx context.Context, batches [][]byte, count uint64) error {
+	if s.unsound {
+		if err := s.rollBack(ctx); err != nil {
+			return err
+		}
+	}
+	err := s.extend(ctx, batches, count)
+	if err != nil {
+		s.unsound = true
+		_ = s.rollBack(ctx) // gives back the room at once; if it fails, the next write tries again
+	}
+	return err
+}
+
+// rollBack returns the files to the last group that was acknowledged. It opens them
+// anew, since a File whose sync has failed never syncs again.
+func (s *store) rollBack(ctx context.Context) error {
+	seg := s.last()
+	seal := seg.seal(seg.end.index)
+	if err := aio.SyncDir(ctx, s.Dir); err != nil { // the failure may have followed a rename
+		return err
+	}
+	// The tip goes back first, or after a crash it could promise records that were cut.
+	reached, err := readTip(ctx, s.Dir)
+	if err != nil {
+		return err
+	}
+	if err := s.openTip(ctx, reached); err != nil {
+		return err
+	}
+	if err := s.moveTip(ctx, seal); err != nil {
+		return err
+	}
+	if err := s.tip.Datasync(ctx); err != nil {
+		return err
+	}
+	if err := s.use(ctx, seg.path); err != nil {
+		return err
+	}
+	if err := s.file.Truncate(ctx, seg.end.off); err != nil {
+		return err
+	}
+	if seg.synced < seg.end.off { // the last seal, which a failed sync may have dropped
+		if _, err := s.file.WriteAt(ctx, seal, seg.synced); err != nil {
+			return err
+		}
+	}
+	if err := s.sync(ctx); err != nil {
+		return err
+	}
+	s.unsound = false
+	return nil
+}
+
+func (s *store) extend(ctx context.Context, batches [][]byte, count uint64) error {
 	if seg := s.last(); seg.end.off >= s.SegmentSize && seg.end != seg.marks[0] {
 		if err := s.sync(ctx); err != nil { // its last seal: only the last segment may be torn
 			return err

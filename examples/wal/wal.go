@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"runtime"
 	"sort"
+	"time"
 
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
@@ -24,6 +25,7 @@ const (
 	maxSegmentSize     = 256 << 20
 	groupBytes         = 4 << 20   // a group that reaches this waits for no more
 	spanBytes          = 512 << 10 // a span ends at the first mark beyond this
+	warnEvery          = 10 * time.Second
 )
 
 var (
@@ -37,9 +39,9 @@ var (
 	// for the index that comes next, and a later one gives [xtc.ErrInvalid].
 	Locate = svr.NewMethod[uint64, Span]("wal.locate")
 
-	// ErrFailed means that a write or sync has failed. The log then refuses every
-	// append until it is restarted, and still serves what it had acknowledged.
-	ErrFailed = errors.New("wal: the log has failed and refuses writes")
+	// ErrFailed means that a write or sync has failed, as on a full disk. The log still
+	// serves what it had acknowledged, and takes appends again as soon as the disk does.
+	ErrFailed = errors.New("wal: the log cannot write")
 )
 
 // A Span is a region of a segment, of less than [MaxBatch] bytes, that holds only
@@ -87,10 +89,12 @@ func (l Log) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error) {
 // A writer is the state of a log's process.
 type writer struct {
 	store
-	p      *proc.Proc
-	group  []waiter
-	bytes  int // in group
-	failed error
+	p     *proc.Proc
+	group []waiter
+	bytes int // in group
+
+	warned  time.Time // when a failure was last logged
+	failing bool      // one was logged, and no write has succeeded since
 }
 
 type waiter struct {
@@ -105,7 +109,7 @@ type closeGroup struct{}
 
 func (w *writer) append(_ context.Context, batch xtc.Buf, reply svr.Reply[uint64]) error {
 	records, err := checkBatch(batch.Bytes())
-	if err = cmp.Or(err, w.failed); err != nil {
+	if err != nil {
 		batch.Release()
 		return err
 	}
@@ -128,7 +132,7 @@ func (w *writer) info(p *proc.Proc, m proc.Msg) error {
 // terminate commits the group of a drain, in which no tick arrives, and saves the last seal.
 func (w *writer) terminate(p *proc.Proc, _ error) {
 	ctx := context.WithoutCancel(p)
-	if w.commit(ctx); w.failed == nil {
+	if w.commit(ctx); !w.unsound {
 		_, _ = w.sync(ctx), w.tip.Datasync(ctx) // every record is durable without them
 	}
 }
@@ -143,19 +147,30 @@ func (w *writer) commit(ctx context.Context) {
 	for i, m := range w.group {
 		batches[i], count = m.batch.Bytes(), count+m.records
 	}
-	if err := w.write(ctx, batches, count); err != nil {
-		w.failed = fmt.Errorf("%w: %w", ErrFailed, err)
-		if w.p.Err() == nil {
-			w.p.Log().Error("wal: refusing writes until restarted", "err", err)
-		}
+	err := w.write(ctx, batches, count)
+	w.logOutcome(err)
+	if err != nil {
+		err = fmt.Errorf("%w: %w", ErrFailed, err)
 	}
 	for _, m := range w.group {
 		m.batch.Release()
-		_ = m.reply.Send(index, w.failed) // its caller may have left
+		_ = m.reply.Send(index, err) // its caller may have left
 		index += m.records
 	}
 	clear(w.group)
 	w.group, w.bytes = w.group[:0], 0
+}
+
+// logOutcome tells of failed writes, at most once in warnEvery, and of their end.
+func (w *writer) logOutcome(err error) {
+	switch {
+	case err == nil && w.failing:
+		w.failing = false
+		w.p.Log().Info("wal: writing again")
+	case err != nil && w.p.Err() == nil && time.Since(w.warned) >= warnEvery:
+		w.warned, w.failing = time.Now(), true
+		w.p.Log().Error("wal: cannot write", "err", err)
+	}
 }
 
 func (w *writer) locate(_ context.Context, index uint64) (Span, error) {

@@ -109,54 +109,91 @@ func TestBadInputChangesNothing(t *testing.T) {
 	})
 }
 
-// After a failed sync the data can still be read but will never be saved. A restart
-// that trusted it would build on a hole, which the crash at the end would show.
-func TestRefusesAfterAFailedSync(t *testing.T) {
+// After a failed sync the data can still be read but will never be saved. A log that
+// trusted it would build on a hole, which the crash at the end would show.
+func TestGoesOnAfterFailedWritesAndSyncs(t *testing.T) {
 	failedSyncs := 0
 	simulate(t, func(r rig) {
-		log, err := Log{Dir: "d"}.Start(r.p)
-		for err != nil {
-			log, err = Log{Dir: "d"}.Start(r.p)
-		}
-		var acked []string
-		for {
-			record := fmt.Sprint("record ", len(acked))
-			if _, err = tryAppend(r.p, log, record); err != nil {
-				break
+		spec, rng := Log{Dir: "d", SegmentSize: 1000}, sim.Rand(r.p)
+		start := func() proc.PID {
+			for {
+				log, err := spec.Start(r.p)
+				if err == nil {
+					return log
+				}
+				is(t, err, syscall.EIO)
 			}
-			acked = append(acked, record)
 		}
-		is(t, err, ErrFailed, syscall.EIO)
-		if e, _ := errors.AsType[*fs.PathError](err); e.Op == "datasync" {
-			failedSyncs++
+		log := start()
+		acked := map[uint64]string{}
+		for i := range 30 {
+			record := fmt.Sprint(i, strings.Repeat("x", rng.IntN(600)))
+			index, err := tryAppend(r.p, log, record)
+			if err == nil {
+				acked[index] = record
+				continue
+			}
+			is(t, err, ErrFailed, syscall.EIO)
+			if e, _ := errors.AsType[*fs.PathError](err); e != nil && e.Op == "datasync" {
+				failedSyncs++
+			}
+			if fate := rng.IntN(6); fate < 2 { // a restart, with or without a power cut
+				if fate == 0 {
+					sim.CrashDisk(r.p)
+				}
+				log.Kill()
+				ok(t, log.Wait(r.p))
+				log = start()
+			}
 		}
 		sim.Calm(r.p)
-		size := len(r.readFile(firstFile))
-		_, err = tryAppend(r.p, log, "refused, though the disk is well")
-		is(t, err, ErrFailed)
-		looptest.Equal(t, len(r.readFile(firstFile)), size)
-		r.want(r.all(log), acked...)
-		r.stop(log)
-
-		log = r.start(Log{Dir: "d"})
-		last := r.append(log, "after the restart")
+		acked[r.append(log, "the disk is well")] = "the disk is well"
 		sim.CrashDisk(r.p)
 		r.stop(log)
-		got := r.all(r.start(Log{Dir: "d"}))
-		r.want(got[:len(acked)], acked...)
-		r.want(got[last:], "after the restart")
-	}, sim.WithSeeds(30), sim.WithDiskErrors(0.1), sim.WithDiskLoss(1), sim.WithDiskLatency(time.Millisecond))
+		got := r.all(r.start(spec))
+		for index, record := range acked {
+			looptest.Equal(t, got[index], record)
+		}
+	}, sim.WithSeeds(60), sim.WithDiskErrors(0.07), sim.WithDiskLoss(0.5), sim.WithDiskTearing(0.5), sim.WithDiskLatency(time.Millisecond))
 	if failedSyncs == 0 {
 		t.Error("no seed failed a sync")
 	}
 }
 
-func TestFullDiskKeepsWhatWasAcknowledged(t *testing.T) {
+// The disk fills at each point of a write: in a record, a seal, a new segment or its tip.
+func TestRecoversOnceAFullDiskHasRoom(t *testing.T) {
+	for room := 90; room < 400; room += 7 {
+		simulate(t, func(r rig) {
+			r.writeFile("ballast", make([]byte, 1000))
+			spec := Log{Dir: "d", SegmentSize: 100}
+			log := r.start(spec)
+			var acked []string
+			for refusals := 0; refusals < 3; {
+				record := fmt.Sprint("record ", len(acked))
+				if _, err := tryAppend(r.p, log, record); err == nil {
+					acked = append(acked, record)
+				} else {
+					is(t, err, ErrFailed, syscall.ENOSPC)
+					refusals++
+				}
+			}
+			r.want(r.all(log), acked...)
+			ok(t, aio.Remove(r.p, "ballast"))
+			looptest.Equal(t, r.append(log, "room again"), uint64(len(acked)))
+			sim.CrashDisk(r.p)
+			r.stop(log)
+			r.want(r.all(r.start(spec)), append(acked, "room again")...)
+		}, sim.WithDiskCapacity(int64(1000+room)), sim.WithDiskLoss(1))
+	}
+}
+
+func TestBatchThatDoesNotFitTakesNoRoom(t *testing.T) {
 	simulate(t, func(r rig) {
 		log := r.start(Log{Dir: "d"})
-		r.append(log, "fits")
-		_, err := tryAppend(r.p, log, strings.Repeat("x", 1000))
+		_, err := tryAppend(r.p, log, "whole, but refused", strings.Repeat("x", 1000))
 		is(t, err, ErrFailed, syscall.ENOSPC)
+		looptest.Equal(t, len(r.readFile(firstFile)), segHeaderLen)
+		r.append(log, "fits")
 		r.stop(log)
 		r.want(r.all(r.start(Log{Dir: "d"})), "fits")
 	}, sim.WithDiskCapacity(500))
