@@ -4,38 +4,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"fmt"
-	"os"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
-
-// LoadTLS reads a value for [Config.TLS] or [Config.EtcdTLS] from PEM files: the
-// authorities to trust, the node's certificate followed by any intermediates, and its
-// unencrypted key. The last two may be one file.
-func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
-	var text [3][]byte
-	for i, name := range []string{caFile, certFile, keyFile} {
-		data, err := os.ReadFile(name)
-		if err != nil {
-			return nil, fmt.Errorf("cluster: %w", err)
-		}
-		// Package pem would pass over a first block that follows a byte order mark.
-		if text[i], _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
-			return nil, fmt.Errorf("cluster: %s: %w", name, err)
-		}
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(text[0]) {
-		return nil, invalid("%s has no certificate in PEM form", caFile)
-	}
-	pair, err := tls.X509KeyPair(text[1], text[2])
-	if err != nil {
-		return nil, invalid("%s and %s are not a certificate and its unencrypted key in PEM form: %v", certFile, keyFile, err)
-	}
-	return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}, nil
-}
 
 // mutual returns a copy of c under which each end verifies the other.
 func mutual(c *tls.Config) (*tls.Config, error) {

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
 	"time"
 )
 
@@ -41,15 +42,26 @@ func readPEM(name string) ([]byte, error) {
 	}
 	var clean []byte
 	data = bytes.ReplaceAll(data, []byte("\ufeff"), nil)
+	data = bytes.ReplaceAll(data, []byte("-----BEGIN "), []byte("\n-----BEGIN ")) // after a file with no last newline
 	for line := range bytes.FieldsFuncSeq(data, func(r rune) bool { return r == '\r' || r == '\n' }) {
 		clean = append(append(clean, bytes.TrimSpace(line)...), '\n')
 	}
 	blocks := 0
 	for block, rest := pem.Decode(clean); block != nil; block, rest = pem.Decode(rest) {
 		blocks++
+		switch {
+		case block.Type == "ENCRYPTED PRIVATE KEY" || block.Headers["DEK-Info"] != "":
+			return nil, fmt.Errorf("the key in %s is encrypted; openssl pkey can decrypt it", name)
+		case strings.HasSuffix(block.Type, "CERTIFICATE") && block.Type != "CERTIFICATE":
+			return nil, fmt.Errorf("%s has a %s block; convert it to a CERTIFICATE", name, block.Type)
+		case block.Type == "CERTIFICATE":
+			if _, err := x509.ParseCertificate(block.Bytes); err != nil {
+				return nil, fmt.Errorf("%s: PEM block %d is damaged: %w", name, blocks, err)
+			}
+		}
 	}
-	if begun := bytes.Count(clean, []byte("-----BEGIN ")); blocks != begun {
-		return nil, fmt.Errorf("%s: %d of its %d PEM blocks are damaged", name, begun-blocks, begun)
+	if marked := max(bytes.Count(clean, []byte("--BEGIN")), bytes.Count(clean, []byte("--END"))); blocks != marked {
+		return nil, fmt.Errorf("%s: %d of its %d PEM blocks are damaged", name, marked-blocks, marked)
 	}
 	return clean, nil
 }

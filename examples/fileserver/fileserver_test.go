@@ -130,14 +130,21 @@ func TestPEMAsEditorsSaveIt(t *testing.T) {
 		return len(cert.Certificate), err
 	}
 	for _, text := range []string{
-		chain, "\ufeff" + string(leaf) + "\ufeff" + string(issuer),
+		chain, strings.TrimSpace(string(leaf)) + string(issuer), "\ufeff" + string(leaf) + "\ufeff" + string(issuer),
 		strings.ReplaceAll(chain, "\n", "\r"), strings.ReplaceAll(chain, "\n", " \r\n\t"),
 	} {
 		n, err := load(text)
 		lt.OK(t, err)
 		lt.Equal(t, n, strings.Count(chain, "BEGIN"))
 	}
-	for text, want := range map[string]string{chain[:len(chain)-40]: "damaged", "-\x00-\x00": "UTF-16", "": "chain.pem"} {
+	for text, want := range map[string]string{
+		chain[:len(chain)-40]:                                             "damaged",
+		string(leaf) + string(issuer[40:]):                                "damaged",
+		string(leaf) + string(issuer[:93]) + string(issuer[158:]):         "damaged", // a line is lost
+		strings.ReplaceAll(chain, "CERTIFICATE", "ENCRYPTED PRIVATE KEY"): "encrypted",
+		"-\x00-\x00": "UTF-16",
+		"":           "chain.pem",
+	} {
 		if _, err := load(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
