@@ -66,6 +66,8 @@ test-ktls:
 UNOPTIMISED = "$$($(GO) env GOFLAGS) '-gcflags=all=-N -l -dwarf=false'"
 VARYING = $$($(GO) list -f '{{if .IgnoredGoFiles}}{{.Dir}}{{end}}' ./...)
 
+# The linters spend a fifth of their time collecting garbage otherwise.
+lint: export GOGC ?= 400
 lint:
 	@command -v golangci-lint >/dev/null || { echo "make lint needs golangci-lint v2 on PATH"; exit 1; }
 	@$(call each,golangci-lint run ./...)
