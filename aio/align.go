@@ -43,7 +43,7 @@ func (f *File) Registered() bool { return f.arena != nil }
 
 // Alloc returns a pooled Buf that meets the file's alignment: its length is n, rounded
 // up. It is a registered buffer if one is free and large enough. As with [xtc.Alloc],
-// its contents are unspecified and a negative n panics.
+// its bytes are zero and a negative n panics.
 func (f *File) Alloc(n int) xtc.Buf {
 	if n <= 0 {
 		return xtc.Alloc(n)
@@ -51,18 +51,23 @@ func (f *File) Alloc(n int) xtc.Buf {
 	n = roundUp(n, f.align.Length)
 	if f.arena != nil {
 		if b, ok := f.arena.AllocUncleared(n); ok {
-			clear(b.Bytes())
-			return xtc.Buf(b)
+			return cleared(b)
 		}
 	}
-	b := buf.Alloc(n) // the heap aligns most such sizes by itself
+	b := buf.AllocUncleared(n) // the heap aligns most such sizes by itself
 	if padding(b.Bytes(), f.align.Address) != 0 {
 		b.Release()
-		b = buf.Alloc(n + f.align.Address)
+		b = buf.AllocUncleared(n + f.align.Address)
 		skip := padding(b.Bytes(), f.align.Address)
 		b = b.Slice(skip, skip+n)
 	}
-	return xtc.Buf(b)
+	return cleared(b)
+}
+
+// cleared makes an ordinary Buf of an uncleared one.
+func cleared(b buf.Buf) xtc.Buf {
+	clear(b.Bytes())
+	return xtc.Buf(b.Move())
 }
 
 func roundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }

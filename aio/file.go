@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"sync"
+	"weak"
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
@@ -29,6 +31,7 @@ type File struct {
 	device  Device
 	arena   *buf.Arena
 	depth   int
+	cleanup runtime.Cleanup
 
 	byCaller bool // the waiting forms bypass the engine
 
@@ -55,7 +58,8 @@ var errClosed = fmt.Errorf("%w (%w)", xtc.ErrClosed, fs.ErrClosed)
 // Open is [os.OpenFile] for a regular file or a block device. Every write has a
 // position, so O_APPEND is refused.
 //
-// The file does not end with the process that opens it: close it. If ctx comes from a
+// The file does not end with the process that opens it. Like an [os.File], one that nothing
+// refers to is closed by the collector, unless it holds a lock. If ctx comes from a
 // process, the end of its loop closes the file at the latest, and the loop's files share
 // one ring and one pool. Any other file has its own.
 func Open(ctx context.Context, name string, flag int, perm fs.FileMode, opts ...Option) (*File, error) {
@@ -91,8 +95,12 @@ func Open(ctx context.Context, name string, flag int, perm fs.FileMode, opts ...
 		err = f.openOS(flag, perm, &c)
 	}
 	if err != nil {
-		f.hub.leave(f)
+		f.hub.leave(weak.Make(f), f.engine)
 		return nil, f.wrap("open", err)
+	}
+	// A simulation must not depend on the collector, and a lock must not end unasked.
+	if f.backend != Sim && !c.lock {
+		f.cleanup = runtime.AddCleanup(f, func(destroy func() error) { _ = destroy() }, f.destroyer())
 	}
 	if !f.hub.add(f) {
 		return nil, f.wrap("open", errors.Join(errClosed, f.Close()))
@@ -211,6 +219,15 @@ func (f *File) release() {
 }
 
 func (f *File) destroy() error {
-	defer f.hub.leave(f)
-	return f.store.Close()
+	f.cleanup.Stop()
+	return f.destroyer()()
+}
+
+// destroyer returns what gives up f's descriptor, and does not keep f alive.
+func (f *File) destroyer() func() error {
+	hub, ref, engine, store := f.hub, weak.Make(f), f.engine, f.store
+	return func() error {
+		defer hub.leave(ref, engine)
+		return store.Close()
+	}
 }

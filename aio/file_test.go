@@ -10,9 +10,12 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/goxtc/goxtc/aio"
 	"github.com/goxtc/goxtc/internal/looptest"
@@ -185,4 +188,19 @@ func TestTheLoopsEndClosesFiles(t *testing.T) {
 	for _, f := range files {
 		is(t, f.Close(), xtc.ErrClosed)
 	}
+}
+
+func TestTheCollectorClosesAForgottenFile(t *testing.T) {
+	eachReal(t, func(r rig) {
+		r.open("locked", aio.WithLock())
+		raw, err := r.open("f").ReaderAt(r.p).(syscall.Conn).SyscallConn()
+		ok(r.t, err)
+		for end := time.Now().Add(looptest.Patience); raw.Control(func(uintptr) {}) == nil; runtime.GC() {
+			if time.Now().After(end) {
+				r.t.Fatal("the descriptor is still open")
+			}
+		}
+		_, err = r.tryOpen("locked", os.O_RDWR, aio.WithLock())
+		is(r.t, err, aio.ErrLocked)
+	})
 }

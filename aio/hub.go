@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"weak"
 
 	"github.com/goxtc/goxtc/internal/core"
 )
@@ -17,18 +18,18 @@ type hub struct {
 	pool pool
 
 	mu     sync.Mutex
-	ring   *ring // made at first need
-	files  map[*File]bool
-	refs   int  // files, from the start of Open, and the loop
-	closed bool // the loop has ended
+	ring   *ring                       // made at first need
+	files  map[weak.Pointer[File]]bool // weak, so that a forgotten one is collected
+	refs   int                         // files, from the start of Open, and the loop
+	closed bool                        // the loop has ended
 }
 
 // hubOf returns l's hub, or a new one if l is nil, for a file that must leave it.
 func hubOf(l *core.Loop) (*hub, error) {
 	if l == nil {
-		return &hub{files: map[*File]bool{}, refs: 1}, nil
+		return &hub{files: map[weak.Pointer[File]]bool{}, refs: 1}, nil
 	}
-	h, err := core.Local(l, func() (*hub, error) { return &hub{files: map[*File]bool{}, refs: 1}, nil })
+	h, err := core.Local(l, func() (*hub, error) { return &hub{files: map[weak.Pointer[File]]bool{}, refs: 1}, nil })
 	if err == nil {
 		h.mu.Lock()
 		h.refs++
@@ -50,18 +51,17 @@ func (h *hub) sharedRing() (r *ring, err error) {
 func (h *hub) add(f *File) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.files[f] = true
+	h.files[weak.Make(f)] = true
 	return !h.closed
 }
 
-// leave ends the rings that nothing needs once f, which may be nil, has gone.
-func (h *hub) leave(f *File) {
+// leave ends the rings that nothing needs once f, whose engine is e, has gone. For the loop
+// itself both are zero.
+func (h *hub) leave(f weak.Pointer[File], e engine) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if f != nil {
-		if own, ok := f.engine.(*ring); ok && own != h.ring {
-			own.close()
-		}
+	if own, ok := e.(*ring); ok && own != h.ring {
+		own.close()
 	}
 	delete(h.files, f)
 	if h.refs--; h.refs == 0 && h.ring != nil {
@@ -76,8 +76,10 @@ func (h *hub) Close() {
 	h.closed = true
 	files := slices.Collect(maps.Keys(h.files))
 	h.mu.Unlock()
-	for _, f := range files {
-		_ = f.close() // there is nobody left to tell
+	for _, ref := range files {
+		if f := ref.Value(); f != nil {
+			_ = f.close() // there is nobody left to tell
+		}
 	}
-	h.leave(nil)
+	h.leave(weak.Pointer[File]{}, nil)
 }

@@ -202,3 +202,31 @@ func checkBuffers(r rig, f *aio.File) {
 		c.Release()
 	}
 }
+
+// Neither a short read nor a failed one leaves an earlier owner's bytes in view.
+func TestBufsShowNothingElse(t *testing.T) {
+	each(t, func(r rig) {
+		content := noise(1, 700)
+		r.write(r.open("f"), content, 0)
+		writeOnly, err := r.tryOpen("f", os.O_WRONLY)
+		ok(r.t, err)
+		read := func(f *aio.File, want []byte) {
+			for _, n := range []int{1000, 1500, 4096, 6000, 70_000, 1000} {
+				b := f.Alloc(n)
+				size := b.Len()
+				ok(r.t, f.StartRead(r.p, b.Slice(0, 0).Slice(0, size), 0, 0))
+				c := r.next()
+				looptest.Equal(r.t, c.N, len(want))
+				looptest.Equal(r.t, c.Buf.Cap(), size)
+				seen := bytes.Clone(c.Buf.Bytes())
+				copy(c.Buf.Bytes(), bytes.Repeat([]byte{0xee}, size)) // for its next owner
+				c.Release()
+				looptest.Equal(r.t, bytes.Equal(seen, append(bytes.Clone(want), make([]byte, size-len(want))...)), true)
+			}
+		}
+		looptest.SoilPool()
+		read(writeOnly, nil)
+		read(r.open("f", aio.WithRegisteredBuffers(1, 8192)), content)
+		read(r.direct("f"), content)
+	})
+}

@@ -103,7 +103,7 @@ func produce(size int, move bool) func(*round) error {
 			}
 			for end := seq + produceBurst; seq < end && err == nil; seq++ {
 				if move {
-					buf := xtc.Alloc(size)
+					buf := xtc.AllocUncleared(size)
 					fill(buf.Bytes(), seq)
 					err = p.SendOwned(to, buf)
 				} else {

@@ -80,7 +80,7 @@ func streamToChild(p *proc.Proc, r *round) error {
 	}
 	r.start()
 	for i := range r.n {
-		b := xtc.Alloc(streamFrame)
+		b := xtc.AllocUncleared(streamFrame) // the peer reuses one frame, and clears nothing either
 		stampEnds(b.Bytes(), i+1)
 		if err := proc.SendWait(p, pid, proc.Msg{Buf: b}); err != nil {
 			return err
@@ -98,7 +98,7 @@ const cacheLine = 64
 
 // filled returns a payload with every cache line written, for which scan gives len/cacheLine*v.
 func filled(size int, v byte) xtc.Buf {
-	b := xtc.Alloc(size)
+	b := xtc.AllocUncleared(size) // every contender gets its payload here
 	for data, i := b.Bytes(), 0; i < size; i += cacheLine {
 		data[i] = v
 	}

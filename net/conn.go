@@ -3,17 +3,15 @@ package xnet
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/internal/simnet"
-	"github.com/goxtc/goxtc/internal/zerocopy"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -26,8 +24,10 @@ type Conn struct {
 	nc  net.Conn
 	raw syscall.RawConn // set if package poll can do the I/O
 	cfg *config
-	dog *watchdog // nil without limits
-	dec decoder   // belongs to whoever set reading
+	dec decoder // belongs to whoever set reading
+
+	dog      atomic.Pointer[watchdog] // nil until a limit applies
+	received atomic.Uint64
 
 	mu      sync.Mutex // never held while taking a pump's
 	out     *sendQueue // set only while something is being sent
@@ -35,6 +35,7 @@ type Conn struct {
 	session *session // set once a Server has started its process
 	rare    *rareState
 	reading bool
+	sent    bool // a send has been begun
 	closing bool // no new send is accepted
 	closed  bool
 }
@@ -48,6 +49,11 @@ type rareState struct {
 	writeErr error // why nothing more can be sent
 	ringErr  error // why no io_uring could be had
 	lost     bool  // queued frames were dropped for writeErr
+	expelled error // why this side gave up on the peer
+	reset    error // a reset that a write has seen, which the kernel reports only once
+
+	stopLinger context.CancelFunc // set while the socket outlives Close
+	dismissing bool               // Close has put a past deadline in the reader's way
 
 	deadline [2]time.Time // the user's, by direction
 	cut      [2]bool      // a context's end has put a past deadline in their place
@@ -60,6 +66,7 @@ type rareState struct {
 	readGuard guard    // belongs to whoever set reading
 	undone    *xtc.Buf // likewise: a frame that a pump read and could not deliver
 	fds       *fdQueue // likewise
+	claim     *claim   // likewise: the unfinished frame's part of cfg.budget
 }
 
 // more returns c.rare, making it if need be. The caller holds c.mu.
@@ -138,6 +145,9 @@ func prepare(ctx context.Context, network string, opts []Option) (*config, error
 func Wrap(c net.Conn, opts ...Option) *Conn {
 	cfg, err := newConfig(opts)
 	cfg.sim = simUnder(c)
+	if s, ok := c.(serverSide); ok && s.ServerSide() {
+		cfg.forAccepted()
+	}
 	conn := newConn(c, cfg)
 	if err != nil {
 		conn.rare = &rareState{readErr: err, writeErr: err}
@@ -147,7 +157,9 @@ func Wrap(c net.Conn, opts ...Option) *Conn {
 
 func newConn(nc net.Conn, cfg *config) *Conn {
 	c := &Conn{nc: nc, cfg: cfg}
-	c.dog = newWatchdog(c)
+	if in, ok := nc.(inputWatcher); ok && (cfg.limitsFrames() || cfg.limits.has(idleLimit)) {
+		in.WatchInput(c.arrived)
+	}
 	// Only these very types: one that embeds them may have its own Read or Write.
 	switch nc.(type) {
 	case *net.TCPConn, *net.UnixConn:
@@ -168,80 +180,7 @@ func (c *Conn) LocalAddr() net.Addr { return c.nc.LocalAddr() }
 // RemoteAddr returns the peer's address.
 func (c *Conn) RemoteAddr() net.Addr { return c.nc.RemoteAddr() }
 
-// Close writes the queued frames, waiting no longer than [WithCloseTimeout]
-// allows, and closes the connection. It gives an error if any was dropped.
-//
-// TCP resets a connection that is closed with input unread, and the peer may
-// then miss the last frames. Where the peer may still be sending, call
-// [Conn.CloseWrite] and receive until the end first.
-func (c *Conn) Close() error {
-	c.cfg.enter("close a connection")
-	c.mu.Lock()
-	again := c.closing
-	c.closing = true
-	queued := c.queued()
-	if c.out != nil {
-		c.out.room.wakeAll()
-	}
-	c.mu.Unlock()
-	if queued {
-		t := time.AfterFunc(c.cfg.closeTimeout, c.cfg.sim.Fork(func() {
-			_ = c.abort(fmt.Errorf("%w with frames unsent: %w", errClosed, xtc.ErrTimeout))
-		}))
-		if q, err := c.takeTurn(context.Background(), true); err == nil {
-			c.drain(q, false)
-		}
-		t.Stop()
-	}
-	err := c.abort(errClosed)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case again:
-		return errClosed
-	case c.rare.lost:
-		return c.rare.writeErr
-	}
-	return err
-}
-
-// CloseWrite writes the queued frames and then ends the stream in this
-// direction. The peer receives [io.EOF], and may still send.
-func (c *Conn) CloseWrite(ctx context.Context) error {
-	c.cfg.enter("end a stream")
-	half, ok := c.nc.(interface{ CloseWrite() error })
-	if !ok {
-		return fmt.Errorf("xnet: half-close of %T: %w", c.nc, errors.ErrUnsupported)
-	}
-	q, err := c.takeTurn(ctx, false)
-	if err != nil {
-		return err
-	}
-	defer c.drain(q, false)
-	c.failWrites(errClosed)
-	return half.CloseWrite()
-}
-
-// abort closes the connection at once. Sends fail with cause from then on.
-func (c *Conn) abort(cause error) error {
-	c.failWrites(cause)
-	c.mu.Lock()
-	again, pm := c.closed, c.pump
-	c.closed = true
-	c.rare.readers.wakeAll()
-	if !c.reading {
-		c.dropInput()
-	}
-	c.mu.Unlock()
-	if again {
-		return nil
-	}
-	c.dog.stop()
-	if pm != nil {
-		pm.halt(cause)
-	}
-	if zc, ok := c.raw.(zerocopy.Sender); ok {
-		zc.Close()
-	}
-	return c.nc.Close()
-}
+// Received returns how many bytes have been read from the stream so far, prefixes and
+// unfinished frames included. It never waits, so another goroutine can use it to tell a
+// slow frame from a silent peer. Under TLS it grows by a record at a time.
+func (c *Conn) Received() uint64 { return c.received.Load() }

@@ -2,6 +2,7 @@ package xnet
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -247,4 +248,20 @@ func TestPumpReadsPastUrgentData(t *testing.T) {
 	pumpTo(t, b, in, 9)
 	in.wantFrame(t, b, []byte("before"))
 	in.wantFrame(t, b, []byte("after"))
+}
+
+func TestSilentConnectionGivesUpItsDescriptor(t *testing.T) {
+	if testHookConfig != nil {
+		t.Skip("a ring's descriptors would be counted too")
+	}
+	ln, conns := listen(t, "tcp"), make(chan *Conn, 2)
+	start(t, Server{Listener: ln, Conn: func(c *Conn) proc.Spec { conns <- c; return receiveAndEcho(c) }}, newLoop(t))
+	silent, fd := dial(t, ln), bareSocket(t)
+	defer syscall.Close(fd)
+	<-conns
+	restore := useUpDescriptors(t)
+	connect(t, fd, ln)
+	wantErr(t, recvErr(t.Context(), silent), io.EOF)
+	restore()
+	awaitEcho(t, fd)
 }

@@ -19,27 +19,29 @@ const (
 	// From largeFrame bytes on, a payload is read into a Buf of its own.
 	largeFrame = blockSize / 2
 
-	// A length prefix is only a claim. It is believed up to freeCredit bytes, or
-	// up to creditRatio times what the peer has really sent of one frame.
-	freeCredit  = 64 << 10
-	creditRatio = 64
+	// A length prefix is only a claim. A payload's memory doubles as it fills, and gets its
+	// whole size once one part in earnedAt has arrived.
+	earnedAt = 4
+	// One of up to familiarRatio times an earlier payload may get it all at once; see maxAdvance.
+	familiarRatio = 16
 )
 
 // A decoder cuts a stream into frames. It does no I/O: its user calls next, and
 // if that has no frame, reads into space and calls filled. So a read may be
 // given up at any point and nothing is lost.
 type decoder struct {
-	buf        xtc.Buf // a block, or one large payload if size > 0
+	buf        xtc.Buf // a block, or one large payload; past end it has an earlier owner's bytes
 	start, end int32   // buf[start:end] has been read and not yet used
 	size       int32   // of the large payload being read
 	peak       int32   // the largest payload so far
 	afterLarge bool    // the last frame was large, so the next is likely to be
+	newBlock   bool    // no pump has counted buf against its window yet
 }
 
 // next returns the next frame if all of it has been read.
 func (d *decoder) next(limit int) (frame xtc.Buf, ok bool, err error) {
 	if d.size > 0 {
-		if d.end < d.size {
+		if d.end-d.start < d.size {
 			return xtc.Buf{}, false, nil
 		}
 		frame = d.buf
@@ -60,7 +62,6 @@ func (d *decoder) next(limit int) (frame xtc.Buf, ok bool, err error) {
 		if n >= largeFrame {
 			d.start += prefixLen
 			d.size = n
-			d.moveTo(d.affordable())
 		}
 		return xtc.Buf{}, false, nil
 	case n <= tinyFrame:
@@ -77,14 +78,15 @@ func (d *decoder) next(limit int) (frame xtc.Buf, ok bool, err error) {
 	return frame, true, nil
 }
 
+// cramped says whether a large payload must be moved to a larger buffer before the next
+// read. That is left to the decoder's user, who may have to wait for the memory.
+func (d *decoder) cramped() bool { return d.size > 0 && (d.start > 0 || int(d.end) == d.buf.Len()) }
+
 // space returns where the next read goes, after next has found no frame. It is
-// never empty.
+// never empty, unless d is cramped.
 func (d *decoder) space() []byte {
 	switch have := d.end - d.start; {
 	case d.size > 0:
-		if int(d.end) == d.buf.Len() {
-			d.moveTo(d.affordable())
-		}
 	case have == 0 && d.afterLarge:
 		// Reading the prefix alone lets all of a large payload land in its Buf.
 		d.moveTo(prefixLen)
@@ -116,7 +118,7 @@ func (d *decoder) missing() int {
 // a read. Nothing may be partial.
 func (d *decoder) adopt(block xtc.Buf, start, end int32) {
 	d.buf.Release()
-	d.buf, d.start, d.end = block, start, end
+	d.buf, d.start, d.end, d.newBlock = block, start, end, true
 }
 
 // filled records that n bytes were read into space.
@@ -125,23 +127,24 @@ func (d *decoder) filled(n int) {
 	d.trim()
 }
 
-// affordable returns how much memory the large payload may have by now: all
-// that it needs, or else room for the bytes that will earn it more.
-func (d *decoder) affordable() int {
-	size := int64(d.size)
-	credit := max(freeCredit, creditRatio*int64(max(d.end-d.start, d.peak)))
-	if size <= credit {
+// earned returns how much memory the large payload may have for what has arrived of it.
+func (d *decoder) earned() int {
+	size, have := int64(d.size), int64(d.end-d.start)
+	if size <= max(blockSize, earnedAt*have) {
 		return int(size)
 	}
-	return int(min(credit, (size+creditRatio-1)/creditRatio))
+	return int(max(blockSize, min(2*have, (size+earnedAt-1)/earnedAt)))
 }
+
+// familiar says whether the peer has finished a payload of this order of size before.
+func (d *decoder) familiar() bool { return d.size/familiarRatio <= d.peak }
 
 // moveTo moves the unread bytes to the start of a new buffer of n bytes.
 func (d *decoder) moveTo(n int) {
-	b := xtc.Alloc(n)
+	b := xtc.AllocUncleared(n)
 	have := copy(b.Bytes(), d.unread())
 	d.buf.Release()
-	d.buf, d.start, d.end = b, 0, int32(have)
+	d.buf, d.start, d.end, d.newBlock = b, 0, int32(have), true
 }
 
 func (d *decoder) unread() []byte { return d.buf.Bytes()[d.start:d.end] }

@@ -99,7 +99,7 @@ func agreesWithModel(t *testing.T, stream []byte, seed uint64) {
 
 // shaped makes a stream whose frames lie about the decoder's thresholds.
 func shaped(shape []byte) (stream []byte) {
-	edges := [...]int{2, tinyFrame, 1000, largeFrame, blockSize - prefixLen, blockSize, freeCredit, 3 * freeCredit}
+	edges := [...]int{2, tinyFrame, 1000, largeFrame, blockSize - prefixLen, blockSize, unbudgeted, 3 * unbudgeted}
 	for _, s := range shape[:min(len(shape), 16)] {
 		stream = append(stream, wire(noise(edges[s%8]+int(s>>3)%5-2))...)
 	}
@@ -143,7 +143,7 @@ func TestSmallFramesShareOneRead(t *testing.T) {
 }
 
 func TestLargePayloadIsReadIntoItsBuf(t *testing.T) {
-	p := noise(100_000)
+	p := noise(60_000)
 	s := &script{data: wire(p, p)}
 	c := Wrap(s)
 	// The head of the first comes with its prefix. The second is expected.
@@ -158,25 +158,29 @@ func TestLargePayloadIsReadIntoItsBuf(t *testing.T) {
 }
 
 func TestMemoryFollowsArrival(t *testing.T) {
-	var d decoder
+	c := Wrap(new(script))
+	d := &c.dec
 	d.filled(copy(d.space(), binary.BigEndian.AppendUint32(nil, defaultMaxFrame)))
 	for arrived, moved := 0, 0; ; {
-		before := d.buf
 		_, done, err := d.next(defaultMaxFrame)
 		check(t, err)
 		if done {
-			if moved > defaultMaxFrame/creditRatio+freeCredit {
+			if moved > defaultMaxFrame/2 {
 				t.Errorf("%d bytes were copied", moved)
 			}
 			return
 		}
-		n := min(len(d.space()), 1000)
-		if d.buf != before {
+		if d.cramped() && c.growFrame() {
 			moved += arrived
 		}
-		if held := d.buf.Len(); held > max(freeCredit, creditRatio*arrived) {
+		ratio := 2
+		if arrived >= defaultMaxFrame/earnedAt {
+			ratio = earnedAt
+		}
+		if held := d.buf.Len(); held > max(blockSize, ratio*arrived) {
 			t.Fatalf("%d bytes held for %d that arrived", held, arrived)
 		}
+		n := min(len(d.space()), 1000)
 		d.filled(n)
 		arrived += n
 	}

@@ -221,7 +221,4 @@ func TestLimitsAreChecked(t *testing.T) {
 		_, err := Listen(t.Context(), "tcp", "", bad.option(-1))
 		wantErr(t, err, xtc.ErrInvalid)
 	}
-	if a, _ := pair(t, "tcp"); a.dog != nil {
-		t.Error("a connection without limits has a watchdog")
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -24,6 +25,8 @@ type Listener struct {
 	mu        sync.Mutex
 	accepting bool
 	others    waitList
+	returned  []*Conn // by a Server that ended before it had room for them
+	closed    bool
 }
 
 type deadlineListener interface {
@@ -61,6 +64,7 @@ func Listen(ctx context.Context, network, addr string, opts ...Option) (*Listene
 	if err != nil {
 		return nil, err
 	}
+	cfg.forAccepted()
 	return &Listener{ln: ln.(deadlineListener), cfg: cfg}, nil
 }
 
@@ -72,6 +76,9 @@ func (l *Listener) Accept(ctx context.Context) (*Conn, error) {
 		return nil, err
 	}
 	defer l.unlock()
+	if c := l.takeReturned(); c != nil {
+		return c, nil
+	}
 	nc, err := l.accept(ctx)
 	switch {
 	case err == nil:
@@ -82,6 +89,29 @@ func (l *Listener) Accept(ctx context.Context) (*Conn, error) {
 		return nil, fmt.Errorf("%w: %w", xtc.ErrLimit, err)
 	}
 	return nil, err
+}
+
+// unaccept keeps an unused connection for the next Accept.
+func (l *Listener) unaccept(c *Conn) {
+	l.mu.Lock()
+	closed := l.closed
+	if !closed {
+		l.returned = append(l.returned, c)
+	}
+	l.mu.Unlock()
+	if closed {
+		c.expel(errClosed, true)
+	}
+}
+
+func (l *Listener) takeReturned() (c *Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.returned) > 0 {
+		c = l.returned[0]
+		l.returned = slices.Delete(l.returned, 0, 1)
+	}
+	return c
 }
 
 func (l *Listener) lock(ctx context.Context) error {
@@ -121,6 +151,12 @@ func (l *Listener) Addr() net.Addr { return l.ln.Addr() }
 // [xtc.ErrClosed]. Accepted connections stay open.
 func (l *Listener) Close() error {
 	l.cfg.enter("close a listener")
+	l.mu.Lock()
+	l.closed = true
+	l.mu.Unlock()
+	for c := l.takeReturned(); c != nil; c = l.takeReturned() {
+		c.expel(errClosed, true) // as the kernel does to its backlog
+	}
 	err := l.ln.Close()
 	if errors.Is(err, net.ErrClosed) {
 		return errClosed

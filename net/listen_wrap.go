@@ -9,7 +9,7 @@ import (
 )
 
 // WrapListener takes over any listener, such as one for TLS. The options apply
-// to each accepted connection, as with [Wrap].
+// to each accepted connection, as with [Listen].
 //
 // If l has the method AcceptContext(context.Context) (net.Conn, error), that is
 // what accepts. Otherwise contexts interrupt l through its SetDeadline method.
@@ -29,6 +29,7 @@ func WrapListener(l net.Listener, opts ...Option) (*Listener, error) {
 		ln = p
 	}
 	own, _ := l.(contextListener)
+	cfg.forAccepted()
 	return &Listener{ln: ln, own: own, cfg: cfg}, nil
 }
 

@@ -12,6 +12,8 @@ import (
 const (
 	defaultMaxFrame     = 16 << 20
 	defaultCloseTimeout = 5 * time.Second
+	defaultPumpBytes    = 4 << 20
+	maxPumpBytes        = 1 << 30
 )
 
 // An Option configures a connection, or each one that a listener accepts.
@@ -22,8 +24,10 @@ type config struct {
 	maxFrame     int
 	maxFDs       int
 	sendQueue    int
-	closeTimeout time.Duration
+	pumpBytes    int
+	closeTimeout time.Duration // zero unless it was given
 	limits       limits
+	budget       *budget         // set for accepted connections
 	zeroCopy     *zeroCopyConfig // or nil
 	ring         *sharedRing     // or nil
 	sim          *core.Loop      // set if the network is simulated
@@ -38,15 +42,23 @@ func WithMaxFrame(n int) Option { return func(c *config) { c.maxFrame = n } }
 // admits a buffer of any size. The default is 1 MiB, and so 4096 buffers.
 func WithSendQueue(n int) Option { return func(c *config) { c.sendQueue = n } }
 
-// WithCloseTimeout limits how long [Conn.Close] waits for queued frames to be
-// written. The default is 5 s.
-func WithCloseTimeout(d time.Duration) Option { return func(c *config) { c.closeTimeout = d } }
+// WithPumpBytes makes a pump stop reading while its unreceived messages keep n bytes
+// alive, from 1 to 1 GiB. One that is under the limit delivers a frame of any size. The
+// default is 4 MiB.
+func WithPumpBytes(n int) Option { return func(c *config) { c.pumpBytes = n } }
+
+// WithCloseTimeout limits how long [Conn.Close] waits for queued frames to be written,
+// and then how long the socket stays open for the peer to get them. By default both go on
+// while the peer reads.
+func WithCloseTimeout(d time.Duration) Option {
+	return func(c *config) { c.closeTimeout = max(d, 1) }
+}
 
 // testHookConfig lets the tests run again with other defaults.
 var testHookConfig Option
 
 func newConfig(opts []Option) (*config, error) {
-	c := &config{maxFrame: defaultMaxFrame, sendQueue: maxQueuedBytes, closeTimeout: defaultCloseTimeout}
+	c := &config{maxFrame: defaultMaxFrame, sendQueue: maxQueuedBytes, pumpBytes: defaultPumpBytes}
 	if testHookConfig != nil {
 		testHookConfig(c)
 	}
@@ -67,8 +79,20 @@ func newConfig(opts []Option) (*config, error) {
 	if c.sendQueue < 1 {
 		return c, invalid("send queue limit %d is less than 1", c.sendQueue)
 	}
+	if c.pumpBytes < 1 || c.pumpBytes > maxPumpBytes {
+		return c, invalid("pump limit of %d bytes is not from 1 to %d", c.pumpBytes, maxPumpBytes)
+	}
 	return c, c.limits.check()
 }
+
+// forAccepted adds the defaults of connections that a stranger may have made.
+func (c *config) forAccepted() {
+	c.limits.forAccepted()
+	c.budget = &budget{limit: math.MaxInt} // a Server has one with a real limit
+}
+
+func (c *config) limitsFrames() bool { return c.limits.has(readLimit) || c.limits.has(stallLimit) }
+func (c *config) limitsWrites() bool { return c.limits.has(writeLimit) || c.limits.has(idleLimit) }
 
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("xnet: %s: %w", fmt.Sprintf(format, args...), xtc.ErrInvalid)

@@ -3,6 +3,7 @@ package xnet
 import (
 	"context"
 	"fmt"
+	"math/bits"
 	"net/netip"
 	"slices"
 	"sync"
@@ -36,8 +37,8 @@ type PacketClosed struct {
 // Pump moves each datagram, whole, to a process as Msg{Buf: payload, Value:
 // [Datagram]}. When c is closed or fails, it sends one [PacketClosed].
 //
-// The pump stops reading while window datagrams wait unreceived, and the kernel
-// then drops those that overflow its buffer. They do not count against the
+// The pump stops reading while window datagrams wait unreceived, or 4 MiB of them, and the
+// kernel then drops those that overflow its buffer. They do not count against the
 // mailbox's limits. A payload under 32 KiB is copied to a Buf of its own size,
 // so that it does not keep a 64 KiB block alive.
 //
@@ -73,6 +74,7 @@ type packetPump struct {
 	to      *core.Proc
 	window  int64
 	waiting atomic.Int64 // delivered and not yet received
+	held    atomic.Int64 // their bytes
 
 	// The goroutine's.
 	blocks []xtc.Buf
@@ -122,7 +124,7 @@ func (pm *packetPump) run(ctx context.Context, w *core.Waiter) error {
 	for {
 		var err error
 		switch room := pm.window - pm.waiting.Load(); {
-		case room <= 0:
+		case room <= 0 || pm.held.Load() >= defaultPumpBytes:
 			err = w.Park("room in the pump's window")
 		case len(c.held) == 0:
 			err = pm.read(ctx, int(min(room, int64(len(pm.batch)))))
@@ -137,7 +139,7 @@ func (pm *packetPump) run(ctx context.Context, w *core.Waiter) error {
 }
 
 func (pm *packetPump) grow() {
-	b := xtc.Alloc(anyDatagram)
+	b := xtc.AllocUncleared(anyDatagram)
 	pm.blocks, pm.batch = append(pm.blocks, b), append(pm.batch, Packet{Data: b.Bytes()})
 }
 
@@ -154,7 +156,7 @@ func (pm *packetPump) read(ctx context.Context, limit int) error {
 		case p.N < anyDatagram/2:
 			h.data = xtc.Clone(p.Data[:p.N])
 		default:
-			h.data, pm.blocks[i] = pm.blocks[i].Slice(0, p.N), xtc.Alloc(anyDatagram)
+			h.data, pm.blocks[i] = pm.blocks[i].Slice(0, p.N), xtc.AllocUncleared(anyDatagram)
 			pm.batch[i].Data = pm.blocks[i].Bytes()
 		}
 		c.held = append(c.held, h)
@@ -172,9 +174,12 @@ func (pm *packetPump) deliver(n int) bool {
 	c, sent := pm.c, 0
 	for ; sent < n && !pm.done; sent++ {
 		h := c.held[sent]
-		if pm.last == nil || pm.last.addr != h.from {
-			pm.last = &packetSource{pm: pm, addr: h.from, value: Datagram{Conn: c, From: h.from}}
+		// Rounded up as the pool may have, which also lets most datagrams share a parcel.
+		size := int64(1) << bits.Len(uint(max(h.data.Len(), tinyFrame)-1))
+		if pm.last == nil || pm.last.addr != h.from || pm.last.size != size {
+			pm.last = &packetSource{pm: pm, addr: h.from, size: size, value: Datagram{Conn: c, From: h.from}}
 		}
+		pm.held.Add(size)
 		pm.waiting.Add(1)
 		if pm.to.Post(nil, buf.Buf(h.data), pm.last) != nil {
 			break
@@ -207,11 +212,12 @@ func (pm *packetPump) halt(reason error) {
 	}
 }
 
-// A packetSource is the core.Parcel of a run of datagrams from one address.
+// A packetSource is the core.Parcel of a run of datagrams of like size from one address.
 type packetSource struct {
 	pm    *packetPump
 	addr  netip.AddrPort
-	value any // the Datagram, boxed once
+	size  int64 // what each counts against the window
+	value any   // the Datagram, boxed once
 }
 
 func (s *packetSource) Peek() (any, bool) { return s.value, true }
@@ -222,7 +228,8 @@ func (s *packetSource) Take() (any, bool) {
 }
 
 func (s *packetSource) Drop() {
-	if s.pm.waiting.Add(-1) == s.pm.window-1 {
+	room := defaultPumpBytes - s.pm.held.Add(-s.size)
+	if s.pm.waiting.Add(-1) == s.pm.window-1 || room > 0 && room <= s.size {
 		s.pm.credit.Wake()
 	}
 }

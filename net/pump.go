@@ -3,7 +3,6 @@ package xnet
 import (
 	"context"
 	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
 
@@ -28,8 +27,8 @@ type Closed struct {
 // sends it one [Closed]. Only the input has ended by then: closing c is up to
 // its owner.
 //
-// The pump stops reading while window frames wait unreceived, which slows the
-// peer down. They do not count against the mailbox's limits.
+// The pump stops reading while window frames wait unreceived, or 4 MiB of them (see
+// [WithPumpBytes]), which slows the peer down. They do not count against the mailbox's limits.
 //
 // The pump also ends, with no Closed, when the process exits or stop is called.
 // Nothing is delivered once stop has returned, and the next Pump or RecvFrame
@@ -44,7 +43,8 @@ func (c *Conn) startPump(to proc.PID, window int, raw bool) (stop func(), err er
 	if err := checkPump(to, window); err != nil {
 		return nil, err
 	}
-	pm := &pump{c: c, to: core.PID(to).Proc(), window: int32(min(window, math.MaxInt32)), raw: raw}
+	window = min(window, max(c.cfg.pumpBytes/tinyFrame, 1)) // tiny frames are counted, not weighed
+	pm := &pump{c: c, to: core.PID(to).Proc(), window: int32(window), raw: raw}
 	pm.mu.Lock()
 	defer pm.mu.Unlock()
 	polled, err := c.claim(pm)
@@ -86,6 +86,7 @@ type pump struct {
 
 	state  atomic.Uint32
 	slot   poll.Slot
+	held   atomic.Int32 // bytes that the waiting frames keep alive; here, it adds nothing to the size
 	poller *poll.Poller
 	task   sched.Task
 
@@ -99,7 +100,7 @@ func (c *Conn) claim(pm *pump) (polled bool, err error) {
 	defer c.mu.Unlock()
 	switch {
 	case c.closed:
-		return false, c.dog.closedErr()
+		return false, c.closedErr()
 	case c.pump != nil:
 		return false, invalid("the connection is already being pumped")
 	case c.takesFDs():
@@ -132,11 +133,12 @@ func (c *Conn) setPump(pm *pump) {
 // The caller holds pm.mu and is the reader. It runs on w unless that is nil.
 func (pm *pump) deliver(w *sched.Worker, frame xtc.Buf) bool {
 	pm.waiting.Add(1)
+	parcel := pm.weigh(frame)
 	var err error
 	if w != nil {
-		err = pm.to.PostFrom(w, buf.Buf(frame), pm)
+		err = pm.to.PostFrom(w, buf.Buf(frame), parcel)
 	} else {
-		err = pm.to.Post(nil, buf.Buf(frame), pm)
+		err = pm.to.Post(nil, buf.Buf(frame), parcel)
 	}
 	if err != nil {
 		pm.undo(frame)
@@ -152,34 +154,6 @@ func (pm *pump) undo(b xtc.Buf) {
 	} else {
 		pm.c.undo(b)
 	}
-}
-
-func (pm *pump) full() bool { return pm.waiting.Load() >= pm.window }
-
-// Peek, Take and Drop make the pump the core.Parcel of each of its frames.
-func (pm *pump) Peek() (any, bool) { return pm.c, true }
-
-func (pm *pump) Take() (any, bool) {
-	pm.credit(pm.to.Context())
-	return pm.c, true
-}
-
-func (pm *pump) Drop() { pm.credit(context.Background()) }
-
-// credit resumes a pump whose window has just opened.
-func (pm *pump) credit(ctx context.Context) {
-	waiting := pm.waiting.Add(-1)
-	if waiting == 0 {
-		pm.c.dog.caughtUp()
-	}
-	if waiting != pm.window-1 {
-		return
-	}
-	if pm.carrier == nil {
-		pm.kick(ctx, 0)
-		return
-	}
-	pm.carrier.credit.Wake()
 }
 
 func (pm *pump) stop() {
@@ -204,7 +178,7 @@ func (pm *pump) end(reason error) {
 		pm.carrier.cancel()
 	} else {
 		pm.unwatch()
-		c.dog.heard(0)
+		c.heard(0)
 		c.unlockRead()
 	}
 	c.mu.Lock()

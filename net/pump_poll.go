@@ -92,7 +92,7 @@ func (pm *pump) Run(w *sched.Worker) {
 // pump ends. It returns true if it ran out of reads first.
 func (pm *pump) step(w *sched.Worker) bool {
 	c := pm.c
-	c.dog.heard(0)
+	c.heard(0)
 	if !pm.redeliver(w) {
 		return false
 	}
@@ -103,15 +103,18 @@ func (pm *pump) step(w *sched.Worker) bool {
 			return false
 		}
 		if ok {
-			c.dog.frameEnded()
+			c.frameEnded()
 			if !pm.deliver(w, frame) {
 				return false
 			}
 			continue
 		}
 		if pm.state.Load()&readable == 0 {
-			c.dog.listen()
+			c.listen()
 			return false
+		}
+		if c.dec.cramped() && !c.growFrame() {
+			return false // the budget will kick it
 		}
 		if reads++; reads > maxReads {
 			return true
@@ -158,7 +161,7 @@ func (pm *pump) read() error {
 		n, err = poll.Read(c.raw, p, nil)
 		c.dec.filled(n)
 	}
-	c.dog.heard(n)
+	c.heard(n)
 	switch {
 	case err == poll.ErrAgain:
 	case err != nil:

@@ -5,6 +5,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
@@ -18,6 +19,11 @@ const (
 	// By default. WithSendQueue keeps their ratio.
 	maxQueuedFrames = 4096
 	maxQueuedBytes  = 1 << 20
+
+	// A short Buf may be a piece of a read block, all of which it keeps alive. Behind this
+	// many frames that the peer is not taking, one of under shortBuf bytes is copied instead.
+	longBacklog = 64
+	shortBuf    = blockSize / 4
 )
 
 // A sendQueue orders all that is to be written to a connection: owned frames,
@@ -32,6 +38,8 @@ type sendQueue struct {
 	c    *Conn
 	zc   zerocopy.Sender // c's, or nil
 
+	blocked atomic.Bool // the owner has had to wait during its present write
+
 	// Under c.mu.
 	items     []item // from head on
 	head      int
@@ -40,6 +48,7 @@ type sendQueue struct {
 	room      waitList
 	waiting   int // callers that hold on to the queue while they wait
 	owned     bool
+	inTurn    bool // the owner is a caller that writes for itself
 	scheduled bool
 	postponed int // times, of the scheduled flush
 	seen      int // frames at the last of those
@@ -84,7 +93,7 @@ var sendQueues = sync.Pool{New: func() any {
 func (c *Conn) queue() *sendQueue {
 	if c.out == nil {
 		c.out = sendQueues.Get().(*sendQueue)
-		c.out.c, c.out.zc = c, c.lender()
+		c.out.c, c.out.zc, c.sent = c, c.lender(), true
 	}
 	return c.out
 }
@@ -166,6 +175,10 @@ func (c *Conn) enqueue(ctx context.Context, it item, size int) (*sendQueue, erro
 		}
 	}
 	it.frame = it.frame.Move()
+	if piece := it.frame; size < shortBuf && q.frames >= longBacklog && q.blocked.Load() {
+		it.frame = xtc.Clone(piece.Bytes())
+		piece.Release()
+	}
 	q.push(it)
 	if !it.raw {
 		meter.FrameSent(size)
@@ -215,7 +228,7 @@ func (c *Conn) takeTurn(ctx context.Context, last bool) (*sendQueue, error) {
 	}
 	q := c.queue()
 	if !q.owned && len(q.items) == 0 {
-		q.owned = true
+		q.owned, q.inTurn = true, true
 		c.mu.Unlock()
 		return q, nil
 	}

@@ -65,6 +65,7 @@ func (c *Conn) drain(q *sendQueue, wait bool) {
 	n, err := 0, error(nil)
 	for batch := 0; ; batch++ {
 		c.mu.Lock()
+		q.inTurn = false
 		q.advance(n)
 		if c.passOn(q) {
 			c.mu.Unlock()
@@ -89,7 +90,7 @@ func (c *Conn) passOn(q *sendQueue) bool {
 	for len(q.items) > 0 {
 		if t := q.items[q.head].turn; t != nil {
 			q.pop()
-			t.granted = true
+			t.granted, q.inTurn = true, true
 			t.waiter.wakeAll()
 			return true
 		}

@@ -16,7 +16,7 @@ const bulkBlock = 64 << 10
 // read into. It starts with any bytes that have been read ahead.
 //
 // However short a Buf is, it keeps its block of 16 or 64 KiB alive, so copy what
-// is to be kept for long. The window counts messages.
+// is to be kept for long. The window counts messages, and [WithPumpBytes] their blocks.
 //
 // If a frame has been begun that must be finished with RecvFrame, the error is
 // [xtc.ErrInvalid]. It comes in [Closed] if another reader was still at work.
@@ -27,8 +27,7 @@ func (c *Conn) PumpRaw(to proc.PID, window int) (stop func(), err error) {
 // WriteOwned is [Conn.SendFrameOwned] with no prefix: it queues b for the raw
 // stream, in order with every other send, and consumes it unless it gives an error.
 //
-// [WithMaxFrame] does not apply. Against [WithSendQueue], b counts with its capacity,
-// so that short reads which are passed on do not pile up whole blocks unseen.
+// [WithMaxFrame] does not apply. Against [WithSendQueue], b counts with its capacity.
 func (c *Conn) WriteOwned(ctx context.Context, b xtc.Buf) error {
 	c.cfg.enter("queue a write")
 	return c.sendOwned(ctx, item{frame: b, raw: true})
@@ -69,6 +68,11 @@ func (c *Conn) cut(raw bool) (b xtc.Buf, ok bool, err error) {
 	}
 	if b, ok, err = c.dec.next(c.cfg.maxFrame); ok {
 		meter.FrameReceived(b.Len())
+		if b.Len() > unbudgeted && c.cfg.budget != nil {
+			c.mu.Lock()
+			c.dropClaim()
+			c.mu.Unlock()
+		}
 	}
 	return b, ok, err
 }

@@ -3,8 +3,10 @@ package xnet
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"os"
+	"syscall"
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/poll"
@@ -35,7 +37,7 @@ func (c *Conn) RecvFrame(ctx context.Context) (xtc.Buf, error) {
 	if err == nil {
 		r.fds.discard(&c.dec)
 	}
-	return frame, err
+	return frame.Move(), err // which makes it an ordinary Buf, no longer an uncleared one
 }
 
 // Read reads the raw stream, starting with any bytes that RecvFrame has read
@@ -77,7 +79,7 @@ func (c *Conn) lockRead(ctx context.Context, pm *pump) (*rareState, error) {
 	case err != nil:
 		return nil, err
 	case c.closed:
-		return nil, c.dog.closedErr()
+		return nil, c.closedErr()
 	case c.pump != pm:
 		return nil, errPumped()
 	}
@@ -108,6 +110,7 @@ func (c *Conn) unlockRead() {
 // dropInput releases what was read from a closed connection and not received.
 func (c *Conn) dropInput() {
 	c.dec.release()
+	c.dropClaim()
 	c.rare.fds.discard(&c.dec)
 	if b, ok := c.rare.redo(); ok {
 		b.Release()
@@ -137,11 +140,16 @@ func (c *Conn) recv(ctx context.Context, r *rareState, raw bool) (xtc.Buf, error
 	}
 	for {
 		if frame, ok, err := c.cut(raw); ok || err != nil {
-			c.dog.frameEnded()
+			c.frameEnded()
 			return frame, err
 		}
 		if r.readErr != nil {
 			return xtc.Buf{}, c.dec.explain(r.readErr)
+		}
+		for c.dec.cramped() && !c.growFrame() {
+			if err := c.awaitMemory(ctx, r); err != nil {
+				return xtc.Buf{}, err
+			}
 		}
 		var n int
 		var err error
@@ -164,9 +172,22 @@ func (c *Conn) read(ctx context.Context, r *rareState, p []byte) (n int, err err
 	if r.readErr != nil {
 		return 0, nil
 	}
+	c.listen()
+	n, blamed, err := c.readStream(ctx, r, p)
+	c.heard(n)
+	if err == nil || blamed {
+		return n, err
+	}
+	if err = c.orClosed(err); !errors.Is(err, xtc.ErrClosed) && !errors.Is(err, os.ErrDeadlineExceeded) {
+		r.readErr, err = err, nil
+	}
+	return n, err
+}
+
+// readStream is the I/O of read. It says whether ctx is to blame for the error.
+func (c *Conn) readStream(ctx context.Context, r *rareState, p []byte) (n int, blamed bool, err error) {
 	g := &r.readGuard
 	*g = guard{ctx: ctx, target: c, dir: inbound}
-	c.dog.listen()
 	if c.takesFDs() {
 		n, err = c.readFDs(r, p, g)
 	} else if in := c.receiver(); in != nil {
@@ -177,23 +198,22 @@ func (c *Conn) read(ctx context.Context, r *rareState, p []byte) (n int, err err
 		g.Blocking()
 		n, err = c.nc.Read(p)
 	}
-	c.dog.heard(n)
-	blamed, err := g.finish(err)
-	if err == nil || blamed || errors.Is(err, os.ErrDeadlineExceeded) {
-		return n, err
-	}
-	if err = c.orClosed(err); !errors.Is(err, xtc.ErrClosed) {
-		r.readErr, err = err, nil
-	}
-	return n, err
+	blamed, err = g.finish(err)
+	return n, blamed, err
 }
 
-// orClosed returns why c was closed, if the I/O error err comes of that.
+// orClosed returns why c was closed, if the I/O error err comes of that. It also remembers
+// a reset, after which the kernel would show the reader a clean end.
 func (c *Conn) orClosed(err error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed || errors.Is(err, net.ErrClosed) {
-		return c.dog.closedErr()
+	switch {
+	case c.closed || errors.Is(err, net.ErrClosed):
+		return c.closedErr()
+	case errors.Is(err, syscall.ECONNRESET):
+		c.more().reset = err
+	case err == io.EOF && c.rare != nil && c.rare.reset != nil:
+		return c.rare.reset
 	}
 	return err
 }

@@ -23,8 +23,11 @@ import (
 // that takes four more descriptors. Otherwise they are copied. The results say which.
 //
 // The end of one stream is passed on as a half-close, and the other flows on. If a
-// write or half-close fails, the other has as long as [WithCloseTimeout] allows to
-// finish. A failed read or the end of ctx ends both at once.
+// write or half-close fails, the other has 5 s, or [WithCloseTimeout], to finish. A failed
+// read or the end of ctx ends both at once.
+//
+// After any failure both are reset, so that no peer takes a cut stream for a whole one.
+// Unless ctx has ended, each first has as long again to get what was forwarded to it.
 //
 // If either is pumped, Relay gives [xtc.ErrInvalid] and leaves both as they were.
 func Relay(ctx context.Context, a, b *Conn) (aToB, bToA Transfer, err error) {
@@ -47,7 +50,8 @@ func Relay(ctx context.Context, a, b *Conn) (aToB, bToA Transfer, err error) {
 	}
 	for _, c := range []*Conn{a, b} {
 		if err != nil {
-			_ = c.abort(errClosed) // err says more
+			c.awaitDelivery(ctx)
+			c.expel(errClosed, true)
 		} else if closeErr := c.Close(); closeErr != errClosed {
 			err = closeErr
 		}
@@ -100,7 +104,7 @@ func (r *relay) run(ctx context.Context, f *flow) {
 	case r.ended == 2:
 	case f.refused || untold != nil:
 		// A peer that stopped reading may have sent its answer first.
-		r.grace = time.AfterFunc(f.dst.cfg.closeTimeout, r.loop.Fork(func() {
+		r.grace = time.AfterFunc(cmp.Or(f.dst.cfg.closeTimeout, defaultCloseTimeout), r.loop.Fork(func() {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.err = cmp.Or(r.err, untold)
@@ -131,10 +135,26 @@ func (f *flow) run(ctx context.Context) (err error) {
 	if f.Fallback != nil {
 		err = f.copy(ctx)
 	}
-	if err == io.EOF && !f.refused {
-		return nil
+	if err != io.EOF || f.refused {
+		return err
 	}
-	return err
+	f.in.readErr = err
+	return f.confirmEnd(ctx)
+}
+
+// writeGrace is far longer than a write takes to fail on a connection that was reset.
+const writeGrace = time.Second
+
+// confirmEnd returns nil if src's stream really ended. The kernel tells only one call of a
+// reset, and if that was the other flow's write, the reader sees a clean end.
+func (f *flow) confirmEnd(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, writeGrace)
+	defer cancel()
+	_ = f.src.Flush(ctx) // waits for that write
+	if err := f.src.orClosed(io.EOF); err != io.EOF {
+		return err
+	}
+	return nil
 }
 
 // backlog forwards what has been read ahead, with the prefixes that were taken off.
@@ -147,7 +167,11 @@ func (f *flow) backlog(ctx context.Context) error {
 		pieces = append(pieces, frame.Bytes())
 	}
 	d := &f.src.dec
-	defer d.release()
+	defer func() {
+		f.src.mu.Lock()
+		defer f.src.mu.Unlock()
+		f.src.dropInput()
+	}()
 	if d.size > 0 {
 		prefix(int(d.size))
 	}
@@ -178,9 +202,9 @@ func (f *flow) splice(ctx context.Context) error {
 	for f.in.readErr == nil {
 		g := &f.in.readGuard
 		*g = guard{ctx: ctx, target: f.src, dir: inbound}
-		f.src.dog.listen()
+		f.src.listen()
 		n, err := pipe.Fill(f.src.raw, g)
-		f.src.dog.heard(n)
+		f.src.heard(n)
 		if _, err = g.finish(err); errors.Is(err, errors.ErrUnsupported) {
 			f.Fallback = fmt.Errorf("xnet: %w", err)
 			return nil
@@ -205,7 +229,7 @@ func (f *flow) drain(ctx context.Context, q *sendQueue, pipe *poll.Pipe, n int) 
 }
 
 func (f *flow) copy(ctx context.Context) error {
-	b := xtc.Alloc(copyChunk)
+	b := xtc.AllocUncleared(copyChunk)
 	defer b.Release()
 	for f.in.readErr == nil {
 		n, err := f.src.read(ctx, f.in, b.Bytes())

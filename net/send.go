@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"net"
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/meter"
@@ -54,21 +53,11 @@ func cutShort(err error) error {
 	return fmt.Errorf("%w after a failed send: %s", errClosed, err.Error())
 }
 
-// A layer is a stream that runs over another.
-type layer interface{ NetConn() net.Conn }
-
-// layered says whether c's stream, like TLS, runs over another, so that a write
-// may have been cut short there even though it counts no byte as written.
-func (c *Conn) layered() bool {
-	_, ok := c.nc.(layer)
-	return ok
-}
-
 // SendFrameOwned queues b as one frame, so that many frames leave in one system
 // call. Those that a Handler queues leave once it has handled its waiting mail.
 // Payloads of up to 256 bytes that leave together are packed into one piece,
-// which is quicker for the kernel. Others are not copied, except by the kernel;
-// see [WithZeroCopy].
+// which is quicker for the kernel. Others are not copied, except by the kernel (see
+// [WithZeroCopy]) and when under 4 KiB and stuck behind many more.
 //
 // It consumes b, unless it gives an error. It waits while the queue is full; see
 // [WithSendQueue].
@@ -128,16 +117,17 @@ func (c *Conn) Write(p []byte) (int, error) {
 func (c *Conn) write(ctx context.Context, q *sendQueue, wait bool) (n int, err error) {
 	if !wait {
 		n, err = q.send(nil)
-		c.dog.wrote(false)
+		c.wrote(false)
 	} else {
 		g := &q.guard
 		*g = guard{ctx: ctx, target: c, dir: outbound}
 		if c.raw != nil {
-			n, err = q.send(g)
+			n, err = q.send(q)
 		} else {
-			g.Blocking()
-			n, err = q.writeTo(c.dog.pace(c.nc))
+			q.Blocking()
+			n, err = c.writeStream(q)
 		}
+		q.blocked.Store(false)
 		_, err = g.finish(err)
 	}
 	clear(q.vec)
@@ -156,15 +146,8 @@ func (q *sendQueue) send(b poll.Blocker) (int, error) {
 	return poll.Write(q.c.raw, q.vec, b)
 }
 
-// writeTo is the portable write: vectored for package net's own sockets, and
-// gathered for other streams.
-func (q *sendQueue) writeTo(nc net.Conn) (int, error) {
-	switch nc.(type) {
-	case *net.TCPConn, *net.UnixConn:
-		q.rest = q.vec
-		n, err := q.rest.WriteTo(nc)
-		q.rest = nil
-		return int(n), err
-	}
-	return writeGathered(nc, q.vec)
+// Blocking is the guard's, and also tells senders that the queue is held up.
+func (q *sendQueue) Blocking() {
+	q.blocked.Store(true)
+	q.guard.Blocking()
 }

@@ -225,7 +225,7 @@ func (s *fileSend) direct(ctx context.Context) error {
 
 // copy reads and writes what is left. Any head leaves with the first piece.
 func (s *fileSend) copy(ctx context.Context, head [][]byte) error {
-	b := xtc.Alloc(int(min(s.end-s.off, copyChunk)))
+	b := xtc.AllocUncleared(int(min(s.end-s.off, copyChunk)))
 	defer b.Release()
 	for ; s.off < s.end || head != nil; head = nil {
 		if err := core.Err(ctx); err != nil {

@@ -31,12 +31,14 @@ const (
 // ends the server with [xtc.ErrClosed]. Any other failure to accept, such as
 // running out of descriptors, is logged and tried again after a pause.
 //
-// Give the listener [WithIdleTimeout], [WithReadTimeout] and [WithWriteTimeout],
-// or a silent, trickling or stalled client can hold its slot for ever.
+// A client that stops inside a frame, or stops reading, is closed after a minute; see
+// [WithReadTimeout] and [WithWriteTimeout]. At MaxConns, or when descriptors run out, a
+// connection that has not moved a byte either way in its first second gives way to a new
+// one: it is closed with [xtc.ErrLimit] and its process is stopped.
 //
 // When the server ends, it stops the connections' processes with
-// [xtc.ErrShutdown] and waits until they have exited and their queued frames
-// are written. After Shutdown, or at once if it is killed, it kills them.
+// [xtc.ErrShutdown] and waits until they have exited and their peers have the last
+// frames. After Shutdown, or at once if it is killed, it kills them.
 type Server struct {
 	Listener *Listener
 	// Conn gives the process for a new connection, or nil to turn it away.
@@ -45,7 +47,14 @@ type Server struct {
 	Options  []proc.Option // for each connection's process
 	MaxConns int           // further clients wait in the kernel's backlog; 0 means no limit
 	Shutdown time.Duration // from Stop to Kill for open connections; default 5 s
-	_        struct{}
+
+	// FrameBudget is the memory that all connections' unfinished frames of over 64 KiB may
+	// hold, and one frame more. Past it such frames wait, and one that holds memory and gains
+	// less than 1 KiB in 3 s is closed with [xtc.ErrLimit], unless its read limit is
+	// [xtc.Forever]. The default is 256 MiB.
+	FrameBudget int
+
+	_ struct{}
 }
 
 // Start starts the process that accepts connections.
@@ -53,13 +62,14 @@ func (s Server) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error
 	switch {
 	case s.Listener == nil || s.Conn == nil:
 		return proc.PID{}, invalid("a Server needs a Listener and a Conn function")
-	case s.MaxConns < 0 || s.Shutdown < 0:
-		return proc.PID{}, invalid("a Server's MaxConns and Shutdown cannot be negative")
+	case s.MaxConns < 0 || s.Shutdown < 0 || s.FrameBudget < 0:
+		return proc.PID{}, invalid("a Server's MaxConns, Shutdown and FrameBudget cannot be negative")
 	}
 	s.Shutdown = cmp.Or(s.Shutdown, defaultShutdown)
 	s.Options = append(slices.Clone(s.Options), func(o *core.Options) { o.Supervised = true })
 	return proc.Func(func(p *proc.Proc) error {
-		srv := &server{Server: s, p: p, loop: core.From(p).Loop()}
+		srv := &server{Server: s, p: p, loop: core.From(p).Loop(), cfg: *s.Listener.cfg}
+		srv.cfg.budget = &budget{limit: cmp.Or(s.FrameBudget, defaultFrameBudget)}
 		starts, cancel := context.WithCancelCause(p)
 		err := srv.accept(starts)
 		cancel(xtc.ErrShutdown)
@@ -75,21 +85,24 @@ type server struct {
 	Server
 	p    *proc.Proc
 	loop *core.Loop
+	cfg  config // the listener's, with this server's budget
 
-	mu       sync.Mutex
-	sessions []*session
-	changed  waitList // for a session to end
-	stopping bool
-	killing  bool
+	mu        sync.Mutex
+	sessions  []*session
+	newcomers []newcomer // oldest first
+	changed   waitList   // for a session to end
+	stopping  bool
+	killing   bool
 }
 
 // A session lasts from accept until the process has exited and the connection
 // is closed.
 type session struct {
-	srv   *server
-	conn  *Conn
-	pid   proc.PID // under srv.mu; zero while starting
-	index int      // in srv.sessions
+	srv     *server
+	conn    *Conn
+	pid     proc.PID // under srv.mu; zero while starting
+	evicted bool     // under srv.mu
+	index   int32    // in srv.sessions, or -1 once it has ended
 }
 
 // await waits until fewer than n sessions are left.
@@ -102,12 +115,7 @@ func (s *server) await(ctx context.Context, n int) error {
 func (s *server) accept(starts context.Context) error {
 	var pause time.Duration
 	for {
-		if s.MaxConns > 0 {
-			if err := s.await(s.p, s.MaxConns); err != nil {
-				return nil // a stop's reason becomes the exit reason
-			}
-		}
-		c, err := s.Listener.Accept(s.p)
+		c, err := s.admit()
 		switch {
 		case err == nil:
 			pause = 0
@@ -115,9 +123,11 @@ func (s *server) accept(starts context.Context) error {
 			go s.loop.Fork(func() { ss.start(starts) })()
 			continue
 		case s.p.Err() != nil:
-			return nil
+			return nil // a stop's reason becomes the exit reason
 		case errors.Is(err, xtc.ErrClosed):
 			return err
+		case errors.Is(err, xtc.ErrLimit) && s.evictSilent():
+			continue
 		case pause == 0:
 			s.p.Log().Warn("xnet: cannot accept; trying again", "addr", s.Listener.Addr().String(), "err", err)
 		}
@@ -129,10 +139,17 @@ func (s *server) accept(starts context.Context) error {
 }
 
 func (s *server) open(c *Conn) *session {
+	if c.cfg.sim == s.cfg.sim {
+		c.cfg = &s.cfg
+	} else { // a wrapped listener did not know of the simulation
+		cfg := s.cfg
+		cfg.sim, c.cfg = c.cfg.sim, &cfg
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	ss := &session{srv: s, conn: c, index: len(s.sessions)}
+	ss := &session{srv: s, conn: c, index: int32(len(s.sessions))}
 	s.sessions = append(s.sessions, ss)
+	s.addNewcomer(ss)
 	return ss
 }
 
@@ -161,7 +178,7 @@ func (ss *session) start(ctx context.Context) {
 	}
 	s.mu.Lock()
 	ss.pid = pid
-	stopping, killing := s.stopping, s.killing
+	stopping, killing := s.stopping || ss.evicted, s.killing
 	s.mu.Unlock()
 	if killing {
 		pid.Kill()
@@ -188,7 +205,8 @@ func (ss *session) runs(p *core.Proc) bool { return ss != nil && core.PID(ss.pid
 func (ss *session) exited() {
 	c := ss.conn
 	c.mu.Lock()
-	quick := !c.queued() && !c.layered() // a layer's Close may wait to say goodbye
+	// A layer's Close may wait to say goodbye.
+	quick := !c.queued() && !c.layered() && !c.lingering() && !c.mustLinger()
 	if quick {
 		c.closing = true // so that nothing is queued from here on
 	}
@@ -200,10 +218,15 @@ func (ss *session) exited() {
 	}
 }
 
+// close gives the client as long for its last frames as for any others, since no caller
+// is kept waiting.
 func (ss *session) close() {
-	if err := ss.conn.Close(); errors.Is(err, xtc.ErrTimeout) {
-		ss.srv.p.Log().Warn("xnet: peer did not take its last frames", "peer", ss.conn.RemoteAddr().String())
+	c := ss.conn
+	c.cfg.enter("close a connection")
+	if err := c.close(c.cfg.patience()); errors.Is(err, xtc.ErrTimeout) {
+		ss.srv.p.Log().Warn("xnet: peer did not take its last frames", "peer", c.RemoteAddr().String())
 	}
+	c.awaitLinger()
 	ss.finish()
 }
 
@@ -216,7 +239,8 @@ func (ss *session) finish() {
 	last := s.sessions[n]
 	s.sessions[ss.index], last.index = last, ss.index
 	s.sessions[n] = nil
-	s.sessions = s.sessions[:n]
+	s.sessions, ss.index = s.sessions[:n], -1
+	s.pruneNewcomers()
 	s.changed.wakeAll()
 }
 
@@ -238,14 +262,15 @@ func (s *server) shutdown() error {
 	for _, ss := range s.mark(&s.stopping) {
 		ss.pid.Stop(xtc.ErrShutdown)
 	}
-	if s.awaitAll(context.WithoutCancel(s.p), s.Shutdown) {
+	if s.awaitFor(context.WithoutCancel(s.p), 1, s.Shutdown) {
 		return nil
 	}
 	for _, ss := range s.mark(&s.killing) {
 		ss.pid.Kill()
 		_ = ss.conn.abort(errClosed) // ends a Read or Write, which has no context
+		ss.conn.endLinger()
 	}
-	if s.awaitAll(context.Background(), killGrace) {
+	if s.awaitFor(context.Background(), 1, killGrace) {
 		return nil
 	}
 	var stuck []proc.PID
@@ -253,10 +278,4 @@ func (s *server) shutdown() error {
 		stuck = append(stuck, ss.pid)
 	}
 	return fmt.Errorf("xnet: connections' processes still running after Kill: %v: %w", stuck, xtc.ErrTimeout)
-}
-
-func (s *server) awaitAll(ctx context.Context, d time.Duration) bool {
-	ctx, cancel := context.WithTimeout(ctx, d)
-	defer cancel()
-	return s.await(ctx, 1) == nil
 }

@@ -90,7 +90,6 @@ func (c *Conn) SendFrameFDs(ctx context.Context, b []byte, files ...*os.File) er
 	vec := [][]byte{binary.BigEndian.AppendUint32(nil, uint32(len(b))), b}
 	q.guard = guard{ctx: ctx, target: c, dir: outbound}
 	n, err := poll.WriteRights(c.raw, vec, files, &q.guard)
-	c.dog.wrote(false)
 	switch _, err = q.guard.finish(err); {
 	case errors.Is(err, syscall.ETOOMANYREFS):
 		return fmt.Errorf("%w: %w", xtc.ErrLimit, err)
@@ -136,7 +135,7 @@ func (c *Conn) RecvFrameFDs(ctx context.Context) (xtc.Buf, []*os.File, error) {
 	if set.lost {
 		err = fmt.Errorf("xnet: a frame had over %d descriptors, or more than can be opened: %w", c.cfg.maxFDs, xtc.ErrLimit)
 	}
-	return frame, set.files, err
+	return frame.Move(), set.files, err
 }
 
 // An fdQueue holds the descriptors of frames that were read and not yet received.

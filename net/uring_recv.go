@@ -80,7 +80,7 @@ func (r *ringReceiver) open(sock syscall.RawConn) error {
 	r.hangup = uring.Op{Code: uring.PollAdd, FD: fd, Done: r.hungUp} // errors and ends need no asking
 	r.polling = r.ring.Submit(&r.hangup) == nil
 	for id := range uint16(ringBlocks) {
-		r.blocks[id] = xtc.Alloc(blockSize)
+		r.blocks[id] = xtc.AllocUncleared(blockSize)
 		r.group.Add(id, r.blocks[id].Bytes())
 	}
 	r.arm()
@@ -217,7 +217,7 @@ func (r *ringReceiver) take(p []byte, d *decoder) (n int) {
 	default:
 		n = len(data)
 		d.adopt(*block, s.start, s.end)
-		*block = xtc.Alloc(blockSize)
+		*block = xtc.AllocUncleared(blockSize)
 	}
 	if s.start += int32(n); s.start == s.end {
 		r.group.Add(s.id, block.Bytes())

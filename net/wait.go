@@ -47,6 +47,16 @@ func (l waitList) wakeAll() {
 	}
 }
 
+// pause waits for d, or until ctx ends.
+func pause(ctx context.Context, loop *core.Loop, d time.Duration, what string) {
+	ctx, cancel := context.WithTimeout(ctx, d)
+	defer cancel()
+	w := core.NewWaiter(ctx, loop)
+	defer w.Close()
+	for w.Park(what) == nil {
+	}
+}
+
 // await runs a blocking call of package net as one of the library's waits.
 func await[T any](ctx context.Context, call func(context.Context) (T, error)) (T, error) {
 	inner, cancel := context.WithCancel(ctx)
@@ -96,7 +106,7 @@ type alarm struct {
 // Blocking is called before the I/O waits.
 func (g *guard) Blocking() {
 	core.Block(g.ctx)
-	g.writer().wrote(true) // a second wait follows a wake-up, so room was made
+	g.wrote(true) // a second wait follows a wake-up, so room was made
 	if g.alarm != nil {
 		return
 	}
@@ -118,18 +128,17 @@ func (g *guard) Blocking() {
 	a.stop = core.OnEnd(g.ctx, ring)
 }
 
-// writer returns the watchdog of the connection that is being written to, or nil.
-func (g *guard) writer() *watchdog {
+// wrote is [Conn.wrote], if a connection is being written to.
+func (g *guard) wrote(waiting bool) {
 	if c, ok := g.target.(*Conn); ok && g.dir == outbound {
-		return c.dog
+		c.wrote(waiting)
 	}
-	return nil
 }
 
 // finish takes the error of the I/O. If the context is to blame for it, finish
 // says so and returns the context's instead.
 func (g *guard) finish(err error) (blamed bool, _ error) {
-	g.writer().wrote(false)
+	g.wrote(false)
 	if a := g.alarm; a != nil {
 		a.stop()
 		a.once.Do(func() {})
@@ -179,6 +188,7 @@ func (c *Conn) setDeadline(d direction, t time.Time) error {
 		return errClosed
 	}
 	c.more().deadline[d] = t
+	c.rare.readers.wakeAll() // one may be waiting for memory
 	return c.applyDeadline(d)
 }
 
@@ -188,7 +198,7 @@ func (c *Conn) applyDeadline(d direction) error {
 	r := c.more()
 	t := r.deadline[d]
 	switch {
-	case r.cut[d]:
+	case r.cut[d], d == inbound && r.dismissing:
 		t = longAgo()
 	case d == inbound && c.pump != nil:
 		t = time.Time{}

@@ -29,7 +29,7 @@ type zeroCopyConfig struct {
 // copying, and [Conn.ZeroCopy] says why.
 //
 // A lent Buf is released when the peer has acknowledged it, even after Close.
-// If the peer then takes nothing for a minute, the connection is dropped. While
+// If the peer takes nothing for a minute once the socket is closed, it is dropped. While
 // 16 MiB are held, further payloads are copied. A connection that has lent a Buf
 // uses two more descriptors.
 func WithZeroCopy(threshold int) Option {
@@ -67,6 +67,11 @@ func (c *Conn) ZeroCopy() ZeroCopyStats {
 		return ZeroCopyStats{Fallback: fmt.Errorf("xnet: zero copy is off: it needs a TCP socket on Linux: %w", errors.ErrUnsupported)}
 	}
 	s := zc.Stats()
+	c.mu.Lock()
+	if c.closed { // its socket may be lingering
+		s.Err = cmp.Or(s.Err, net.ErrClosed)
+	}
+	c.mu.Unlock()
 	switch s.Err {
 	case nil:
 	case net.ErrClosed:

@@ -162,6 +162,9 @@ func TestLendPastClose(t *testing.T) {
 					z.Linger = time.Millisecond
 				}
 			})
+			if then == nil {
+				a.cfg.closeTimeout = time.Millisecond
+			}
 			before := lendersOpen(t)
 			frames := stall(t, a, b)
 			check(t, a.Close())

@@ -57,6 +57,9 @@ func (p Peer) String() string {
 
 // A Conn carries frames in order, as an *xnet.Conn does. One send and one receive are
 // under way at a time, and Close must end both.
+//
+// If it has the method Received() uint64, a count of the bytes read that does not wait, then
+// part of a frame is a sign of life. Otherwise only a whole one is.
 type Conn interface {
 	SendFramev(ctx context.Context, pieces ...[]byte) error
 	RecvFrame(ctx context.Context) (xtc.Buf, error)
@@ -89,8 +92,8 @@ type Config struct {
 	// text of its error goes to the peer.
 	Admit func(ctx context.Context, peer Peer, c Conn) error
 
-	// Timeout is how long a handshake may take, and how long a peer may be silent. It
-	// must be longer than the largest frame takes to arrive. The default is 10 s.
+	// Timeout is how long a handshake may take, and how long a peer may be silent. A peer
+	// whose bytes keep arriving is not, however long its frame takes. The default is 10 s.
 	Timeout time.Duration
 
 	// MaxFrame limits a message with its header, and must not be more than the

@@ -16,6 +16,10 @@ const (
 	beats = 4 // heartbeats in a timeout
 )
 
+// A byteCounter is a Conn that shows the progress of an unfinished frame. The peer's
+// heartbeats wait behind that frame, so its bytes have to stand in for them.
+type byteCounter interface{ Received() uint64 }
+
 // keep sends heartbeats, finds a silent peer, and closes the connection. It counts beats
 // rather than read the clock, so that a pause of this program is not blamed on the peer.
 func (l *link) keep() {
@@ -29,11 +33,16 @@ func (l *link) keep() {
 	}
 	rt.mu.Lock()
 	l.keeper = w.Waker()
+	var received uint64
 	for silent := time.Duration(0); l.err == nil; {
 		beat, connected := min(timeout, l.peer.timeout)/beats, l.conn != nil
 		for next := loop.Deadline(beat); l.err == nil && connected == (l.conn != nil) && !park(next); {
 		}
-		if silent += beat; l.heard.Swap(false) {
+		before := received
+		if c, ok := l.conn.(byteCounter); ok {
+			received = c.Received()
+		}
+		if silent += beat; l.heard.Swap(false) || received != before {
 			silent = 0
 		} else if silent >= timeout && l.err == nil {
 			l.abortLocked(fmt.Errorf("silent for %v: %w", timeout, xtc.ErrTimeout))

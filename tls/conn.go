@@ -3,6 +3,7 @@ package xtls
 import (
 	"cmp"
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/goxtc/goxtc/internal/ktls"
 )
 
 // closeTimeout is how long close_notify may wait for room, as in crypto/tls.
@@ -38,6 +41,17 @@ type conn struct {
 
 // NetConn tells xnet that c is a layer.
 func (c *conn) NetConn() net.Conn { return c.under }
+
+// ServerSide tells xnet to apply the limits of an accepted connection.
+func (c *conn) ServerSide() bool { return !c.client }
+
+// WatchInput has Read call f whenever bytes arrive, so that xnet's limits see those of
+// an unfinished record. The kernel shows none when it decrypts.
+func (c *conn) WatchInput(f func(inRecord bool)) {
+	if c.wire.arrived = f; c.wire.record.unfinished() { // it came with the handshake
+		f(true)
+	}
+}
 
 func (c *conn) Read(p []byte) (int, error) {
 	if c.off == nil {
@@ -116,7 +130,32 @@ type wire struct {
 	tap    *tap   // set during a handshake that the kernel may follow
 	replay []byte // all that crypto/tls may read once the kernel receives
 	cork   cork
+
+	record  position
+	arrived func(inRecord bool) // or nil
 }
+
+// A position is how far a stream has got in its present record.
+type position struct {
+	header [ktls.HeaderLen]byte
+	have   int // bytes of header
+	left   int // bytes of the body that have yet to come
+}
+
+func (r *position) advance(p []byte) {
+	for len(p) > 0 {
+		n := min(len(p), r.left)
+		if r.left -= n; n == 0 {
+			n = copy(r.header[r.have:], p)
+			if r.have += n; r.have == len(r.header) {
+				r.have, r.left = 0, int(binary.BigEndian.Uint16(r.header[3:]))
+			}
+		}
+		p = p[n:]
+	}
+}
+
+func (r *position) unfinished() bool { return r.have > 0 || r.left > 0 }
 
 func (w *wire) Read(p []byte) (n int, err error) {
 	switch {
@@ -131,6 +170,9 @@ func (w *wire) Read(p []byte) (n int, err error) {
 		w.tap.in.add(p[:n])
 	default:
 		n, err = w.Conn.Read(p)
+	}
+	if w.record.advance(p[:n]); n > 0 && w.arrived != nil {
+		w.arrived(w.record.unfinished())
 	}
 	switch {
 	case err != io.EOF:

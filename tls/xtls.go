@@ -43,7 +43,8 @@ func Client(ctx context.Context, nc net.Conn, cfg *tls.Config, opts ...Option) (
 	return takeOver(ctx, nc, true, cfg, opts)
 }
 
-// Server takes over nc and shakes hands as a server. It closes nc if it fails.
+// Server takes over nc and shakes hands as a server. It closes nc if it fails. The result
+// has the default limits of an accepted connection.
 func Server(ctx context.Context, nc net.Conn, cfg *tls.Config, opts ...Option) (*xnet.Conn, error) {
 	return takeOver(ctx, nc, false, cfg, opts)
 }

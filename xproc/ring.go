@@ -138,7 +138,7 @@ func (c *ringConn) RecvFrame(ctx context.Context) (xtc.Buf, error) {
 	if size > maxFrame {
 		return xtc.Buf{}, fmt.Errorf("xproc: frame of %d bytes, limit %d: %w", size, maxFrame, xtc.ErrTooLarge)
 	}
-	frame = xtc.Alloc(int(size))
+	frame = xtc.AllocUncleared(int(size))
 	if err := c.fill(frame.Bytes()); err != nil {
 		frame.Release()
 		return xtc.Buf{}, err

@@ -135,3 +135,26 @@ func FuzzTail(f *testing.F) {
 		}
 	})
 }
+
+func TestRingFramesShowNothingElse(t *testing.T) {
+	parent, child, _ := ringPair(make([]byte, regionSize))
+	lt.SoilPool()
+	for _, n := range []int{maxChunk + 1, minShared + 1, 300, 70_001} {
+		want := bytes.Repeat([]byte{byte(n)}, n)
+		lt.OK(t, parent.SendFramev(t.Context(), want))
+		got, err := child.RecvFrame(t.Context())
+		lt.OK(t, err)
+		lt.Only(t, got, want)
+	}
+}
+
+// This count is how package node tells a large frame from a silent peer.
+func TestRingCountsTheChunksOfAnUnfinishedFrame(t *testing.T) {
+	parent, child, wire := ringPair(make([]byte, regionSize))
+	lt.OK(t, parent.SendFramev(t.Context(), make([]byte, 2*ringSize)))
+	wire.Truncate(wire.Len() - 1)
+	arrived := wire.Len()
+	_, err := child.RecvFrame(t.Context())
+	lt.Is(t, err, io.ErrUnexpectedEOF)
+	lt.Equal(t, child.(interface{ Received() uint64 }).Received(), uint64(arrived))
+}

@@ -78,7 +78,7 @@ func publish(ctx context.Context, c *xnet.Conn, r io.Reader) (total int64, err e
 
 // publishOne reads into the buffer that will be handed to the kernel.
 func publishOne(ctx context.Context, c *xnet.Conn, r io.Reader) (int, error) {
-	b := xtc.Alloc(chunk)
+	b := xtc.AllocUncleared(chunk)
 	b.Bytes()[0] = kindMessage
 	n, err := r.Read(b.Bytes()[1:])
 	b = b.Slice(0, 1+n)

@@ -54,7 +54,7 @@ func (j job) compress(p *proc.Proc, out io.Writer) error {
 	window := make([]svr.Future[xtc.Buf], 2*j.workers)
 	send := func(i int) error {
 		off := int64(i) * int64(j.chunk)
-		b := xtc.Alloc(int(min(int64(j.chunk), j.in.Size()-off)))
+		b := xtc.AllocUncleared(int(min(int64(j.chunk), j.in.Size()-off)))
 		if n, err := j.in.ReadAt(b.Bytes(), off); n < b.Len() {
 			b.Release()
 			return fmt.Errorf("reading chunk %d: %w", i, err)

@@ -18,5 +18,7 @@ func (*Poller) Add(syscall.RawConn, Watcher) (Slot, error) { return 0, errors.Er
 func (*Poller) Remove(syscall.RawConn, Slot)               {}
 func (*Poller) Close()                                     {}
 
+func Backlog(syscall.RawConn) (in, out int, err error) { return 0, 0, errors.ErrUnsupported }
+
 func Read(syscall.RawConn, []byte, Blocker) (int, error)    { return 0, errors.ErrUnsupported }
 func Write(syscall.RawConn, [][]byte, Blocker) (int, error) { return 0, errors.ErrUnsupported }

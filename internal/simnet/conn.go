@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -29,7 +30,10 @@ type conn struct {
 	broken bool // it was reset
 	untold bool // which is reported once, to a read or a write
 
+	rude bool // Close is to reset the peer
+
 	readBy, writeBy time.Time
+	took            atomic.Pointer[func()] // see WatchOutput
 }
 
 func (c *conn) Read(p []byte) (int, error) {
@@ -62,6 +66,9 @@ func (c *conn) Write(p []byte) (done int, err error) {
 	c.n.loop.Enter("", nil)
 	for {
 		n, err := c.writeSome(p[done:])
+		if took := c.took.Load(); took != nil && n > 0 {
+			(*took)()
+		}
 		if done += n; err != nil || done == len(p) {
 			return done, err
 		}
@@ -117,7 +124,25 @@ func (c *conn) change(op string, f func()) error {
 	return nil
 }
 
-func (c *conn) Close() error { return c.change("close", func() { c.close(false) }) }
+func (c *conn) Close() error { return c.change("close", func() { c.close(c.rude) }) }
+
+// SetLinger is net.TCPConn's, for a time of zero alone.
+func (c *conn) SetLinger(sec int) error { return c.change("set", func() { c.rude = sec == 0 }) }
+
+// WatchOutput has Write call f whenever some of its bytes have found room.
+func (c *conn) WatchOutput(f func()) { c.took.Store(&f) }
+
+// Backlog returns the bytes that have arrived unread, and those on their way to the peer.
+func (c *conn) Backlog() (in, out int) {
+	c.n.mu.Lock()
+	defer c.n.mu.Unlock()
+	if c.deliver(); !c.broken {
+		for _, s := range c.peer.coming {
+			out += len(s.data)
+		}
+	}
+	return len(c.unread), out
+}
 
 func (c *conn) CloseWrite() error {
 	return c.change("close", func() {

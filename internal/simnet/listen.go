@@ -115,7 +115,8 @@ func (l *Listener) connect(network string, to endpoint, r route) *conn {
 	}
 	k := &link{n: l.n, network: network, route: r}
 	client, server := &k.ends[0], &k.ends[1]
-	*client, *server = conn{link: k, peer: server, at: from}, conn{link: k, peer: client, at: to}
+	client.link, client.peer, client.at = k, server, from
+	server.link, server.peer, server.at = k, client, to
 	l.n.links = append(l.n.links, k)
 	l.queue = append(l.queue, server)
 	l.waiters.wake()

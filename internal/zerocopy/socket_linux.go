@@ -200,7 +200,10 @@ func (s *socket) Close() {
 		// These fail only if the connection is dead, which completes every send.
 		_ = twin.Raw.Control(func(fd uintptr) {
 			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(s.cfg.Linger.Milliseconds()))
-			_ = unix.Shutdown(int(fd), unix.SHUT_RDWR)
+			// A linger of zero asks for a reset, which comes when the twin is closed.
+			if l, err := unix.GetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER); err != nil || l.Onoff == 0 || l.Linger != 0 {
+				_ = unix.Shutdown(int(fd), unix.SHUT_RDWR)
+			}
 		})
 	}
 	s.mu.Unlock()

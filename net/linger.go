@@ -1,0 +1,183 @@
+package xnet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"time"
+)
+
+// TCP resets a socket that is closed with input unread, or that gets more afterwards, and
+// throws away what it had yet to send. So a closed connection may linger: it ends its own
+// stream, and discards the peer's until closing the socket can do no harm.
+const (
+	// The pause between looks at the backlog doubles between these.
+	firstLook = time.Millisecond
+	lastLook  = 250 * time.Millisecond
+
+	// A peer that has everything is left once it has sent nothing for quietTime. One that
+	// writes all of a request before it reads the answer gets maxDiscard to finish.
+	quietTime  = 250 * time.Millisecond
+	maxDiscard = 5 * time.Second
+
+	// Where the backlog is unknown, only a longer silence suggests that the peer has finished.
+	blindQuietTime = time.Second
+)
+
+// patience is how long a peer may take nothing of its last bytes when no caller waits.
+func (c *config) patience() time.Duration { return cmp.Or(c.limits[writeLimit], defaultCloseTimeout) }
+
+// atRisk is backlog, less the output that a close cannot harm.
+func (c *Conn) atRisk() (in, out int, known bool) {
+	in, out, known = c.backlog()
+	if _, unix := c.socket().(*net.UnixConn); unix {
+		out = 0 // it lies with the peer already
+	}
+	return in, out, known
+}
+
+// mustLinger says whether closing the socket now could cost the peer its last bytes. A send
+// that is under way is cut short in any case. The caller holds c.mu, as for lingering.
+func (c *Conn) mustLinger() bool {
+	if _, ok := c.nc.(halfCloser); !ok || !c.sent || c.closed || c.out != nil && c.out.inTurn {
+		return false
+	}
+	if r := c.rare; r != nil && (!c.reading && r.readErr != nil || r.writeErr != nil && r.writeErr != errClosed) {
+		return false // the peer can send no more, or receive no more
+	}
+	in, out, known := c.atRisk()
+	return !known || in > 0 || out > 0 || !c.reading && c.dec.partial()
+}
+
+func (c *Conn) lingering() bool { return c.rare != nil && c.rare.stopLinger != nil }
+
+// closeGently is abort that leaves the socket to linger.
+func (c *Conn) closeGently() error {
+	ctx, cancel := context.WithCancel(context.Background())
+	c.mu.Lock()
+	r := c.more()
+	first := r.stopLinger == nil
+	if first {
+		r.stopLinger = cancel
+	}
+	c.mu.Unlock()
+	if !first {
+		cancel()
+		return nil
+	}
+	done := func() {
+		cancel()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		r.stopLinger = nil
+		r.readers.wakeAll()
+	}
+	if !c.markClosed(errClosed) {
+		done()
+		return nil
+	}
+	c.mu.Lock()
+	r.dismissing = true
+	err := c.applyDeadline(inbound)
+	c.mu.Unlock()
+	if err == nil {
+		err = c.nc.(halfCloser).CloseWrite()
+	}
+	// A timeout is TLS's, which found no room to say goodbye: the frames are still on their way.
+	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+		defer done()
+		return c.closeStream(false) // the peer has gone, and misses nothing
+	}
+	go c.cfg.sim.Fork(func() {
+		defer done()
+		c.linger(ctx, r)
+		_ = c.closeStream(false) // nobody is left to tell
+	})()
+	return err
+}
+
+// linger returns when the socket can be closed, or the peer has had its time.
+func (c *Conn) linger(ctx context.Context, r *rareState) {
+	if d := c.cfg.closeTimeout; d > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, d)
+		defer cancel()
+	}
+	c.mu.Lock()
+	err := r.readers.wait(ctx, c.cfg.sim, &c.mu, "the reader to leave", func() bool { return !c.reading })
+	if err != nil {
+		c.mu.Unlock()
+		return
+	}
+	c.reading, r.dismissing, r.deadline[inbound] = true, false, time.Time{}
+	err = c.applyDeadline(inbound)
+	c.mu.Unlock()
+	defer c.unlockRead()
+
+	var (
+		scratch   = make([]byte, blockSize)
+		lastInput time.Time    // zero until there has been some
+		lastTaken = time.Now() // when the backlog last shrank
+		backlog   int
+	)
+	for look := firstLook; err == nil && ctx.Err() == nil; look = min(2*look, lastLook) {
+		var n int
+		if n, err = c.discard(ctx, r, scratch, look); n > 0 {
+			lastInput = time.Now()
+		}
+		_, out, known := c.atRisk()
+		if out != backlog {
+			backlog, lastTaken = out, time.Now()
+		}
+		switch waited := time.Since(lastTaken); {
+		case out > 0:
+			if waited >= c.cfg.patience() {
+				return
+			}
+		case waited >= maxDiscard,
+			known && time.Since(lastInput) >= quietTime,
+			min(waited, time.Since(lastInput)) >= blindQuietTime:
+			return
+		}
+	}
+}
+
+// discard reads for d, and returns how much. An error means that no more can come.
+func (c *Conn) discard(ctx context.Context, r *rareState, scratch []byte, d time.Duration) (total int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, d)
+	defer cancel()
+	for ctx.Err() == nil && err == nil {
+		var n int
+		var timedOut bool
+		n, timedOut, err = c.readStream(ctx, r, scratch)
+		r.fds.discard(&c.dec)
+		if total += n; timedOut {
+			return total, nil
+		} else if n == 0 && err == nil {
+			err = io.ErrNoProgress
+		}
+	}
+	return total, err
+}
+
+// awaitLinger returns once the socket of a closed connection is closed too.
+func (c *Conn) awaitLinger() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// This cannot fail under its context.
+	_ = c.more().readers.wait(context.Background(), c.cfg.sim, &c.mu, "the peer to get the last bytes", func() bool {
+		return !c.lingering()
+	})
+}
+
+// endLinger has the socket of a closed connection closed now.
+func (c *Conn) endLinger() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lingering() {
+		c.rare.stopLinger()
+	}
+}
