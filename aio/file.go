@@ -99,10 +99,11 @@ func Open(ctx context.Context, name string, flag int, perm fs.FileMode, opts ...
 		return nil, f.wrap("open", err)
 	}
 	// A simulation must not depend on the collector, and a lock must not end unasked.
-	if f.backend != Sim && !c.lock {
+	keep := f.backend == Sim || c.lock
+	if !keep {
 		f.cleanup = runtime.AddCleanup(f, func(destroy func() error) { _ = destroy() }, f.destroyer())
 	}
-	if !f.hub.add(f) {
+	if !f.hub.add(f, keep) {
 		return nil, f.wrap("open", errors.Join(errClosed, f.Close()))
 	}
 	return f, nil

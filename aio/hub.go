@@ -18,18 +18,18 @@ type hub struct {
 	pool pool
 
 	mu     sync.Mutex
-	ring   *ring                       // made at first need
-	files  map[weak.Pointer[File]]bool // weak, so that a forgotten one is collected
-	refs   int                         // files, from the start of Open, and the loop
-	closed bool                        // the loop has ended
+	ring   *ring                        // made at first need
+	files  map[weak.Pointer[File]]*File // nil for one that the collector may close
+	refs   int                          // files, from the start of Open, and the loop
+	closed bool                         // the loop has ended
 }
 
 // hubOf returns l's hub, or a new one if l is nil, for a file that must leave it.
 func hubOf(l *core.Loop) (*hub, error) {
 	if l == nil {
-		return &hub{files: map[weak.Pointer[File]]bool{}, refs: 1}, nil
+		return &hub{files: map[weak.Pointer[File]]*File{}, refs: 1}, nil
 	}
-	h, err := core.Local(l, func() (*hub, error) { return &hub{files: map[weak.Pointer[File]]bool{}, refs: 1}, nil })
+	h, err := core.Local(l, func() (*hub, error) { return &hub{files: map[weak.Pointer[File]]*File{}, refs: 1}, nil })
 	if err == nil {
 		h.mu.Lock()
 		h.refs++
@@ -47,11 +47,14 @@ func (h *hub) sharedRing() (r *ring, err error) {
 	return h.ring, err
 }
 
-// add reports false if the loop has ended.
-func (h *hub) add(f *File) bool {
+// add reports false if the loop has ended. Unless keep is set, h does not keep f alive.
+func (h *hub) add(f *File, keep bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.files[weak.Make(f)] = true
+	ref := weak.Make(f)
+	if h.files[ref] = nil; keep {
+		h.files[ref] = f
+	}
 	return !h.closed
 }
 
