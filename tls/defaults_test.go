@@ -92,8 +92,9 @@ func TestSimPeerThatStopsReadingIsReset(t *testing.T) {
 }
 
 func TestSimHandshakeAloneKeepsNoSlot(t *testing.T) {
-	withSimEcho(t, 1, func(_ *proc.Proc, dial func() (*tls.Conn, *spy), ended *[]error) {
+	withSimEcho(t, 1, func(p *proc.Proc, dial func() (*tls.Conn, *spy), ended *[]error) {
 		dial()
+		ok(t, p.Sleep(time.Millisecond)) // so that it is the first to be accepted
 		c, _ := dial()
 		_, err := c.Write([]byte(hello))
 		ok(t, err)
