@@ -193,6 +193,25 @@ func TestRelayPassesAResetOn(t *testing.T) {
 	}
 }
 
+// The relay's reader finds a clean end while the write that saw the reset has yet to return.
+func TestRelayWaitsForAFailingWrite(t *testing.T) {
+	client, a := pair(t, "tcp")
+	b, origin := pair(t, "tcp")
+	q, err := b.takeTurn(t.Context(), false)
+	check(t, err)
+	reset(origin)
+	eventually(t, "a write to fail", func() bool { _, err = b.nc.Write([]byte{0}); return err != nil })
+	if !errors.Is(err, syscall.ECONNRESET) {
+		t.Skip("this system does not give the reset to the write:", err)
+	}
+	r := startRelay(t.Context(), a, b)
+	time.Sleep(10 * time.Millisecond) // for the reader to get there
+	_ = b.orClosed(err)
+	b.drain(q, false)
+	wantErr(t, recvErr(t.Context(), client), syscall.ECONNRESET)
+	wantErr(t, <-r.done, syscall.ECONNRESET)
+}
+
 func TestSimRelayNeverEndsACutStreamCleanly(t *testing.T) {
 	part := noise(100_000)
 	for _, how := range []string{"reset", "reset during an upload", "context"} {
