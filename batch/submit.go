@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
@@ -31,7 +32,7 @@ func Submit[R any](ctx context.Context, to proc.Addr, req R, cost int64) (*Ticke
 		if err != nil {
 			return nil, err
 		}
-		if p == last || tries == core.MaxResolves {
+		if p == last || tries == call.MaxResolves {
 			return nil, p.Exited()
 		}
 		last = p

@@ -7,6 +7,7 @@ import (
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/internal/waits"
 	"github.com/goxtc/goxtc/proc"
 )
 
@@ -120,6 +121,9 @@ func (t *Ticket) Wait(ctx context.Context) error {
 	t.g.enter("wait for a request to")
 	w := core.NewWaiter(ctx, nil)
 	defer w.Close()
+	if driver := t.g.self.Load(); driver != nil {
+		w.Depend(driver, waits.First)
+	}
 	me := &watcher{waker: w.Waker()}
 	for t.watch(me) {
 		err := errs.Deadlock

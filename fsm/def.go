@@ -8,6 +8,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/loss"
 	"github.com/goxtc/goxtc/internal/mailbox"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
@@ -47,21 +48,30 @@ func (d Def[S, D]) Start(ctx context.Context, opts ...proc.Option) (proc.PID, er
 		return proc.PID{}, fmt.Errorf("%w: fsm.Def.Handle is nil", xtc.ErrInvalid)
 	}
 	m := &Machine[S, D]{def: d}
-	m.calls = &call.Server{Serve: m.serve, OnLeave: &chore{m.sweep}}
+	m.server = &server[S, D]{m: m}
 	return proc.Init(m.init).Start(ctx, append(slices.Clip(opts), func(o *core.Options) {
-		o.Server, o.Kind = m.calls, core.Machine
+		o.Server, o.Kind, o.Postpones = m.server, "fsm", true
 		m.maxPostponed = min(cmp.Or(o.MailboxCap, core.DefaultMailboxCap), mailbox.MaxCount) + limit
 	})...)
 }
 
+// A server is a Machine as core and call see it.
+type server[S comparable, D any] struct {
+	calls call.Calls
+	m     *Machine[S, D] // nil once it has exited, as a PID that is kept must not keep it
+}
+
+func (s *server[S, D]) Calls() *call.Calls                       { return &s.calls }
+func (s *server[S, D]) Serve(_ *core.Proc, r call.Request) error { return s.m.serve(r) }
+func (s *server[S, D]) Sweep() core.Turn                         { return &chore{func() error { return s.m.sweep() }} }
+func (s *server[S, D]) Release(p *core.Proc)                     { s.calls.Release(p) }
+
 func (m *Machine[S, D]) init(p *proc.Proc) (proc.Body, error) {
 	m.p, m.timeouts.owner = (*core.Proc)(p), m
-	m.p.Attach(m.calls)
 	p.AtExit(m.dispose)
 	m.unsettle() // now, so that the first Enter is ahead of whatever Init queues
 	state, data, err := m.def.Init(m)
 	if err != nil {
-		err, _ = call.AsExit(err)
 		return nil, err
 	}
 	m.state, m.next, m.Data, m.phase = state, state, data, between
@@ -74,26 +84,46 @@ func (m *Machine[S, D]) init(p *proc.Proc) (proc.Body, error) {
 	return proc.Handler(m.info), m.fault
 }
 
-// dispose releases and counts the events that the machine exits with. Their callers
-// are failed by the call.Server.
+// dispose releases and reports the events that the machine exits with. The callers of those
+// that it has begun are failed by its call.Calls.
 func (m *Machine[S, D]) dispose(error) {
-	m.phase = exiting
-	m.calls.Serve, m.calls.OnLeave.(*chore).do = nil, nil // a PID that is kept must not keep the machine
-	if m.current.req != nil && !m.matched {
-		m.current.release()
+	m.phase, m.server.m = exiting, nil
+	if !m.postponing {
+		if m.current.req != nil && !m.matched {
+			m.current.release()
+		}
+		m.current.finish()
+	}
+	if c := m.current.req; c != nil {
+		m.server.calls.End(c.Header(), false)
 	}
 	left := slices.Concat(m.inserted, m.queue, m.postponed)
 	if m.postponing {
+		m.current.postponeReceipt()
 		left = append(left, m.current)
 	}
 	if m.hasMail {
+		m.mail.postponeReceipt()
 		left = append(left, m.mail)
 	}
 	for i := range left {
-		if left[i].isMail() {
-			m.p.CountDropped(1)
-		}
-		left[i].release()
+		m.lose(&left[i])
 	}
 	m.inserted, m.queue, m.postponed, m.current, m.mail = nil, nil, nil, entry{}, entry{}
+}
+
+// lose reports and releases an event that the machine exits with.
+func (m *Machine[S, D]) lose(e *entry) {
+	if !e.resume() {
+		return
+	}
+	switch {
+	case e.req != nil && !e.req.Header().IsCast:
+		m.server.calls.End(e.req.Header(), false)
+		m.p.Loop().Lost.Count(1)
+	case e.isMail():
+		m.p.Lost().Add(cmp.Or(e.Name, loss.Message), loss.SourceOf(e.receipt), nil)
+	}
+	e.release()
+	e.finish()
 }

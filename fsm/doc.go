@@ -21,8 +21,12 @@
 //
 // # Limits
 //
-// Postponed events count against the mailbox's bounds. A machine exits with
-// [xtc.ErrLimit] if it has more than 65,536 inserted events yet to handle, more than
-// 65,536 named timeouts running, or 65,536 more postponed events than its mailbox's
-// cap, which only those that need no room can reach.
+// Postponed events count against the mailbox's bounds, or against the window of the node
+// that they came from. When they have filled it, the event of a sender that waits for room
+// still reaches Handle, so that it can change the state. If it is postponed too its sender
+// goes on waiting, and it is forgotten if that gives up.
+//
+// A machine exits with [xtc.ErrLimit] if it has more than 65,536 inserted events yet to
+// handle, more than 65,536 named timeouts running, or 65,536 more postponed events than its
+// mailbox's cap, which only signals and that many waiting senders can reach.
 package fsm

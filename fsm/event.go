@@ -3,6 +3,8 @@ package fsm
 import (
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/loss"
 	"github.com/goxtc/goxtc/internal/text"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
@@ -50,7 +52,7 @@ func Match[Req, Resp any](ev Event, m *svr.Method[Req, Resp]) (req Req, reply sv
 		return req, reply, false
 	}
 	ev.on.matched, ev.on.current.opened = true, true
-	return *in, svr.Reply[Resp](slot), true // serve has pinned it
+	return *in, svr.Reply[Resp](slot), true
 }
 
 // A desk holds the event that is being handled.
@@ -63,9 +65,10 @@ type desk struct {
 // An entry is an event as the machine keeps it.
 type entry struct {
 	Event
-	size   int  // of its Buf, once postponed
-	held   bool // it takes room in the mailbox
-	opened bool // Match has given out its request, in this state or an earlier one
+	receipt core.Receipt // of mail whose sender is slowed until it has been handled
+	size    int          // of its Buf, once postponed
+	held    bool         // it takes room in the mailbox
+	opened  bool         // Match has given out its request, in this state or an earlier one
 }
 
 // buf returns e's Buf, which is the zero one if it has none.
@@ -78,8 +81,40 @@ func (e *entry) buf() *buf.Buf {
 	return (*buf.Buf)(&e.Msg.Buf)
 }
 
-// abandoned reports whether e is a call whose caller has left.
-func (e *entry) abandoned() bool { return e.req != nil && e.req.Header().Left() }
+// abandoned reports whether e's sender has given up on it.
+func (e *entry) abandoned() bool {
+	return e.req != nil && e.req.Header().Withdrawn() || e.receipt != nil && e.receipt.Withdrawn()
+}
+
+// resume takes a postponed event back. It reports false, and is done with e, if its sender
+// has withdrawn it.
+func (e *entry) resume() bool {
+	if e.receipt == nil || e.receipt.Resume() {
+		return true
+	}
+	remote := loss.SourceOf(e.receipt) != nil
+	if remote || e.req != nil && !e.req.Header().IsCast { // else the Buf is its sender's again
+		e.release()
+	}
+	if remote {
+		e.finish()
+	}
+	return false
+}
+
+func (e *entry) postponeReceipt() {
+	if e.receipt != nil {
+		e.receipt.Postpone()
+	}
+}
+
+// finish lets the sender of an event that has been handled go on.
+func (e *entry) finish() {
+	if e.receipt != nil {
+		e.receipt.Done()
+		e.receipt = nil
+	}
+}
 
 // isMail reports whether the loss of e counts in [xtc.Stats].
 func (e *entry) isMail() bool {
@@ -93,7 +128,7 @@ func (e *entry) isMail() bool {
 // release frees what an event that will not be handled holds.
 func (e *entry) release() {
 	if e.req != nil {
-		if c := e.req.Header(); !c.Started() && !c.Cast() {
+		if c := e.req.Header(); !c.Started() && !c.IsCast {
 			return // the request is still the caller's
 		}
 	}
@@ -110,7 +145,7 @@ func (e *entry) release() {
 
 // refuse fails a request that was neither matched nor postponed.
 func (e *entry) refuse() {
-	if c := e.req.Header(); e.opened && !c.Cast() {
+	if c := e.req.Header(); e.opened && !c.IsCast {
 		e.release() // a handler has had it, so it cannot go back to the caller
 		c.Fail(svr.ErrUnhandled)
 	} else {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
@@ -36,7 +35,7 @@ type Machine[S comparable, D any] struct {
 
 	def         Def[S, D]
 	p           *core.Proc
-	calls       *call.Server
+	server      *server[S, D]
 	state, next S
 	phase       phase
 	entered     bool  // the first state has been
@@ -89,7 +88,7 @@ func (m *Machine[S, D]) Postpone() {
 	default:
 		b := m.current.buf()
 		*b = b.Move()
-		m.current.size, m.postponing = len(b.Bytes()), true
+		m.current.size, m.postponing = b.Footprint(), true
 	}
 }
 
@@ -109,7 +108,7 @@ func (m *Machine[S, D]) Insert(v any) {
 		m.internal++
 		return
 	}
-	m.p.CountDropped(1)
+	m.p.Loop().Lost.Count(1) // the exit that follows says why
 	e.release()
 }
 

@@ -15,16 +15,19 @@ import (
 // outside the callbacks break that, which is why each turn settles first.
 
 func (m *Machine[S, D]) info(_ *proc.Proc, msg proc.Msg) error {
-	return m.receive(Event{Kind: Info, Msg: msg})
+	return m.receive(&Event{Kind: Info, Msg: msg}, m.p.TakeReceipt())
 }
 
-func (m *Machine[S, D]) serve(_ *core.Proc, r call.Request) error {
-	label := r.Header().Method.Label
-	if label == call.InspectLabel {
-		return m.inspect(r)
+func (m *Machine[S, D]) serve(r call.Request) error {
+	label, receipt := r.Header().Method.Label, m.p.TakeReceipt()
+	if label != call.InspectLabel {
+		return m.receive(&Event{Kind: Request, Name: label, req: r, on: &m.desk}, receipt)
 	}
-	r.Header().Pin() // the turn may go on long after the answer
-	return m.receive(Event{Kind: Request, Name: label, req: r, on: &m.desk})
+	if receipt != nil {
+		receipt.Done()
+	}
+	m.server.calls.End(r.Header(), false) // so that it fails if what comes first ends the machine
+	return m.inspect(r)
 }
 
 func (m *Machine[S, D]) inspect(r call.Request) error {
@@ -33,9 +36,8 @@ func (m *Machine[S, D]) inspect(r call.Request) error {
 	}
 	if c, ok := r.(*call.Of[func(*Machine[S, D]), struct{}]); !ok {
 		call.Reject(r, svr.ErrUnhandled)
-	} else if c.Start() {
-		c.Req(m)
-		c.Fail(nil)
+	} else {
+		call.Inspect(&c.Call, func() { c.Req(m) })
 	}
 	return nil
 }
@@ -45,18 +47,18 @@ func (m *Machine[S, D]) expire(t *timeout) error {
 	if err := m.settle(); err != nil || t.over || m.p.Stopped() {
 		return err
 	}
-	return m.receive(m.timeouts.take(t))
+	return m.receive(new(m.timeouts.take(t)), nil)
 }
 
-func (m *Machine[S, D]) receive(ev Event) error {
+func (m *Machine[S, D]) receive(ev *Event, receipt core.Receipt) error {
 	if m.unsettled {
-		m.mail, m.hasMail = entry{Event: ev}, true
+		m.mail, m.hasMail = entry{Event: *ev, receipt: receipt}, true
 		if err := m.settle(); err != nil || m.p.Stopped() {
 			return err
 		}
 		m.mail, m.hasMail = entry{}, false
 	}
-	m.current.Event = ev
+	m.current.Event, m.current.receipt = *ev, receipt
 	if err := m.handle(); err != nil {
 		return err
 	}
@@ -99,7 +101,10 @@ func (m *Machine[S, D]) catchUp() error {
 		if n := len(m.queue) - 1; n >= 0 {
 			m.current, m.queue[n] = m.queue[n], entry{}
 			m.queue = m.queue[:n]
-			m.unqueue(&m.current)
+			if m.unqueue(&m.current); !m.current.resume() {
+				m.desk = desk{}
+				continue
+			}
 		} else if t := m.timeouts.zero.Front(); t != nil {
 			m.current.Event = m.timeouts.take(t)
 		} else {
@@ -119,7 +124,7 @@ func (m *Machine[S, D]) unqueue(e *entry) {
 		m.internal--
 	}
 	if e.held {
-		m.p.Unhold(e.size)
+		m.p.Unhold(e.size, e.receipt)
 	}
 }
 
@@ -128,6 +133,7 @@ func (m *Machine[S, D]) handle() error {
 	e := &m.current
 	if e.req != nil && !e.req.Header().Start() {
 		e.release()
+		e.finish()
 		m.desk = desk{}
 		return nil
 	}
@@ -136,10 +142,16 @@ func (m *Machine[S, D]) handle() error {
 	if err := m.returned(m.def.Handle(m, e.Event)); err != nil {
 		return err
 	}
+	if e.req != nil {
+		if !m.postponing && !m.matched {
+			e.refuse()
+		}
+		m.server.calls.End(e.req.Header(), !m.postponing)
+	}
 	if m.postponing {
 		m.postpone(*e)
-	} else if e.req != nil && !m.matched {
-		e.refuse()
+	} else {
+		e.finish()
 	}
 	m.desk = desk{}
 	if m.fault != nil {
@@ -154,7 +166,6 @@ func (m *Machine[S, D]) returned(err error) error {
 	if m.fault != nil {
 		return m.fault
 	}
-	err, _ = call.AsExit(err)
 	return err
 }
 
@@ -163,14 +174,15 @@ func (m *Machine[S, D]) postpone(e entry) {
 		m.internal++
 	}
 	e.held = true
-	m.p.Hold(e.size)
+	m.p.Hold(e.size, e.receipt)
+	e.postponeReceipt()
 	if m.postponed = append(m.postponed, e); len(m.postponed) > m.maxPostponed {
 		m.fail(xtc.ErrLimit, "too many postponed events")
 	}
 }
 
-// sweep is the turn after a caller has left. Postponed calls that nobody waits for must
-// not fill the mailbox, which would keep out the event that ends the state. It looks
+// sweep is the turn after a sender has given up. Postponed events that nobody waits for
+// must not keep their room and memory. It looks
 // once they could be a sixteenth of the list, which costs a constant for each.
 func (m *Machine[S, D]) sweep() error {
 	if m.left++; m.left*16 < len(m.postponed) {
@@ -181,8 +193,10 @@ func (m *Machine[S, D]) sweep() error {
 		if !e.abandoned() {
 			return false
 		}
-		m.unqueue(&e)
-		e.release()
+		if m.unqueue(&e); e.resume() {
+			e.release()
+			e.finish()
+		}
 		return true
 	})
 	return nil

@@ -39,7 +39,7 @@ func (l *link) onward(a author) author {
 // unread returns the call that req is, if that is from another node and still encoded.
 func unread(req call.Request) *inCall {
 	if f, ok := req.(*call.Foreign); ok && !f.Opened() {
-		return f.Origin.(*inCall)
+		return (*inCall)(f.Origin.(*origin))
 	}
 	return nil
 }

@@ -23,7 +23,7 @@ func num(n uint64) string    { return string(binary.AppendUvarint(nil, n)) }
 func field(s string) string  { return num(uint64(len(s))) + s }
 func framed(s string) string { return string(binary.BigEndian.AppendUint32(nil, uint32(len(s)))) + s }
 
-var goodHello = "XTCN\x01\x01\x00" + "peer-id." + "its-loop" + string(make([]byte, 8)) + num(1) + num(1e10) + num(16<<20) + field("raw") + field("cbor") + field("")
+var goodHello = "XTCN\x02\x02\x00" + "peer-id." + "its-loop" + string(make([]byte, 8)) + num(1) + num(1e10) + num(16<<20) + field("raw") + field("cbor") + field("")
 
 const (
 	toServer = "\x02\x01" // the reader's first process
@@ -32,11 +32,11 @@ const (
 )
 
 func sendOf(name, value string) string {
-	return "\x01" + toServer + fromPeer + field(name) + num(uint64(len(value))) + "\x00" + value
+	return "\x01" + toServer + fromPeer + "\x00" + field(name) + num(uint64(len(value))) + "\x00" + value
 }
 
 func callOf(id uint64, name, value string) string {
-	return "\x02" + toServer + fromPeer + num(id) + "\x00\x00" + field(name) + "\x00" + num(uint64(len(value))) + "\x00" + value
+	return "\x02" + toServer + fromPeer + num(id) + "\x00\x00\x00" + field(name) + "\x00" + num(uint64(len(value))) + "\x00" + value
 }
 
 func downOf(reason string) string { return "\x07" + fromPeer + "\x00" + field(reason) }
@@ -97,7 +97,8 @@ func TestBadInputClosesOnlyThatLink(t *testing.T) {
 		{after(sendOf("int", "\x01") + callOf(1, "double", "\x01") + bye), xtc.ErrClosed, "by the peer"},
 		{framed(goodHello+"from a later version") + framed(bye), xtc.ErrClosed, "by the peer"},
 
-		{framed("XTCN\x02\x03" + goodHello[6:]), node.ErrRefused, "versions 2 to 3"},
+		{framed("XTCN\x01\x01" + goodHello[6:]), node.ErrRefused, "versions 1 to 1"},
+		{framed("XTCN\x03\x04" + goodHello[6:]), node.ErrRefused, "versions 3 to 4"},
 		{framed("SSH-2.0-OpenSSH"), node.ErrProtocol, "does not begin a handshake"},
 		{"GET / HTTP/1.1\r\n\r\n", xtc.ErrTooLarge, "handshake"},
 		{framed(goodHello[:20]), node.ErrProtocol, "runs past"},
@@ -112,20 +113,21 @@ func TestBadInputClosesOnlyThatLink(t *testing.T) {
 		{after("\x06\x09"), node.ErrProtocol, "a PID of kind 9"},
 		{after("\x06\x02" + strings.Repeat("\xff", 11)), node.ErrProtocol, "too long"},
 		{after(sendOf(strings.Repeat("n", 1025), "")), node.ErrProtocol, "limit 1024"},
-		{after("\x01" + toServer + fromPeer + "\x00\x00" + num(1<<62)), node.ErrProtocol, "runs past"},
-		{after("\x02" + toServer + fromPeer + "\x01\x00\x00\x00" + num(65)), node.ErrProtocol, "limit 64"},
+		{after("\x01" + toServer + fromPeer + "\x00\x00\x00" + num(1<<62)), node.ErrProtocol, "runs past"},
+		{after("\x02" + toServer + fromPeer + "\x01\x00\x00\x00\x00" + num(65)), node.ErrProtocol, "limit 64"},
 		{after(sendOf("parcel", deep)), node.ErrProtocol, "nested"},
 		{after(callOf(1, "mirror", deep)), node.ErrProtocol, "nested"},
 		{after("\x03\x01\x00\x00" + num(uint64(len(deep))) + "\x00" + deep), node.ErrProtocol, "nested"},
 		{after(sendOf("[]string", "\x9a\x7f\xff\xff\xff")), node.ErrProtocol, "number of elements"},
 		{after(sendOf("[]byte", "\x5a\x7f\xff\xff\xff")), node.ErrProtocol, "unexpected EOF"},
 		{after(sendOf("[]string", "\x9f\xff")), node.ErrProtocol, "indefinite"},
-		{after("\x02" + toServer + fromPeer + "\x01\x01\x00" + field("run") + "\x00\x00\x00" + callOf(1, "double", "\x01")), node.ErrProtocol, "open already"},
+		{after("\x02" + toServer + fromPeer + "\x01\x01\x00\x00" + field("run") + "\x00\x00\x00" + callOf(1, "double", "\x01")), node.ErrProtocol, "open already"},
 		{after("\x03\x01\x07\x00\x00\x00"), node.ErrProtocol, "outcome 7"},
 		{after("\x0b" + toServer + "\x00"), node.ErrProtocol, "no reason"},
 		{after("\x07" + fromPeer + "\x01\x00"), node.ErrProtocol, "no reason"},
 		{after(downOf(exits)), node.ErrProtocol, "too deep"},
 		{after(downOf(field("x") + strings.Repeat("\x01"+field("boom"), 99))), node.ErrProtocol, "too many parts"},
+		{after("\x14" + fromPeer + "\x01" + field("m") + field("-1")), node.ErrProtocol, "a count of lost mail"},
 		{after("\x10\x00\x00"), node.ErrProtocol, "an author with no node"},
 		{after("\x10\x00" + fromPeer + sendOf("parcel", deep) + bye), xtc.ErrClosed, "by the peer"},
 		{after("\x10\x00" + fromPeer + "\x0e" + sendOf("parcel", deep)), node.ErrProtocol, "nested"},

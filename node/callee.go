@@ -7,8 +7,8 @@ import (
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
-	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/loss"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -19,11 +19,11 @@ const maxMethods = 1024
 // An inCall is a call or a cast from another node, and stands in for its caller.
 type inCall struct {
 	call.Foreign
-	frame    call.Frame
+	cold     call.Cold
+	room     receipt
 	link     *link
 	id       uint64
-	in       *inbox
-	size     int
+	address  string             // for the node that it is passed on to
 	cancel   context.CancelFunc // if it has a deadline
 	author   author             // of the request
 	answerer author             // of a response that is passed on
@@ -31,54 +31,67 @@ type inCall struct {
 }
 
 func (l *link) onCall(rec *record) error {
-	in, size, err := l.admit(rec)
-	if err != nil {
+	c := &inCall{link: l, id: rec.id, author: rec.author}
+	c.IsCast = rec.flags&flagCast != 0
+	var offer uint64
+	if c.IsCast {
+		offer = rec.id
+	} else if err := l.serve(c); err != nil {
 		return err
 	}
-	c := &inCall{link: l, id: rec.id, in: in, size: size, author: rec.author}
-	if rec.id != 0 {
-		if err := l.serve(c); err != nil {
-			return err
-		}
+	if err := l.admit(rec, &c.room, offer); err != nil {
+		return err
 	}
 	ctx := context.Background()
 	if rec.meta != nil {
 		ctx = context.WithValue(ctx, call.MetadataKey{}, rec.meta)
 	}
-	if rec.timeout != 0 && rec.id != 0 {
+	if rec.timeout != 0 && !c.IsCast {
 		ctx, c.cancel = context.WithTimeout(ctx, time.Duration(rec.timeout))
 	}
-	c.frame.Method, c.frame.Ctx = l.method(rec), ctx
-	c.Frame, c.From, c.Origin, c.Notify = &c.frame, l.origin(rec.from), c, c
+	c.Method, c.Ctx, c.From, c.Origin = l.method(rec), ctx, l.origin(rec.from), (*origin)(c)
+	c.Listen(c, &c.cold)
 	if rec.flags&flagReqBuf != 0 {
-		c.Body = l.body(rec)
+		c.Body = l.bodyFor(&c.room, rec)
 	} else {
 		c.Encoded = append(c.small[:0], rec.value...)
 	}
-	to := in.to
-	c.Aim(to, rec.id == 0)
-	switch _, local := l.node.localKey(rec.to); {
-	case local && rec.to.Serial == 0 && rec.id != 0:
+	_, local := l.node.localKey(rec.to)
+	switch {
+	case local && rec.to.Serial == 0 && !c.IsCast:
 		l.direct(c)
-	case to.Accepting() && call.ServerOf(to) == nil:
-		c.Taken()
-		call.Reject(&c.Foreign, errs.Unhandled)
-	case call.ServerOf(to) != nil && to.PostTurn(c.From, &c.Foreign) == nil:
-	case to.Remote() != nil && to.Accepting():
-		to.PassOn(core.Mail{Msg: core.Msg{From: c.From}, Turn: &c.Foreign}, nil)
-	case rec.id == 0:
-		c.Taken()
-		c.Body.Release()
-		l.node.loop.CountDropped(1)
-		l.watch(rec.to, to, false)
-	case to == nil && !local || to.IsProxy() && !to.Stopped():
-		c.Taken()
-		call.Reject(&c.Foreign, errs.NodeDown)
-	default:
-		c.Taken()
-		call.Conclude(&c.Foreign, call.Missed, &proc.ExitError{PID: pidOf(l.node.resolve(rec.to)), Reason: to.Fate()}, nil)
+		return nil
+	case !local:
+		c.address = rec.address
+	case rec.address != "":
+		c.Addr = proc.Named((*xtc.Loop)(l.node.loop), rec.address)
+	}
+	to := c.room.in.to
+	if err := c.Deliver(to); err != nil {
+		c.refuse(err, to == nil && !local || to.IsProxy() && !to.Stopped())
+	} else if c.Addr != nil && !to.Accepting() {
+		l.watch(rec.to, to, false) // so that the peer asks for the name's next holder
 	}
 	return nil
+}
+
+// refuse ends a call that its process has not taken, and may have been out of reach of.
+func (c *inCall) refuse(err error, outOfReach bool) {
+	in := c.room.in
+	c.room.Done()
+	switch {
+	case !errors.Is(err, errs.NoProc):
+		c.SetServer(in.to)
+		call.Reject(&c.Foreign, err)
+	case c.IsCast:
+		c.Body.Release()
+		c.link.lose(in, c.Method.Label)
+	case outOfReach:
+		call.Reject(&c.Foreign, errs.NodeDown)
+	default:
+		c.Addr = nil
+		call.Conclude(&c.Foreign, call.Missed, &proc.ExitError{PID: pidOf(c.link.node.resolve(in.ref)), Reason: in.to.Fate()}, nil)
+	}
 }
 
 // serve enters c in l's table.
@@ -86,8 +99,8 @@ func (l *link) serve(c *inCall) error {
 	l.route.mu.Lock()
 	defer l.route.mu.Unlock()
 	// A call that has timed out stays a moment longer here than at its caller.
-	if l.serving[c.id] != nil || len(l.serving) >= 2*maxCalls {
-		return violation("call %d is open already, or one too many", c.id)
+	if c.id == 0 || l.serving[c.id] != nil || len(l.serving) >= 2*maxCalls {
+		return violation("call %d is zero, open already or one too many", c.id)
 	}
 	l.serving[c.id] = c
 	return nil
@@ -97,7 +110,8 @@ func (l *link) method(rec *record) *call.Method {
 	reqBuf, respBuf := call.IsBuf(rec.flags&flagReqBuf != 0), call.IsBuf(rec.flags&flagRespBuf != 0)
 	m := l.methods[string(rec.name)]
 	if m == nil || m.ReqBuf != reqBuf || m.RespBuf != respBuf {
-		m = &call.Method{Label: string(rec.name), ReqBuf: reqBuf, RespBuf: respBuf}
+		m = new(call.Method)
+		m.Init(string(rec.name), reqBuf, respBuf)
 		if l.methods == nil || len(l.methods) == maxMethods {
 			l.methods = map[string]*call.Method{}
 		}
@@ -106,11 +120,16 @@ func (l *link) method(rec *record) *call.Method {
 	return m
 }
 
-// Taken is call.Origin's.
-func (c *inCall) Taken() { c.in.free(c.size) }
+// An origin is an inCall as a call.Origin.
+type origin inCall
 
-// Decode is call.Origin's.
-func (c *inCall) Decode(data call.Raw, v any) error {
+func (c *origin) Resume() bool        { return c.room.Resume() }
+func (c *origin) Postpone()           { c.room.Postpone() }
+func (c *origin) Withdrawn() bool     { return c.room.Withdrawn() }
+func (c *origin) Done()               { c.room.Done() }
+func (c *origin) Source() loss.Source { return c.room.in }
+
+func (c *origin) Decode(data call.Raw, v any) error {
 	err := c.link.decode(data, c.author, v)
 	if errors.Is(err, ErrProtocol) {
 		c.link.abort(err)
@@ -118,8 +137,8 @@ func (c *inCall) Decode(data call.Raw, v any) error {
 	return err
 }
 
-// Wake sends the answer. It runs on the goroutine that gave it.
-func (c *inCall) Wake() {
+// OnAnswer sends the answer. It runs on the goroutine that gave it.
+func (c *inCall) OnAnswer() {
 	n, how, reason := c.link.node, c.Outcome(), c.Result()
 	if how != call.Ran {
 		c.Body.Release()
@@ -171,13 +190,15 @@ func (c *inCall) leave() {
 
 func (l *link) onCancel(rec *record) {
 	l.route.mu.Lock()
-	c := l.serving[rec.id]
+	c, offer := l.serving[rec.id], l.offered[rec.id]
 	l.route.mu.Unlock()
 	switch {
+	case offer != nil:
+		offer.withdraw()
 	case c == nil:
 	case rec.flags&flagTimeout != 0 && c.cancel != nil:
 		// Its own deadline is a moment away, and gives the handler the right error.
-		context.AfterFunc(c.frame.Ctx, l.node.loop.Fork(c.leave))
+		context.AfterFunc(c.Ctx, l.node.loop.Fork(c.leave))
 	default:
 		c.leave()
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
-	"time"
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
@@ -32,34 +31,39 @@ type outCall struct {
 	outcome call.Outcome
 }
 
-func (r *remote) request(ctx context.Context, m *core.Mail, forced bool, admitted func()) error {
+func (r *remote) request(m *outMail) error {
 	req, ok := m.Turn.(call.Request)
 	if !ok {
 		return errs.NoProc
 	}
 	c := req.Header()
-	oc := &outCall{req: req, to: r}
-	if c.Away = oc; !c.Start() { // its caller left while it was in a front's mailbox
-		if admitted != nil {
-			admitted()
+	var oc *outCall
+	if !c.IsCast {
+		oc = &outCall{req: req, to: r}
+		c.SetAway(oc)
+	}
+	if !c.Start() { // its caller left while it was in a forwarder's mailbox
+		if m.admitted != nil {
+			m.admitted()
 		}
 		return nil
 	}
-	rec := record{kind: kindCall}
+	rec := record{kind: kindCall, address: r.nameOf(req)}
 	err := r.route.node.describe(req, &rec)
+	if b := req.Buf(); b != nil {
+		m.Buf = *b
+	}
 	if err == nil {
-		deadline, timed := c.Deadline()
-		err = r.post(ctx, m.From, &rec, forced, admitted, func(l *link) error {
-			if timed { // only now, after any wait for room
-				rec.timeout = uint64(max(time.Until(deadline), 1))
-			}
-			return l.pushCall(oc, &rec)
-		})
+		err = r.post(m, &rec, oc)
 	}
-	if err != nil && !c.Recall() {
-		release(req.Buf())
+	if c.IsCast {
+		return err
 	}
-	if oc.left {
+	if err != nil {
+		if c.SetAway(nil); !c.Recall() {
+			release(req.Buf())
+		}
+	} else if oc.left {
 		oc.Left()
 	}
 	return err
@@ -84,9 +88,12 @@ func (n *Node) describe(req call.Request, rec *record) (err error) {
 			rec.author = relayed.link.onward(relayed.author)
 		}
 	}
+	if c.IsCast {
+		rec.flags |= flagCast
+	}
 	if c.Method.RespBuf {
 		rec.flags |= flagRespBuf
-	} else if err == nil && !c.Cast() {
+	} else if err == nil && !c.IsCast {
 		err = n.enc.check(out)
 	}
 	if err != nil {
@@ -103,15 +110,8 @@ func (n *Node) describe(req call.Request, rec *record) (err error) {
 	return nil
 }
 
-// pushCall queues a call or a cast. The lock is held.
-func (l *link) pushCall(oc *outCall, rec *record) error {
-	var owner buf.Buf
-	if b := oc.req.Buf(); b != nil {
-		owner = *b
-	}
-	if oc.req.Header().Cast() {
-		return l.pushMail(rec, owner)
-	}
+// pushCall queues a call, whose request is in owner if that is a Buf. The lock is held.
+func (l *link) pushCall(oc *outCall, rec *record, owner buf.Buf) error {
 	if len(l.calls) >= maxCalls {
 		return fmt.Errorf("%w: %d calls on one link", errs.Limit, maxCalls)
 	}
@@ -124,7 +124,7 @@ func (l *link) pushCall(oc *outCall, rec *record) error {
 	oc.id, oc.batch, l.calls[rec.id] = rec.id, l.batches, oc
 	oc.to.open++
 	oc.link.Store(l)
-	oc.left = oc.req.Header().Left()
+	oc.left = oc.req.Header().Withdrawn()
 	return nil
 }
 

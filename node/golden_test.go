@@ -11,6 +11,7 @@ import (
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
 	lt "github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/waits"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -27,7 +28,7 @@ func samples() []sample {
 	eof := []byte("\x03EOF\x01\x03EOF")
 	return []sample{
 		{"send", record{kind: kindSend, to: yours, from: mine, label: "int", value: []byte{7}, body: []byte("hi")}},
-		{"call", record{kind: kindCall, to: yours, id: 9, flags: flagRespBuf, timeout: 1000, label: "get", meta: call.Metadata{"k", "v"}, value: []byte{7}}},
+		{"call", record{kind: kindCall, to: yours, id: 9, flags: flagRespBuf, timeout: 1000, address: "s", label: "get", meta: call.Metadata{"k", "v"}, value: []byte{7}}},
 		{"reply", record{kind: kindReply, id: 9, body: []byte("hi")}},
 		{"cancel", record{kind: kindCancel, id: 9, flags: flagTimeout}},
 		{"credit", record{kind: kindCredit, from: mine, credit: load{3, 100}, window: load{8, 1024}}},
@@ -42,6 +43,10 @@ func samples() []sample {
 		{"ping", record{kind: kindPing}},
 		{"bye", record{kind: kindBye}},
 		{"author", *author{id: 0xc, loop: 0x1f, relay: 0xa}.record()},
+		{"query", record{kind: kindQuery, to: yours}},
+		{"verdict", record{kind: kindVerdict, id: 11, flags: flagWithdrawn}},
+		{"probe", record{kind: kindProbe, id: 9, probe: waits.Probe{Newest: waits.Rank{Time: 1000, Random: 3}, Hops: 1}}},
+		{"lost", record{kind: kindLost, from: mine, meta: call.Metadata{"get", "2"}}},
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 
 const (
 	magic   = "XTCN"
-	version = 1
+	version = 2
 )
 
 // The status of a hello.

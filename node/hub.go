@@ -7,9 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/goxtc/goxtc/internal/core"
-	"github.com/goxtc/goxtc/internal/inflow"
 	"github.com/goxtc/goxtc/internal/list"
-	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -27,19 +25,6 @@ type hub struct {
 }
 
 func hubOf(l *core.Loop) (*hub, error) {
-	// A proxy needs the loop to know package proc's types, which it learns from the
-	// first start, even one that fails.
-	ended, cancel := context.WithCancel(context.Background())
-	cancel()
-	_, _ = proc.Init(func(*proc.Proc) (proc.Body, error) { return nil, proc.ErrDone }).Start(ended, proc.WithLoop((*xtc.Loop)(l)))
-	h, err := localHub(l)
-	if err == nil {
-		inflow.Set(l, h.waiting)
-	}
-	return h, err
-}
-
-func localHub(l *core.Loop) (*hub, error) {
 	return core.Local(l, func() (*hub, error) { return new(hub), nil })
 }
 
@@ -73,25 +58,6 @@ func (h *hub) Close() {
 	_ = closeAll(context.Background(), h.all()) // each link has its own time limit
 }
 
-// waiting is the loop's inflow.Counter.
-func (h *hub) waiting() map[*core.Proc]inflow.Mail {
-	all := map[*core.Proc]inflow.Mail{}
-	for _, l := range h.all() {
-		l.route.mu.Lock()
-		for _, in := range l.inboxes {
-			// What is passed on counts as the backlog of its front.
-			if owed := unpack(in.owed.Load()); in.used.count > owed.count && in.to.Remote() == nil {
-				m := all[in.to]
-				m.Messages += int(in.used.count - owed.count)
-				m.Bytes += int(in.used.bytes - owed.bytes)
-				all[in.to] = m
-			}
-		}
-		l.route.mu.Unlock()
-	}
-	return all
-}
-
 // Stats are the figures of all the nodes of a loop.
 type Stats struct {
 	_ struct{}
@@ -109,7 +75,7 @@ type Stats struct {
 // StatsOf returns the figures for l, which cover the nodes that packages xproc and cluster
 // have made on it. They are zero once l has shut down.
 func StatsOf(l *xtc.Loop) (s Stats) {
-	h, err := localHub((*core.Loop)(l))
+	h, err := hubOf((*core.Loop)(l))
 	if err != nil {
 		return s
 	}

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"sync/atomic"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/loss"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -24,6 +26,10 @@ type inbox struct {
 	step   load          // credit goes back once more than this is owed
 	owed   atomic.Uint64 // a count above a count of bytes
 
+	pinned    atomic.Int64 // bytes of the frames that its mail keeps alive
+	postponed atomic.Int64 // messages
+	frame     uint64       // the reader's: the last that was counted in pinned
+
 	// Guarded by the route's lock.
 	used   load // admitted and not yet credited
 	active bool // since the last heartbeat
@@ -39,9 +45,11 @@ func windowOf(p *core.Proc) load {
 	return load{min(int64(count), maxWindow.count), min(int64(bytes), maxWindow.bytes)}
 }
 
-// admit counts rec against its receiver's window. Its size must be given to free.
-func (l *link) admit(rec *record) (in *inbox, size int, err error) {
-	size = len(rec.value) + len(rec.body)
+// admit counts rec against its receiver's window, until the receipt r is done. Offer is rec's
+// ID if its sender waits for that.
+func (l *link) admit(rec *record, r *receipt, offer uint64) error {
+	var in *inbox
+	size := len(rec.value) + len(rec.body)
 	l.route.mu.Lock()
 	defer l.route.mu.Unlock()
 	if in = l.inboxes[rec.to]; in == nil {
@@ -64,15 +72,22 @@ func (l *link) admit(rec *record) (in *inbox, size int, err error) {
 		}
 	}
 	if in.used.count >= windowSlack*maxWindow.count || in.used.bytes >= windowSlack*maxWindow.bytes {
-		return nil, 0, fmt.Errorf("%w: the window of %v is overrun: %w", ErrProtocol, rec.to, xtc.ErrLimit)
+		return fmt.Errorf("%w: the window of %v is overrun: %w", ErrProtocol, rec.to, xtc.ErrLimit)
 	}
 	in.used.count++
 	in.used.bytes += int64(size)
 	in.active = true
-	return in, size, nil
+	r.in, r.size, r.offer = in, size, offer
+	if offer != 0 {
+		if l.offered[offer] != nil {
+			return violation("offer %d is open already", offer)
+		}
+		l.offered[offer] = r
+	}
+	return nil
 }
 
-// free notes that a message has left the mailbox.
+// free notes that a message has been received for good.
 func (in *inbox) free(size int) {
 	owed := unpack(in.owed.Add(1<<countShift | uint64(size)))
 	if owed.count > in.step.count || owed.bytes > in.step.bytes {
@@ -86,11 +101,13 @@ func unpack(owed uint64) load {
 	return load{int64(owed >> countShift), int64(owed & (1<<countShift - 1))}
 }
 
-func (in *inbox) repay() {
+func (in *inbox) repay() { in.repayWith(0) }
+
+func (in *inbox) repayWith(flags uint8) {
 	owed := unpack(in.owed.Swap(0))
 	in.used.count -= owed.count
 	in.used.bytes -= owed.bytes
-	in.link.push(&record{kind: kindCredit, from: in.ref, credit: owed, window: in.window})
+	in.link.push(&record{kind: kindCredit, flags: flags, from: in.ref, credit: owed, window: in.window})
 }
 
 // sweepInboxes returns all credit, and forgets the receivers that have had no mail for a
@@ -111,18 +128,50 @@ func (l *link) sweepInboxes() {
 	}
 }
 
-// A delivery is a message from another node, as a core.Parcel.
-type delivery struct {
-	in    *inbox
-	size  int
-	value any
+// full reports whether the peer has no room, once it has all the credit that is owed. The
+// lock is held.
+func (in *inbox) full() bool {
+	owed := unpack(in.owed.Load())
+	return in.used.count-owed.count >= in.window.count || in.used.bytes-owed.bytes >= in.window.bytes
 }
 
-func (d *delivery) Peek() (any, bool) { return d.value, true }
-
-func (d *delivery) Take() (any, bool) {
-	d.in.free(d.size)
-	return d.value, true
+// onQuery answers a peer whose senders have waited a while for room.
+func (l *link) onQuery(rec *record) {
+	l.route.mu.Lock()
+	defer l.route.mu.Unlock()
+	switch in := l.inboxes[rec.to]; {
+	case in == nil:
+	case in.full() && (in.to.Asleep() || in.postponed.Load() >= in.used.count-unpack(in.owed.Load()).count):
+		in.repayWith(flagStalled)
+	case in.owed.Load() != 0:
+		in.repay()
+	}
 }
 
-func (d *delivery) Drop() { d.in.free(d.size) }
+// maxLostLabel keeps the names in a record of lost mail within the limit of its field.
+const maxLostLabel = 256
+
+// Lost is loss.Source's.
+func (in *inbox) Lost(counts loss.Counts) {
+	rec := record{kind: kindLost, from: in.ref}
+	for _, c := range counts {
+		rec.meta = append(rec.meta, c.Method[:min(len(c.Method), maxLostLabel)], strconv.Itoa(c.N))
+	}
+	in.link.signal(&rec)
+}
+
+// onLost reports mail from this node that the peer had nobody to give to.
+func (l *link) onLost(rec *record) error {
+	var counts loss.Counts
+	for m := rec.meta; len(m) > 0; m = m[2:] {
+		n, err := strconv.ParseUint(m[1], 10, 26)
+		if err != nil {
+			return violation("a count of lost mail: %v", err)
+		}
+		counts = counts.Add(m[0], int(n))
+	}
+	loop := l.node.loop
+	loop.Lost.Count(counts.Total())
+	loop.Lost.Write(loop.Logger, "mail dropped by another node", counts, "node", l.peer.Peer.String(), "to", rec.from.String())
+	return nil
+}

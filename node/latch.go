@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/goxtc/goxtc/internal/core"
@@ -10,46 +9,26 @@ import (
 
 // A latch is set once, and can be waited for in a simulation too.
 type latch struct {
-	mu     sync.Mutex
-	done   bool
-	wakers []core.Waker
+	mu      sync.Mutex
+	done    bool
+	waiters core.WaitList
 }
 
 func (t *latch) set() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, w := range t.wakers {
-		w.Wake()
-	}
-	t.done, t.wakers = true, nil
+	t.done = true
+	t.waiters.WakeAll()
 }
 
 // wait returns at once for a nil latch.
-func (t *latch) wait(ctx context.Context, loop *core.Loop, what string) (err error) {
+func (t *latch) wait(ctx context.Context, loop *core.Loop, what string) error {
 	if t == nil {
 		return nil
 	}
 	w := core.NewWaiter(ctx, loop)
 	defer w.Close()
-	me := w.Waker()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.wakers = append(t.wakers, me)
-	defer func() { t.wakers = without(t.wakers, me) }()
-	for !t.done && err == nil {
-		t.mu.Unlock()
-		err = w.Park(what)
-		t.mu.Lock()
-	}
-	if t.done {
-		return nil
-	}
-	return err
-}
-
-func without[T comparable](s []T, v T) []T {
-	if i := slices.Index(s, v); i >= 0 {
-		return slices.Delete(s, i, i+1)
-	}
-	return s
+	return w.Await(&t.mu, &t.waiters, what, func() bool { return t.done })
 }

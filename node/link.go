@@ -9,6 +9,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/internal/pids"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -73,6 +74,8 @@ type link struct {
 	held      map[Ref]*remote // that are watched, or have mail outstanding
 	calls     map[uint64]*outCall
 	serving   map[uint64]*inCall
+	offers    map[uint64]pendingOffer // this node's
+	offered   map[uint64]*receipt     // the peer's
 	watches   map[Ref]*watch
 	unlinking map[[2]Ref]uint64
 }
@@ -83,6 +86,7 @@ func (rt *route) newLink() (*link, error) {
 		node: rt.node, route: rt, after: rt.last, told: new(latch), maxFrame: rt.node.cfg.MaxFrame,
 		peer: hello{Peer: Peer{ID: rt.id}, timeout: rt.node.cfg.Timeout},
 		held: map[Ref]*remote{}, calls: map[uint64]*outCall{}, serving: map[uint64]*inCall{},
+		offers: map[uint64]pendingOffer{}, offered: map[uint64]*receipt{},
 		watches: map[Ref]*watch{}, unlinking: map[[2]Ref]uint64{},
 	}
 	if !rt.node.hub.add(l) {
@@ -119,9 +123,9 @@ func (l *link) connect(c Conn, peer hello, first []byte) {
 		l.cancelDial()
 	}
 	l.keeper.Wake()
-	l.unreach = append(l.unreach, core.Reach(uint64(peer.ID), l)) // before anyone learns of the link
+	l.unreach = append(l.unreach, pids.Reach(uint64(peer.ID), l)) // before anyone learns of the link
 	if peer.loop != l.node.loop.ID() {
-		l.unreach = append(l.unreach, core.Reach(peer.loop, l))
+		l.unreach = append(l.unreach, pids.Reach(peer.loop, l))
 	}
 	l.spawn(func() { l.write(first) })
 	l.spawn(l.read)

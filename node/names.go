@@ -7,6 +7,8 @@ import (
 
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/gid"
+	"github.com/goxtc/goxtc/internal/waits"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
@@ -16,7 +18,8 @@ import (
 var whereis = svr.NewMethod[string, proc.PID]("$whereis")
 
 // Named follows a name on a node, as [proc.Named] does on that node's loop. It asks once,
-// and again when the holder has exited, so it does not notice [proc.Unregister].
+// and again when the holder has exited, so it does not notice [proc.Unregister]. Calls and
+// casts that a holder has not started follow the name on its own node.
 func (n *Node) Named(id ID, name string) proc.Addr {
 	if id == n.cfg.ID {
 		return proc.Named((*xtc.Loop)(n.loop), name)
@@ -24,6 +27,7 @@ func (n *Node) Named(id ID, name string) proc.Addr {
 	return &named{node: n, id: id, name: name}
 }
 
+// named is a call.Address too.
 type named struct {
 	node   *Node
 	id     ID
@@ -33,20 +37,52 @@ type named struct {
 
 func (a *named) String() string { return fmt.Sprintf("%s@%v", a.name, a.id) }
 
-func (a *named) Resolve(ctx context.Context) (proc.PID, error) {
+// A nameScope is the names of one other node.
+type nameScope struct {
+	node *Node
+	id   ID
+}
+
+func (a *named) Loop() *core.Loop { return a.node.loop }
+func (a *named) Key() call.Key    { return call.Key{Scope: nameScope{a.node, a.id}, Name: a.name} }
+
+func (a *named) Current() *core.Proc {
 	if p := a.holder.Load(); p.Accepting() && watched(p) {
-		return pidOf(p), nil
+		return p
+	}
+	return nil
+}
+
+func (a *named) Resolve(ctx context.Context) (proc.PID, error) {
+	p, err := a.Find(ctx)
+	return pidOf(p), err
+}
+
+func (a *named) Find(ctx context.Context) (*core.Proc, error) {
+	if p := a.Current(); p != nil {
+		return p, nil
 	}
 	if a.id == 0 {
-		return proc.PID{}, invalid("the zero ID")
+		return nil, invalid("the zero ID")
 	}
 	pid, err := whereis.Call(ctx, pidOf(a.node.remote(Ref{Node: a.id}).proxy), a.name)
 	if failed, ok := err.(*svr.CallError); ok { //nolint:errorlint // Call's own
-		return proc.PID{}, failed.Err
+		return nil, failed.Err
 	}
 	watched(procOf(pid))
 	a.holder.Store(procOf(pid))
-	return pid, nil
+	return procOf(pid), nil
+}
+
+// nameOf returns the name that req is to follow on the node of r, or "".
+func (r *remote) nameOf(req call.Request) string {
+	if a, ok := req.Header().Addr.(*named); ok && a.id == r.ref.Node {
+		return a.name
+	}
+	if c := unread(req); c != nil {
+		return c.address
+	}
+	return ""
 }
 
 // watched makes sure that p's exit will be known here.
@@ -57,7 +93,7 @@ func watched(p *core.Proc) bool { return !p.IsProxy() || p.Remote().Watch() == n
 func (l *link) direct(c *inCall) {
 	name, reply, err := call.Open[string, proc.PID](&c.Foreign, (*call.Opaque)(whereis).Method())
 	if err != nil || c.Method.Label != whereis.Name() {
-		c.Taken()
+		c.room.Done()
 		call.Reject(&c.Foreign, svr.ErrUnhandled)
 		return
 	}
@@ -72,8 +108,9 @@ func (l *link) direct(c *inCall) {
 	l.route.mu.Lock()
 	defer l.route.mu.Unlock()
 	l.spawn(func() {
+		c.WaitOn(waits.Helper(gid.ID()))
 		p, err := loop.Resolve(ctx, *name)
-		c.Taken()
+		c.room.Done()
 		call.Conclude(&c.Foreign, call.Ran, err, func() error {
 			*reply.Slot() = pidOf(p)
 			return err

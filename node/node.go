@@ -7,6 +7,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/pids"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -18,7 +19,6 @@ type Node struct {
 	loop    *core.Loop
 	hub     *hub
 	enc     *encoding
-	server  *call.Server // marks every proxy as one that may take calls
 	routes  *weakMap[ID, route]
 	proxies *weakMap[Ref, remote]
 	hellos  atomic.Uint64
@@ -44,7 +44,7 @@ func New(l *xtc.Loop, c Config) (*Node, error) {
 	}
 	strong := loop.Driver() != nil // a simulation must not depend on the collector
 	return &Node{
-		cfg: c, loop: loop, hub: h, enc: enc, server: new(call.Server),
+		cfg: c, loop: loop, hub: h, enc: enc,
 		routes: newWeakMap[ID, route](strong), proxies: newWeakMap[Ref, remote](strong),
 	}, nil
 }
@@ -119,7 +119,7 @@ func (n *Node) export(p *core.Proc) Ref {
 	if r, ok := p.Remote().(*remote); ok && r.proxy == p && r.route.node == n {
 		return r.ref
 	}
-	k := p.PID().Export()
+	k := pids.Export(p)
 	if k.Loop == n.loop.ID() && !p.IsProxy() {
 		return Ref{n.cfg.ID, k.Serial}
 	}
@@ -135,10 +135,10 @@ func (n *Node) localKey(r Ref) (core.Key, bool) {
 // resolve returns the process or proxy that r, which is not zero, stands for here.
 func (n *Node) resolve(r Ref) *core.Proc {
 	if k, local := n.localKey(r); local {
-		return core.Import(k).Proc()
+		return pids.Import(k)
 	}
 	if n.cfg.Dial == nil && n.routes.find(r.Node) == nil {
-		if p := core.Lookup(r.key()); p != nil && n.borrows(p) {
+		if p := pids.Lookup(r.key()); p != nil && n.borrows(p) {
 			return p
 		}
 	}
@@ -162,7 +162,7 @@ func (n *Node) remote(ref Ref) *remote {
 			id = n.cfg.Via
 		}
 		r := &remote{route: n.route(id), ref: ref, window: maxWindow}
-		r.proxy = n.loop.NewProxy(ref.key(), r, n.server)
+		r.proxy = n.loop.NewProxy(ref.key(), r, call.Elsewhere{})
 		return r
 	})
 }

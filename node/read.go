@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/loss"
+	"github.com/goxtc/goxtc/internal/pids"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -18,9 +21,12 @@ var errPeerClosed = fmt.Errorf("%w by the peer", xtc.ErrClosed)
 // reader is the part of a link that belongs to its reading goroutine. That never waits
 // for a receiver, so a full mailbox holds up nothing else.
 type reader struct {
-	frame   buf.Buf // the one being handled
-	records uint64  // of that, so far
-	author  author  // for the next record
+	frame   buf.Buf      // the one being handled
+	frames  uint64       // before that
+	lost    *loss.Report // of its mail for lostBy
+	lostBy  *inbox
+	records uint64 // of that, so far
+	author  author // for the next record
 	fromRef Ref
 	from    *core.Proc
 	methods map[string]*call.Method
@@ -54,7 +60,7 @@ func (l *link) read() {
 	l.tearDown()
 }
 
-// Proxy is core.Source's.
+// Proxy is pids.Source's.
 func (l *link) Proxy(serial uint64) *core.Proc { return l.node.remote(Ref{l.peer.ID, serial}).face() }
 
 func (l *link) handleFrame(frame buf.Buf) error {
@@ -63,6 +69,8 @@ func (l *link) handleFrame(frame buf.Buf) error {
 	l.node.hub.bytesIn.Add(uint64(len(p.rest)))
 	defer func() {
 		l.frame.Release()
+		l.frames++
+		l.closeReport()
 		l.node.hub.received.Add(l.records)
 	}()
 	if limit := l.node.cfg.MaxFrame; len(p.rest) > limit {
@@ -120,6 +128,14 @@ func (l *link) handle(rec *record) error {
 		return l.onAlias(rec)
 	case kindAuthor:
 		return l.onAuthor(rec)
+	case kindQuery:
+		l.onQuery(rec)
+	case kindVerdict:
+		l.onVerdict(rec)
+	case kindProbe:
+		l.onProbe(rec)
+	case kindLost:
+		return l.onLost(rec)
 	case kindBye:
 		reason, err := l.decodeReason(rec.reason)
 		if err == nil && reason != nil {
@@ -141,6 +157,42 @@ func (l *link) body(rec *record) buf.Buf {
 	return l.frame.Piece(rec.body)
 }
 
+// bodyFor is body for mail that may wait long. Once the frames that a receiver's mail keeps
+// alive are as large as its window, a body that is a small part of its frame is copied.
+func (l *link) bodyFor(r *receipt, rec *record) buf.Buf {
+	in, size := r.in, l.frame.Footprint()
+	if len(rec.body) > packLimit && len(rec.body) < size/2 && in.frame != l.frames+1 {
+		if in.pinned.Load() >= in.window.bytes {
+			return buf.Clone(rec.body)
+		}
+		in.frame, r.pinned = l.frames+1, size
+		in.pinned.Add(int64(size))
+	}
+	return l.body(rec)
+}
+
+// lose reports mail that has come for a process which takes no more. A frame's worth shares
+// one record.
+func (l *link) lose(in *inbox, method string) {
+	if l.lost == nil || l.lostBy.ref != in.ref {
+		l.closeReport()
+		loop, logger := l.node.loop, in.to.Log
+		if in.to == nil {
+			logger = func() *slog.Logger { return loop.Logger().With("to", in.ref.String()) }
+		}
+		l.lost, l.lostBy = loop.Lost.Open(logger), in
+	}
+	l.lost.Add(method, l.lostBy, nil)
+	l.watch(in.ref, in.to, false) // so that the peer stops sending
+}
+
+func (l *link) closeReport() {
+	if l.lost != nil {
+		l.lost.Close()
+		l.lost, l.lostBy = nil, nil
+	}
+}
+
 // target returns the process that a record is for, or nil if there is none. One of a
 // third node is passed on to, but never back the way that it came.
 func (l *link) target(ref Ref) *core.Proc {
@@ -151,7 +203,7 @@ func (l *link) target(ref Ref) *core.Proc {
 	if ref.Node == 0 || local && ref.Serial == 0 {
 		return nil
 	}
-	p := core.Lookup(k)
+	p := pids.Lookup(k)
 	if r, _ := p.Remote().(*remote); r != nil && r.route == l.route && p.IsProxy() || local && p.IsProxy() {
 		return nil
 	}
@@ -177,21 +229,15 @@ func (l *link) onSend(rec *record) error {
 			return err
 		}
 	}
-	in, size, err := l.admit(rec)
-	if err != nil {
+	d := &delivery{value: value}
+	if err := l.admit(rec, &d.receipt, rec.id); err != nil {
 		return err
 	}
-	d := &delivery{in, size, value}
-	m := core.Msg{From: l.origin(rec.from), Buf: l.body(rec), Value: value}
-	switch {
-	case in.to.Post(m.From, m.Buf, d) == nil:
-	case in.to.Remote() != nil && in.to.Accepting():
-		in.to.PassOn(core.Mail{Msg: m}, d.Drop)
-	default:
-		m.Buf.Release()
-		d.Drop()
-		l.node.loop.CountDropped(1)
-		l.watch(rec.to, in.to, false) // so that the peer stops sending
+	m := core.WithReceipt(core.NewMail(l.origin(rec.from), l.bodyFor(&d.receipt, rec), d))
+	if d.in.to.Force(&m) != nil {
+		m.Cell.Handle().Release()
+		d.Done()
+		l.lose(d.in, loss.Message)
 	}
 	return nil
 }
@@ -200,7 +246,7 @@ func (l *link) onCredit(rec *record) {
 	var admitted []func()
 	l.route.mu.Lock()
 	if r := l.held[rec.from]; r != nil {
-		admitted = r.credit(l, rec.credit, rec.window)
+		admitted = r.credit(l, rec)
 	}
 	l.route.mu.Unlock()
 	for _, f := range admitted {

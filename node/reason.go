@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/exits"
 	"github.com/goxtc/goxtc/proc"
 )
 
@@ -27,6 +28,7 @@ const (
 	partSentinel = iota + 1
 	partPanic
 	partExit
+	partForeign // the sentinels are another process's, and must not control the one that gets them
 )
 
 type sentinel struct {
@@ -84,6 +86,9 @@ func (n *Node) appendReason(b []byte, err error, depth int) []byte {
 			b, found = appendBytes(append(b, partSentinel), s.text), found+1
 		}
 	}
+	if !exits.Controls(err) && (errors.Is(err, errs.Shutdown) || errors.Is(err, errs.Done)) {
+		b = append(b, partForeign)
+	}
 	if p, ok := errors.AsType[*proc.PanicError](err); ok && p != nil {
 		b = appendBytes(appendBytes(append(b, partPanic), clip(fmt.Sprint(p.Value))), clip(string(p.Stack)))
 	}
@@ -119,12 +124,18 @@ func (l *link) decodeReason(data []byte) (reason, err error) {
 }
 
 // parseReason gives a sentinel, a panic or an exit as itself, if it was that and no more.
-func (l *link) parseReason(p *parser, depth int) error {
+func (l *link) parseReason(p *parser, depth int) (reason error) {
 	if len(p.rest) == 0 {
 		return nil
 	}
 	e := &crossed{text: string(p.bytes(maxText))}
 	var itself error
+	foreign := false
+	defer func() {
+		if foreign {
+			reason = exits.Foreign(reason)
+		}
+	}()
 	for len(p.rest) > 0 {
 		var part error
 		switch tag := p.byte(); {
@@ -132,6 +143,8 @@ func (l *link) parseReason(p *parser, depth int) error {
 			p.fail("an error with too many parts")
 		case tag == partSentinel:
 			part = l.node.enc.sentinel(string(p.bytes(maxLabel)))
+		case tag == partForeign && !foreign:
+			foreign = true
 		case tag == partPanic:
 			part = &proc.PanicError{Value: string(p.bytes(maxText)), Stack: slices.Clone(p.bytes(maxText))}
 		case tag == partExit && depth > 1:

@@ -224,7 +224,7 @@ func startFront(t *testing.T, w pair, target proc.PID, opts ...proc.Option) (fro
 		case <-p.Done():
 			return nil
 		}
-	}), append(opts, func(o *core.Options) { o.Far, o.Server = far, new(call.Server) })...)
+	}), append(opts, func(o *core.Options) { o.Far, o.Server = far, call.Elsewhere{} })...)
 	core.PID(w.real(front)).Proc().Remote().Represent(core.PID(target).Proc())
 	synctest.Wait()
 	return front, func() { close(ready) }

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
-	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/internal/loss"
+	"github.com/goxtc/goxtc/internal/waits"
+	"github.com/goxtc/goxtc/xtc"
 )
 
 // maxWindow is the window of a receiver that has not yet said what its mailbox holds,
@@ -24,19 +27,15 @@ type remote struct {
 	alias atomic.Pointer[core.Proc] // the local process that has taken over its PID
 
 	// Guarded by the route's lock.
-	window   load
-	used     load // sent and not yet credited
-	open     int  // calls
-	watched  bool
-	onHold   bool
-	crowded  bool // it is in the link's list of those that wait for the writer
-	waiters  list.List[waiter]
-	admitted []func() // for forced mail that overfilled the window
-}
-
-type waiter struct {
-	listed list.Node[waiter]
-	waker  core.Waker
+	window            load
+	used              load // sent and not yet credited
+	open              int  // calls
+	watched           bool
+	onHold            bool
+	crowded           bool // it is in the link's list of those that wait for the writer
+	stalled           bool // see offer.go
+	waiters, offerers core.WaitList
+	admitted          []func() // for forced mail that overfilled the window
 }
 
 // face returns the process by which r is known here.
@@ -55,18 +54,42 @@ func (r *remote) front() *core.Proc {
 	return nil
 }
 
+// An outMail is mail on its way to a link.
+type outMail struct {
+	core.RemoteMail
+	forced   bool
+	admitted func()       // of forced mail; see core.Remote
+	waiter   *core.Waiter // nil unless it may wait for room
+	deadline time.Time    // of a call, if it has one
+	offer    *offer       // set if it has gone as one
+}
+
 // Send is core.Remote's.
-func (r *remote) Send(ctx context.Context, m core.Mail) error {
-	return r.send(ctx, &m, false, nil)
+func (r *remote) Send(m core.RemoteMail) error { return r.send(&outMail{RemoteMail: m}) }
+
+// SendWait is core.Remote's.
+func (r *remote) SendWait(ctx context.Context, mail core.RemoteMail) error {
+	w := core.WaiterOf(ctx, mail.From, r.route.node.loop)
+	w.Depend(roomWait{to: r}, waits.First)
+	m := outMail{RemoteMail: mail, waiter: &w}
+	err := r.send(&m)
+	if w.Close(); m.offer == nil {
+		return err
+	}
+	if err = r.awaitVerdict(ctx, mail.From, m.offer); err == nil {
+		m.Buf.Release()
+	}
+	return err
 }
 
 // Force is core.Remote's.
-func (r *remote) Force(m core.Mail, admitted func()) {
-	req, _ := m.Turn.(call.Request)
-	if f, ok := req.(*call.Foreign); ok {
-		admitted = f.Origin.Taken
+func (r *remote) Force(mail core.RemoteMail, receipt core.Receipt) {
+	m := outMail{RemoteMail: mail, forced: true}
+	if receipt != nil {
+		m.admitted = receipt.Done
 	}
-	err := r.send(nil, &m, true, admitted) //nolint:staticcheck // nil is for not waiting
+	err := r.send(&m)
+	req, _ := m.Turn.(call.Request)
 	switch to := r.face(); {
 	case err == nil:
 		return
@@ -77,18 +100,18 @@ func (r *remote) Force(m core.Mail, admitted func()) {
 		call.Reject(req, err)
 	default:
 		m.Buf.Release()
-		if to.CountDropped(1); !errors.Is(err, errs.NoProc) && !errors.Is(err, errs.NodeDown) {
-			to.Log().Error("message dropped", "reason", err)
-		}
+		report := to.Loop().Lost.Open(to.Log)
+		report.Add(loss.Message, loss.SourceOf(receipt), err)
+		report.Close()
 	}
-	if admitted != nil {
-		admitted()
+	if receipt != nil {
+		receipt.Done()
 	}
 }
 
-func (r *remote) send(ctx context.Context, m *core.Mail, forced bool, admitted func()) error {
+func (r *remote) send(m *outMail) error {
 	if m.Turn != nil {
-		return r.request(ctx, m, forced, admitted)
+		return r.request(m)
 	}
 	rec := record{kind: kindSend, body: m.Buf.Bytes()}
 	if m.Value != nil {
@@ -96,22 +119,26 @@ func (r *remote) send(ctx context.Context, m *core.Mail, forced bool, admitted f
 			return err
 		}
 	}
-	return r.post(ctx, m.From, &rec, forced, admitted, func(l *link) error { return l.pushMail(&rec, m.Buf) })
+	return r.post(m, &rec, nil)
 }
 
-// post addresses rec, and calls push under the lock once there is room.
-func (r *remote) post(ctx context.Context, from *core.Proc, rec *record, forced bool, admitted func(), push func(*link) error) error {
+// post addresses rec and queues it, once there is room. Oc is nil unless it is a call.
+func (r *remote) post(m *outMail, rec *record, oc *outCall) error {
+	if oc != nil {
+		m.deadline, _ = oc.req.Header().Deadline()
+	}
 	r.route.mu.Lock()
 	l, err := r.link()
-	if err == nil && !forced && (r.waiters.Front() != nil || !r.hasRoom(l)) {
-		if err = errs.Full; ctx != nil {
-			l, err = r.await(ctx, from)
+	if err == nil && !m.forced && (!r.waiters.Empty() || !r.hasRoom(l)) {
+		if err = errs.Full; m.waiter != nil {
+			l, err = r.await(m.waiter)
 		}
 	}
 	if err == nil {
-		rec.to, rec.from = r.ref, l.export(from)
-		err = push(l)
+		rec.to, rec.from = r.ref, l.export(m.From)
+		err = r.push(l, m, rec, oc)
 	}
+	admitted := m.admitted
 	if err == nil {
 		r.hold(l)
 		r.used.count++
@@ -141,30 +168,61 @@ func (r *remote) link() (*link, error) {
 	return l, err
 }
 
+func (r *remote) push(l *link, m *outMail, rec *record, oc *outCall) error {
+	if oc != nil {
+		if !m.deadline.IsZero() { // only now, after any wait for room
+			rec.timeout = uint64(max(time.Until(m.deadline), 1))
+		}
+		return l.pushCall(oc, rec, m.Buf)
+	}
+	if m.forced || r.fits() {
+		return l.pushMail(rec, m.Buf)
+	}
+	l.lastID++
+	rec.id = l.lastID
+	shared := m.Buf.Share() // the sender may get its own back
+	if err := l.pushMail(rec, shared); err != nil {
+		shared.Release()
+		return err
+	}
+	m.offer = &offer{link: l, id: rec.id}
+	l.offers[rec.id] = pendingOffer{m.offer, r}
+	return nil
+}
+
 // fits ignores the size of the next message, so that any one can be sent.
 func (r *remote) fits() bool { return r.used.count < r.window.count && r.used.bytes < r.window.bytes }
 
 func (r *remote) hasRoom(l *link) bool { return r.fits() && !r.onHold && l.queued < maxQueued }
 
-// await waits, in line, for room.
-func (r *remote) await(ctx context.Context, from *core.Proc) (l *link, err error) {
-	w := core.WaiterOf(ctx, from, r.route.node.loop)
-	defer w.Close()
-	me := &waiter{waker: w.Waker()}
-	r.waiters.Push(&me.listed, me)
-	defer func() {
-		r.waiters.Remove(&me.listed)
-		r.wake()
-	}()
+// await waits, in line, for room or for leave to make an offer.
+func (r *remote) await(w *core.Waiter) (l *link, err error) {
+	defer r.wake()
+	loop, pause := r.route.node.loop, firstQuery
+	query := loop.Deadline(pause)
+	w.Join(&r.waiters)
+	defer w.Leave(&r.waiters)
 	for {
-		if l, err = r.link(); err != nil || r.waiters.Front() == me && r.hasRoom(l) {
+		first := r.waiters.IsFirst(w)
+		if l, err = r.link(); err != nil || first && (r.hasRoom(l) || r.mayOffer(l)) {
 			return l, err
 		}
 		if l.queued >= maxQueued && !r.crowded {
 			l.crowded, r.crowded = append(l.crowded, r), true
 		}
+		until := core.Deadline{When: xtc.Forever}
+		if first {
+			if loop.Deadline(0).When >= query.When {
+				l.push(&record{kind: kindQuery, to: r.ref})
+				pause = min(2*pause, lastQuery)
+				query = loop.Deadline(pause)
+			}
+			until = query
+		}
 		r.route.mu.Unlock()
-		err = w.Park("room in the window")
+		if err = w.Err(); err == nil {
+			_ = w.ParkUntil(until, "room in the window") // the next round sees why it has ended
+		}
 		r.route.mu.Lock()
 		if err != nil {
 			return nil, err
@@ -172,11 +230,7 @@ func (r *remote) await(ctx context.Context, from *core.Proc) (l *link, err error
 	}
 }
 
-func (r *remote) wake() {
-	if w := r.waiters.Front(); w != nil {
-		w.waker.Wake()
-	}
-}
+func (r *remote) wake() { r.waiters.WakeFirst() }
 
 func (l *link) uncrowd() {
 	for _, r := range l.crowded {
@@ -194,18 +248,20 @@ func (r *remote) hold(l *link) {
 }
 
 // credit frees room, and returns the functions to call once the lock is released.
-func (r *remote) credit(l *link, freed, window load) (admitted []func()) {
+func (r *remote) credit(l *link, rec *record) (admitted []func()) {
+	freed := rec.credit
 	r.used = load{max(r.used.count-freed.count, 0), max(r.used.bytes-freed.bytes, 0)}
-	r.setWindow(window)
+	r.setWindow(rec.window)
 	if r.used.count == 0 {
 		if r.used.bytes = 0; !r.watched {
 			delete(l.held, r.ref)
 		}
 	}
-	if r.fits() {
-		admitted, r.admitted = r.admitted, nil
-		r.wake()
+	if r.stalled = rec.flags&flagStalled != 0; r.fits() {
+		admitted, r.admitted, r.stalled = r.admitted, nil, false
+		r.offerers.WakeAll()
 	}
+	r.wake()
 	return admitted
 }
 
@@ -216,7 +272,8 @@ func (r *remote) setWindow(w load) {
 // forget clears what r had on a link, and returns what credit would.
 func (r *remote) forget() (admitted []func()) {
 	admitted = r.admitted
-	r.used, r.watched, r.admitted = load{}, false, nil
+	r.used, r.watched, r.stalled, r.admitted = load{}, false, false, nil
+	r.offerers.WakeAll()
 	r.wake()
 	return admitted
 }

@@ -40,6 +40,7 @@ func (l *link) tearDown() {
 		c.to.open--
 	}
 	l.held, l.calls, l.serving, l.watches, l.unlinking, l.inboxes, l.lastFrom = nil, nil, nil, nil, nil, nil, nil
+	l.offers, l.offered = nil, nil
 	rt.mu.Unlock()
 
 	if !errors.Is(l.err, xtc.ErrClosed) {

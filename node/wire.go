@@ -5,6 +5,8 @@ import (
 	"math"
 
 	"github.com/goxtc/goxtc/internal/call"
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/waits"
 )
 
 // After the handshake a frame holds records. docs/wire.md describes them.
@@ -28,6 +30,10 @@ const (
 	kindPing
 	kindBye
 	kindAuthor
+	kindQuery
+	kindVerdict
+	kindProbe
+	kindLost
 	kinds
 )
 
@@ -40,6 +46,8 @@ const (
 	fieldTimeout
 	fieldCredit
 	fieldWindow
+	fieldProbe
+	fieldAddress
 	fieldName
 	fieldMeta
 	fieldReason
@@ -48,11 +56,11 @@ const (
 )
 
 var fieldsOf = [kinds]uint16{
-	kindSend:     fieldTo | fieldFrom | fieldName | fieldValue | fieldBody,
-	kindCall:     fieldTo | fieldFrom | fieldID | fieldFlags | fieldTimeout | fieldName | fieldMeta | fieldValue | fieldBody,
+	kindSend:     fieldTo | fieldFrom | fieldID | fieldName | fieldValue | fieldBody,
+	kindCall:     fieldTo | fieldFrom | fieldID | fieldFlags | fieldTimeout | fieldAddress | fieldName | fieldMeta | fieldValue | fieldBody,
 	kindReply:    fieldID | fieldFlags | fieldReason | fieldValue | fieldBody,
 	kindCancel:   fieldID | fieldFlags,
-	kindCredit:   fieldFrom | fieldCredit | fieldWindow,
+	kindCredit:   fieldFrom | fieldFlags | fieldCredit | fieldWindow,
 	kindWatch:    fieldTo,
 	kindDown:     fieldFrom | fieldFlags | fieldReason,
 	kindLink:     fieldTo | fieldFrom,
@@ -63,14 +71,24 @@ var fieldsOf = [kinds]uint16{
 	kindAlias:    fieldTo | fieldFrom | fieldWindow,
 	kindBye:      fieldReason,
 	kindAuthor:   fieldTo | fieldFrom,
+	kindQuery:    fieldTo,
+	kindVerdict:  fieldID | fieldFlags,
+	kindProbe:    fieldTo | fieldID | fieldFlags | fieldProbe,
+	kindLost:     fieldFrom | fieldMeta,
 }
 
-// The flags of a call, a cancel and a down. Those of a reply are a call.Outcome.
+// The flags of each kind. Those of a reply are a call.Outcome.
 const (
-	flagReqBuf  = 1 << 0
+	flagReqBuf  = 1 << 0 // call
 	flagRespBuf = 1 << 1
-	flagTimeout = 1 << 0
-	flagLost    = 1 << 0 // it is out of reach, and may not have exited
+	flagCast    = 1 << 2
+
+	flagTimeout = 1 << 0 // cancel
+	flagLost    = 1 << 0 // down: it is out of reach, and may not have exited
+	flagStalled = 1 << 0 // credit: the receiver has skipped or postponed all that is in its window
+	flagRoom    = 1 << 0 // probe: the wait is for room in the window
+
+	flagWithdrawn = 1 << 0 // verdict
 )
 
 // The first byte of a Ref.
@@ -95,6 +113,8 @@ type record struct {
 	to, from       Ref
 	id, timeout    uint64
 	credit, window load
+	probe          waits.Probe
+	address        string // the name that a call follows if its server has exited
 	name           []byte // as read
 	label          string // as written
 	meta           call.Metadata
@@ -130,6 +150,12 @@ func (e ends) appendHead(b []byte, r *record) []byte {
 	}
 	if has&fieldWindow != 0 {
 		b = appendLoad(b, r.window)
+	}
+	if has&fieldProbe != 0 {
+		b = append(binary.AppendUvarint(binary.AppendUvarint(b, r.probe.Newest.Time), r.probe.Newest.Random), r.probe.Hops)
+	}
+	if has&fieldAddress != 0 {
+		b = appendBytes(b, r.address)
 	}
 	if has&fieldName != 0 {
 		b = appendBytes(b, r.label)
@@ -273,6 +299,12 @@ func (p *parser) record(e ends, r *record) {
 	}
 	if has&fieldWindow != 0 {
 		r.window = p.load()
+	}
+	if has&fieldProbe != 0 {
+		r.probe = waits.Probe{Newest: waits.Rank{Time: p.number(anyNumber), Random: p.number(anyNumber)}, Hops: p.byte()}
+	}
+	if has&fieldAddress != 0 {
+		r.address = string(p.bytes(core.MaxName))
 	}
 	if has&fieldName != 0 {
 		r.name = p.bytes(maxLabel)

@@ -4,6 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/exits"
 	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/node"
 	"github.com/goxtc/goxtc/xtc"
@@ -22,7 +23,7 @@ func NewCollector(l *xtc.Loop) prometheus.Collector {
 
 type collector struct {
 	loop *core.Loop
-	o    *core.Observer
+	o    *meter.Loop
 }
 
 func (c *collector) Describe(ch chan<- *prometheus.Desc) {
@@ -99,9 +100,9 @@ func (s sink) counters(name, help, label string, values by) {
 	}
 }
 
-func exits(o *core.Observer) by {
+func exitsByClass(o *meter.Loop) by {
 	all := by{}
-	for kind := range core.ExitKinds {
+	for kind := range exits.Classes {
 		all[kind.String()] = o.Exits[kind].Load()
 	}
 	return all
@@ -112,7 +113,7 @@ func (c *collector) report(s sink, queued mail) {
 	s.gauge("processes", "Processes now.", float64(st.Procs))
 	s.gauge("timers", "Timers and timeouts now pending.", float64(st.Timers))
 	s.counter("spawns_total", "Processes started.", st.Spawned)
-	s.counters("exits_total", "Processes that have exited, by their reason.", "kind", exits(o))
+	s.counters("exits_total", "Processes that have exited, by their reason.", "kind", exitsByClass(o))
 	s.counter("restarts_total", "Restarts of children by their supervisors.", st.Restarts)
 
 	s.counter("messages_total", "Messages, calls and signals that processes have taken.", o.Messages.Load())

@@ -165,7 +165,7 @@ func TestSamplesEstimateTheCount(t *testing.T) {
 		h, pid, done := observe.Handler(p.Loop()), lt.Start(t, p, sleeper), make(chan error, 1)
 		lt.OK(t, lt.Start(t, p, obey).SendValue(func(q *proc.Proc) (err error) {
 			for i := 0; i < calls && err == nil; i++ {
-				_, err = nap.Call(q, pid, 0)
+				_, err = nap.Go(q, pid, 0).Wait(q) // a Call would lend its core, and so queue nothing
 			}
 			done <- err
 			return nil

@@ -18,7 +18,7 @@ import (
 )
 
 // attach starts the counting, if need be.
-func attach(l *xtc.Loop) (*core.Loop, *core.Observer) {
+func attach(l *xtc.Loop) (*core.Loop, *meter.Loop) {
 	if l == nil {
 		panic("observe: nil loop")
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -52,7 +53,7 @@ func Handler(l *xtc.Loop) http.Handler {
 
 type handler struct {
 	loop    *core.Loop
-	o       *core.Observer
+	o       *meter.Loop
 	metrics http.Handler
 	walking chan struct{} // however many pages are open, their walks take one core
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
-	"github.com/goxtc/goxtc/internal/inflow"
 	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -60,7 +59,7 @@ func (h *handler) overview() overview {
 	st, o := h.loop.Stats(), h.o
 	v := overview{
 		Version: jsonVersion, Loop: fmt.Sprintf("%016x", h.loop.ID()), Time: time.Now().UTC(),
-		Processes: st.Procs, Spawns: st.Spawned, Exits: exits(o), Restarts: st.Restarts,
+		Processes: st.Procs, Spawns: st.Spawned, Exits: exitsByClass(o), Restarts: st.Restarts,
 		Messages: o.Messages.Load(), Refused: o.Full.Load(), Dropped: st.Dropped,
 		Delay: timingOf("", o.Delay.Load()), Calls: []timing{}, Crashes: []crash{},
 	}
@@ -136,21 +135,14 @@ func entryOf(p *core.Proc) entry { return entry{p, p.Key().Serial, p.Snapshot()}
 // entries yields each process of l, in an entry that it reuses.
 func entries(l *core.Loop) iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
-		e, far := new(entry), inflow.Of(l)
+		e := new(entry)
 		for p := range l.All {
 			*e = entryOf(p)
-			if e.include(far[p]); !yield(e) {
+			if !yield(e) {
 				return
 			}
 		}
 	}
-}
-
-// include adds the mail from other nodes, which the mailbox itself does not count.
-func (e *entry) include(m inflow.Mail) {
-	e.Depth += m.Messages
-	e.Bytes += m.Bytes
-	e.Peak = max(e.Peak, e.Depth)
 }
 
 func (e *entry) row() row {
@@ -182,7 +174,6 @@ func (h *handler) details(id string) (*details, error) {
 		return nil, fmt.Errorf("%w: id %d", xtc.ErrNoProc, serial)
 	}
 	e := entryOf(p)
-	e.include(inflow.Of(h.loop)[p])
 	links, monitors, watchers := p.Peers()
 	return &details{
 		jsonVersion, e.row(), h.ref(e.WaitsOn), h.ref(e.Role.Supervisor), e.Goroutine,

@@ -14,7 +14,6 @@ type (
 	funcBody    Func
 	handlerBody Handler
 	initBody    Init
-	vocabulary  struct{}
 )
 
 func (f funcBody) Main(p *core.Proc) error { return f((*Proc)(p)) }
@@ -34,18 +33,17 @@ func (i initBody) Init(p *core.Proc) (core.Body, error) {
 	return nil, err
 }
 
-func (vocabulary) Context(p *core.Proc) context.Context { return (*Proc)(p) }
-
-func (vocabulary) Down(m *core.Monitor, reason error) any {
-	return Down{Ref: MonitorRef{m}, PID: pidOf(m.Target()), Reason: reason}
-}
-
-func (vocabulary) Exit(p *core.Proc, reason error) any { return Exit{PID: pidOf(p), Reason: reason} }
-
-func (vocabulary) Exited(p *core.Proc, reason error) error {
-	return &ExitError{PID: pidOf(p), Reason: reason}
-}
-
-func (vocabulary) Panic(value any, stack []byte) error {
-	return &PanicError{Value: value, Stack: stack}
+// Core hands users values of this package's types.
+func init() {
+	core.Public.Context = func(p *core.Proc) context.Context { return (*Proc)(p) }
+	core.Public.Down = func(m *core.Monitor, reason error) any {
+		return Down{Ref: MonitorRef{m}, PID: pidOf(m.Target()), Reason: reason}
+	}
+	core.Public.Exit = func(p *core.Proc, reason error) any { return Exit{PID: pidOf(p), Reason: reason} }
+	core.Public.Exited = func(p *core.Proc, reason error) error { return &ExitError{PID: pidOf(p), Reason: reason} }
+	core.Public.Resolve = func(ctx context.Context, addr any) (*core.Proc, error) {
+		pid, err := addr.(Addr).Resolve(ctx)
+		return pid.core(), err
+	}
+	core.Public.Panic = func(value any, stack []byte) error { return &PanicError{Value: value, Stack: stack} }
 }

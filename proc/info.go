@@ -21,8 +21,9 @@ type Info struct {
 	State string
 
 	// WaitsFor is a phrase such as "mail" or "the reply to kv.get", and WaitsOn the
-	// process that has to act, if there is one. A wait for anything but mail shows only
-	// if it began on an observed loop: see [xtc.Loop.Observe].
+	// process that has to act, if there is one. A wait for another process shows once it
+	// has lasted a few milliseconds. On an observed loop, see [xtc.Loop.Observe], every wait
+	// under the process's own context shows from its start.
 	WaitsFor string
 	WaitsOn  PID
 
@@ -30,13 +31,12 @@ type Info struct {
 	// is zero if there is none.
 	Goroutine int64
 
-	// Depth and Bytes are the mail that takes room in its mailbox. That leaves out signals,
-	// ticks, pumped frames and mail from other nodes, which have bounds of their own. The
-	// Depth of a remote process is what has been sent to it and not yet acknowledged.
+	// Depth and Bytes are all the mail that waits for it: signals, pumped frames, mail from
+	// other nodes and postponed events too. A Buf that is a small part of a large block counts
+	// as that block. The Depth of a remote process is the calls to it that are open.
 	Depth, Bytes int
 
-	// These count from when the loop was first observed. Mail that takes no room counts
-	// as handled when it arrives, and other mail when the process takes it.
+	// These count from when the loop was first observed.
 	Peak             int    // of Depth
 	Handled, Refused uint64 // Refused is for want of room
 
@@ -66,11 +66,11 @@ func (pid PID) Info() (Info, bool) {
 	}, true
 }
 
-func pidsOf(procs []*core.Proc) (pids []PID) {
+func pidsOf(procs []*core.Proc) (all []PID) {
 	for _, p := range procs {
-		pids = append(pids, pidOf(p))
+		all = append(all, pidOf(p))
 	}
-	return pids
+	return all
 }
 
 // List returns a page of at most n of l's processes. For the first page after is zero,

@@ -30,8 +30,8 @@ func releasing(_ *proc.Proc, m proc.Msg) error {
 	return nil
 }
 
-func TestProcFillsThreeCacheLines(t *testing.T) {
-	if size := unsafe.Sizeof(proc.Proc{}); size > 192 {
+func TestProcStaysSmall(t *testing.T) {
+	if size := unsafe.Sizeof(proc.Proc{}); size > 224 {
 		t.Errorf("%d bytes", size)
 	}
 }

@@ -3,6 +3,7 @@ package proc
 import (
 	"context"
 
+	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -16,20 +17,31 @@ type Addr interface {
 // waits for the new one; if the name is simply free, it gives [xtc.ErrNoProc].
 func Named(l *xtc.Loop, name string) Addr { return named{(*core.Loop)(l), name} }
 
+// named is a call.Address too.
 type named struct {
 	loop *core.Loop
 	name string
 }
 
 func (n named) Resolve(ctx context.Context) (PID, error) {
-	p, err := n.loop.Resolve(ctx, n.name)
+	p, err := n.Find(ctx)
 	return pidOf(p), err
 }
 
-// Holder is Resolve that never waits, for pools.
-func (n named) Holder() PID { return pidOf(n.loop.Whereis(n.name)) }
+func (n named) Find(ctx context.Context) (*core.Proc, error) { return n.loop.Resolve(ctx, n.name) }
+func (n named) Loop() *core.Loop                             { return n.loop }
+func (n named) Key() call.Key                                { return call.Key{Name: n.name} }
+func (n named) String() string                               { return n.name }
 
-func (n named) String() string { return n.name }
+// IsName tells a pool that Find would wait only for a restart.
+func (named) IsName() {}
+
+func (n named) Current() *core.Proc {
+	if p := n.loop.Whereis(n.name); p.Accepting() {
+		return p
+	}
+	return nil
+}
 
 // Register gives a process of l a name, of at most 1024 bytes, until it exits. A
 // process may have several. The error matches [xtc.ErrNameTaken], [xtc.ErrNoProc]

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/pids"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -20,14 +21,16 @@ func (pid PID) core() *core.Proc { return core.PID(pid).Proc() }
 func (pid PID) String() string { return core.PID(pid).String() }
 
 // MarshalText returns a form from which UnmarshalText gets the same PID.
-func (pid PID) MarshalText() ([]byte, error) { return core.PID(pid).Export().AppendText(nil), nil }
+func (pid PID) MarshalText() ([]byte, error) {
+	return pids.AppendText(nil, pids.Export(pid.core())), nil
+}
 
 // UnmarshalText parses the output of MarshalText. The PID of a process that this
 // program does not know behaves as that of one that has exited.
 func (pid *PID) UnmarshalText(text []byte) error {
-	key, err := core.ParseKey(text)
+	key, err := pids.ParseKey(text)
 	if err == nil {
-		*pid = PID(core.Import(key))
+		*pid = pidOf(pids.Import(key))
 	}
 	return err
 }
@@ -53,5 +56,6 @@ func (pid PID) Stop(reason error) {
 func (pid PID) Kill() { pid.core().Kill() }
 
 // Wait returns nil once the process has exited and its links and monitors have
-// been told. To learn the reason, use a monitor.
+// been told. To learn the reason, use a monitor. If the process is waiting for the caller,
+// the error matches svr.ErrDeadlock.
 func (pid PID) Wait(ctx context.Context) error { return pid.core().Wait(ctx) }

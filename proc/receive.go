@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/xtc"
@@ -13,20 +14,18 @@ import (
 // is running the process.
 var ErrWrongGoroutine = errs.WrongGoroutine
 
-func msgOf(m core.Msg) Msg { return Msg{From: pidOf(m.From), Buf: xtc.Buf(m.Buf), Value: m.Value} }
-
 // Recv waits for the oldest message. It fails once the process is stopped.
-func (p *Proc) Recv() (Msg, error) {
-	if from, b, v, ok := p.core().Next(); ok {
-		return Msg{From: pidOf(from), Buf: xtc.Buf(b), Value: v}, nil
-	}
-	return p.RecvTimeout(xtc.Forever)
-}
+func (p *Proc) Recv() (Msg, error) { return p.recv(p, xtc.Forever, nil) }
 
 // RecvTimeout is Recv that gives up after d with [xtc.ErrTimeout].
-func (p *Proc) RecvTimeout(d time.Duration) (Msg, error) {
-	m, err := p.core().Recv(nil, d, nil) //nolint:staticcheck // nil stands for p, and is quicker
-	return msgOf(m), err
+func (p *Proc) RecvTimeout(d time.Duration) (Msg, error) { return p.recv(p, d, nil) }
+
+func (p *Proc) recv(ctx context.Context, d time.Duration, match core.Match) (Msg, error) {
+	var m core.Mail
+	if err := p.core().Recv(ctx, d, match, &m); err != nil {
+		return Msg{}, err
+	}
+	return Msg{From: pidOf(m.From), Buf: xtc.Buf(m.Cell.Handle()), Value: m.Value}, nil
 }
 
 // RecvMatch waits for the oldest message that match accepts, and keeps the others
@@ -36,19 +35,19 @@ func (p *Proc) RecvTimeout(d time.Duration) (Msg, error) {
 // The wait ends with ctx, and also when the process is stopped unless ctx comes
 // from context.WithoutCancel(p).
 func (p *Proc) RecvMatch(ctx context.Context, match func(Msg) bool) (Msg, error) {
-	var accept func(core.Msg) bool
-	if match != nil {
-		accept = func(m core.Msg) bool { return match(msgOf(m)) }
+	if match == nil {
+		return p.recv(ctx, xtc.Forever, nil)
 	}
-	m, err := p.core().Recv(ctx, xtc.Forever, accept)
-	return msgOf(m), err
+	return p.recv(ctx, xtc.Forever, func(from *core.Proc, b buf.Buf, v any) bool {
+		return match(Msg{From: pidOf(from), Buf: xtc.Buf(b), Value: v})
+	})
 }
 
 // RecvAs waits up to d for the oldest message whose Value is a T, and returns that
 // value. If the message has a Buf too, it is released.
 func RecvAs[T any](p *Proc, d time.Duration) (T, error) {
-	m, err := p.core().Recv(nil, d, func(m core.Msg) bool { //nolint:staticcheck // nil stands for p
-		_, ok := m.Value.(T)
+	m, err := p.recv(p, d, func(_ *core.Proc, _ buf.Buf, v any) bool {
+		_, ok := v.(T)
 		return ok
 	})
 	m.Buf.Release()

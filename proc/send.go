@@ -2,10 +2,10 @@ package proc
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -31,8 +31,7 @@ func (m Msg) Bytes() []byte { return m.Buf.Bytes() }
 //go:noinline
 func (m Msg) Release() { m.Buf.Release() }
 
-// Send delivers a copy of data: up to 256 bytes go into the pooled envelope, more
-// into a pooled block.
+// Send delivers a copy of data, in a pooled Buf.
 //
 // Sends never wait. They fail with [xtc.ErrFull] if the mailbox has no room or
 // [SendWait] callers are queued for it, and with [xtc.ErrNoProc] if the process
@@ -65,33 +64,27 @@ func (pid PID) SendValue(v any) error { return (*Proc)(nil).SendValue(pid, v) }
 // SendWait moves m, waiting for room, and sets its From to the process that ctx
 // comes from. Waiting senders are served in order. If the receiver exits first,
 // to is resolved again. On an error the caller keeps m.
+//
+// A receiver that is waiting for the sender gives an error that matches svr.ErrDeadlock.
+// One whose mailbox is full of what it has skipped or postponed still sees m, and the wait
+// ends if it takes that.
 func SendWait(ctx context.Context, to Addr, m Msg) error {
 	if err := forged(m.Value); err != nil {
 		return err
 	}
-	if to == nil {
-		return xtc.ErrNoProc
+	var target call.Target
+	if pid, ok := to.(PID); ok {
+		target.Proc = pid.core()
+	} else {
+		target.Addr = to
 	}
 	self := core.From(ctx)
-	self.Sync()
-	var tried PID
-	for range core.MaxResolves {
-		if err := core.ErrOf(ctx, self); err != nil {
-			return err
-		}
-		pid, err := to.Resolve(ctx)
-		if err != nil {
-			return err
-		}
-		if pid == tried || pid == (PID{}) {
-			return xtc.ErrNoProc
-		}
-		if err = pid.core().SendWait(ctx, self, buf.Buf(m.Buf), m.Value); !errors.Is(err, xtc.ErrNoProc) {
-			return err
-		}
-		tried = pid
+	s := call.Sending{Mail: core.NewMail(self, buf.Buf(m.Buf), m.Value)}
+	err := target.Send(ctx, self, &s)
+	if err != nil {
+		buf.Buf(m.Buf).Restore()
 	}
-	return xtc.ErrNoProc
+	return err
 }
 
 func forged(v any) error {

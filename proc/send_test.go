@@ -262,7 +262,14 @@ func (m *model) step(t *testing.T, p *proc.Proc, r *rand.Rand, id int) {
 		ctx, cancel := context.WithTimeout(p, time.Millisecond)
 		defer cancel()
 		got, err := p.RecvMatch(ctx, func(m proc.Msg) bool { return idOf(m)%mod == 0 })
-		i := slices.IndexFunc(m.queued, func(l letter) bool { return byte(l.id)%mod == 0 })
+		wanted := func(l letter) bool { return byte(l.id)%mod == 0 }
+		i := slices.IndexFunc(m.queued, wanted)
+		if j := slices.IndexFunc(m.waiting, wanted); i < 0 && j >= 0 { // skipped mail locks no sender out
+			lt.OK(t, <-m.waiting[j].result)
+			m.waiting[j].cancel()
+			i, m.queued = len(m.queued), append(m.queued, m.waiting[j])
+			m.waiting = slices.Delete(m.waiting, j, j+1)
+		}
 		if i < 0 {
 			lt.Is(t, err, xtc.ErrTimeout)
 			return

@@ -8,6 +8,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/exits"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -50,7 +51,7 @@ func (h Handler) Start(ctx context.Context, opts ...Option) (PID, error) {
 
 // Start returns when set-up has succeeded, or has failed and the process has
 // fully exited. If ctx ends first, the process is killed. A failed start leaves
-// no name, group, timer, Exit or Down behind; its error is the exit reason.
+// no name, group, timer, Exit or Down behind; its error matches the exit reason.
 func (i Init) Start(ctx context.Context, opts ...Option) (PID, error) {
 	return spawn(ctx, initBody(i), i == nil, opts)
 }
@@ -66,7 +67,7 @@ func spawn(ctx context.Context, body core.Body, isNil bool, opts []Option) (PID,
 	if len(opts) > 0 {
 		o = core.NewOptions(opts)
 	}
-	p, err := core.Spawn(ctx, vocabulary{}, body, &o)
+	p, err := core.Spawn(ctx, body, &o)
 	return pidOf(p), err
 }
 
@@ -90,7 +91,7 @@ func Run(ctx context.Context, root Func, opts ...xtc.Option) error {
 	_ = pid.Wait(grace) // root goes first; if it is late, Shutdown says so
 	err = l.Shutdown(grace)
 	reason := pid.core().Fate()
-	if errors.Is(reason, xtc.ErrShutdown) || ctx.Err() != nil && errors.Is(reason, ctx.Err()) {
+	if exits.ClassOf(reason).Orderly() || ctx.Err() != nil && errors.Is(reason, ctx.Err()) {
 		reason = nil
 	}
 	if err != nil {

@@ -50,7 +50,7 @@ func TestFailedStartLeavesNothing(t *testing.T) {
 		want func(error) bool
 	}{
 		"error":  {returning(errBoom), func(err error) bool { return err == errBoom }},
-		"done":   {returning(proc.ErrDone), func(err error) bool { return err == proc.ErrDone }},
+		"done":   {returning(proc.ErrDone), func(err error) bool { return errors.Is(err, proc.ErrDone) }},
 		"panic":  {func(*proc.Proc) error { panic(1) }, func(err error) bool { return errors.As(err, new(*proc.PanicError)) }},
 		"killed": {func(q *proc.Proc) error { q.Self().Kill(); return nil }, func(err error) bool { return err == xtc.ErrKilled }},
 	} {

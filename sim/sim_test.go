@@ -130,7 +130,7 @@ func TestDeadlockNamesWhoWaitsForWhat(t *testing.T) {
 		Start(t, p, proc.Func(func(p *proc.Proc) error { <-p.Done(); return nil }), proc.WithName("idler"))
 		_, err := hang.Call(p, store, 0)
 		return err
-	}), `<0000.1> waits for store.get of "store"`, `"store" <0000.2> waits for mail`, `"idler" .* outside the library`, `serve "store.get" from`)
+	}), `<0000.1> waits for the reply to store.get of "store"`, `"store" <0000.2> waits for mail`, `"idler" .* outside the library`, `serve "store.get" from`)
 	Is(t, f, sim.ErrDeadlock)
 }
 

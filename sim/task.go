@@ -178,11 +178,6 @@ func (w *world) Unpark() {
 
 // Received is core.Driver's. It shows a message's type and size, not its contents.
 func (w *world) Received(from *core.Proc, n int, v any) {
-	if parcel, ok := v.(core.Parcel); ok {
-		if v, ok = parcel.Peek(); !ok {
-			return
-		}
-	}
 	what := fmt.Sprintf("receive %T", v)
 	if r, ok := v.(call.Request); ok {
 		what = fmt.Sprintf("serve %q", r.Header().Method.Label)

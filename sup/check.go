@@ -15,7 +15,8 @@ const (
 	defaultWithin      = 5 * time.Second
 	defaultMaxBackoff  = 30 * time.Second
 	defaultShutdown    = 5 * time.Second
-	maxDepth           = 100 // a Tree can be made to contain itself
+	killGrace          = 5 * time.Second // for a killed process to exit in
+	maxDepth           = 100             // a Tree can be made to contain itself
 )
 
 func invalid(what string, err error) error {

@@ -18,22 +18,15 @@ type ChildInfo struct {
 	Restarts int      // by the strategy, whether for its own failure or a sibling's
 }
 
-// A result carries its error itself, so that no child's error is taken for the
-// tree's wish to stop.
-type result struct {
-	pid proc.PID
-	err error
-}
-
 type stopRequest struct {
 	id string
 	by proc.PID
 }
 
 var (
-	startMethod    = svr.NewMethod[Child, result]("sup.start_child")
-	stopMethod     = svr.NewMethod[stopRequest, result]("sup.stop_child")
-	restartMethod  = svr.NewMethod[string, result]("sup.restart_child")
+	startMethod    = svr.NewMethod[Child, proc.PID]("sup.start_child")
+	stopMethod     = svr.NewMethod[stopRequest, proc.PID]("sup.stop_child")
+	restartMethod  = svr.NewMethod[string, proc.PID]("sup.restart_child")
 	childrenMethod = svr.NewMethod[struct{}, []ChildInfo]("sup.children")
 	demandMethod   = svr.NewMethod[Child, lead]("sup.on_demand")
 )
@@ -49,19 +42,19 @@ func routes() []svr.Route[*supervisor] {
 }
 
 // route makes the tree answer and then exit, if f has left a child stuck.
-func route[Req any](m *svr.Method[Req, result], f func(*supervisor, context.Context, Req) (proc.PID, error)) svr.Route[*supervisor] {
-	return svr.Handle(m, func(s *supervisor, ctx context.Context, req Req) (result, error) {
+func route[Req any](m *svr.Method[Req, proc.PID], f func(*supervisor, context.Context, Req) (proc.PID, error)) svr.Route[*supervisor] {
+	return svr.Handle(m, func(s *supervisor, ctx context.Context, req Req) (proc.PID, error) {
 		pid, err := f(s, ctx, req)
 		if stuck := s.strays.settle(); stuck != nil {
 			s.self().Fail(stuck)
-			return result{err: stuck}, nil
+			return proc.PID{}, stuck
 		}
-		return result{pid, err}, nil
+		return pid, err
 	})
 }
 
-// A local is the address of a tree that must be in this program, since neither a Spec
-// nor a result can cross to another node.
+// A local is the address of a tree that must be in this program, since a Spec cannot
+// cross to another node.
 type local struct{ tree proc.Addr }
 
 func (l local) Resolve(ctx context.Context) (none proc.PID, err error) {
@@ -75,12 +68,8 @@ func (l local) Resolve(ctx context.Context) (none proc.PID, err error) {
 	return pid, err
 }
 
-func ask[Req any](ctx context.Context, tree proc.Addr, m *svr.Method[Req, result], req Req) (proc.PID, error) {
-	r, err := m.Call(ctx, local{tree}, req)
-	if err != nil {
-		return proc.PID{}, err
-	}
-	return r.pid, r.err
+func ask[Req any](ctx context.Context, tree proc.Addr, m *svr.Method[Req, proc.PID], req Req) (proc.PID, error) {
+	return m.Call(ctx, local{tree}, req)
 }
 
 // StartChild adds c to the end of a running tree and starts it. If ctx ends during

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/exits"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
@@ -23,85 +25,112 @@ const (
 // names start side by side. A start goes on if its callers leave.
 //
 // If the holder is exiting, as a server with [svr.Def.Idle] does, the next one starts
-// after its cleanup, and a call that it had not started goes there.
-func OnDemand(tree proc.Addr, name string, s proc.Spec) proc.Addr {
-	c, err := Child{Name: name, Spec: s, Restart: Temporary}.checked(1)
+// after its cleanup, and a call or cast that it had not started goes there.
+func OnDemand(tree proc.Addr, name string, s proc.Spec) proc.Addr { return &onDemand{tree, name, s} }
+
+// onDemand is a call.Address too. One is often made for each request, so it checks its Spec
+// only when it has to start that.
+type onDemand struct {
+	tree proc.Addr
+	name string
+	spec proc.Spec
+}
+
+func (d *onDemand) String() string { return d.name }
+func (d *onDemand) Key() call.Key  { return call.Key{Name: d.name} }
+
+func (d *onDemand) Loop() *core.Loop {
+	switch tree := d.tree.(type) {
+	case proc.PID:
+		if p := procOf(tree); p != nil && p.Far() == nil {
+			return p.Loop()
+		}
+	case call.Address:
+		if tree.Key().Scope == nil {
+			return tree.Loop()
+		}
+	}
+	return nil
+}
+
+func (d *onDemand) Current() *core.Proc {
+	if l := d.Loop(); l != nil && d.spec != nil {
+		if p := l.Whereis(d.name); p.Serving() {
+			return p
+		}
+	}
+	return nil
+}
+
+func (d *onDemand) Resolve(ctx context.Context) (proc.PID, error) {
+	p, err := d.Find(ctx)
+	return proc.PID(p.PID()), err
+}
+
+func (d *onDemand) child() (Child, error) {
+	c, err := Child{Name: d.name, Spec: d.spec, Restart: Temporary}.checked(1)
 	switch {
 	case err != nil:
 		err = invalid("OnDemand: ", err)
-	case name == "":
+	case d.name == "":
 		err = fmt.Errorf("%w: sup.OnDemand: Name is empty", xtc.ErrInvalid)
-	case tree == nil:
+	case d.tree == nil:
 		err = fmt.Errorf("%w: sup.OnDemand: the tree is nil", xtc.ErrInvalid)
 	}
-	return &onDemand{local{tree}, c, err}
+	return c, err
 }
 
-type onDemand struct {
-	tree  proc.Addr
-	child Child
-	err   error
-}
-
-func (d *onDemand) String() string { return d.child.Name }
-
-func (d *onDemand) Resolve(ctx context.Context) (none proc.PID, err error) {
-	if d.err != nil {
-		return none, d.err
+func (d *onDemand) Find(ctx context.Context) (*core.Proc, error) {
+	if p := d.Current(); p != nil {
+		return p, nil
+	}
+	child, err := d.child()
+	if err != nil {
+		return nil, err
 	}
 	for starts, crashes := 0, 0; starts < maxStarts; {
-		if pid, err := d.holder(ctx); pid != none || err != nil {
-			return pid, err
+		if p, err := d.holder(ctx); p != nil || err != nil {
+			return p, err
 		}
-		l, err := demandMethod.Call(ctx, d.tree, d.child)
-		if err != nil || l.holder != none {
-			return l.holder, err
+		l, err := demandMethod.Call(ctx, local{d.tree}, child)
+		if err != nil || l.holder != (proc.PID{}) {
+			return procOf(l.holder), err
 		}
-		if err := await(ctx, procOf(l.after)); err != nil {
-			return none, err
+		if procOf(l.after).Running() {
+			return nil, fmt.Errorf("%w: the start on demand waits for the caller", svr.ErrDeadlock)
+		}
+		if err := l.after.Wait(ctx); err != nil {
+			return nil, err
 		}
 		if l.flight != nil {
-			if pid, err := l.flight.outcome(); pid != none || err != nil {
-				return pid, err
+			if pid, err := l.flight.outcome(); pid != (proc.PID{}) || err != nil {
+				return procOf(pid), err
 			}
 			starts++
-			if p := procOf(l.flight.pid); !orderly(p.Fate()) {
+			if p := procOf(l.flight.pid); !exits.ClassOf(p.Fate()).Orderly() {
 				if crashes++; crashes == maxCrashes {
-					return none, p.Exited()
+					return nil, p.Exited()
 				}
 			}
 		}
 	}
-	return none, fmt.Errorf("%w: %q keeps exiting as soon as it has started", xtc.ErrNoProc, d.child.Name)
+	return nil, fmt.Errorf("%w: %q keeps exiting as soon as it has started", xtc.ErrNoProc, d.name)
 }
 
 // holder returns the name's holder if that is ready, without calling the tree.
-func (d *onDemand) holder(ctx context.Context) (none proc.PID, err error) {
-	tree, err := d.tree.Resolve(ctx)
-	if err != nil || tree == none {
-		return none, err
+func (d *onDemand) holder(ctx context.Context) (*core.Proc, error) {
+	tree, err := local{d.tree}.Resolve(ctx)
+	if err != nil || tree == (proc.PID{}) {
+		return nil, err
 	}
-	p, err := procOf(tree).Loop().Resolve(ctx, d.child.Name)
+	p, err := procOf(tree).Loop().Resolve(ctx, d.name)
 	switch {
 	case p.Serving():
-		return proc.PID(p.PID()), nil
+		return p, nil
 	case errors.Is(err, xtc.ErrNoProc):
-		return none, nil
+		return nil, nil
 	}
-	return none, err
-}
-
-// await waits for the exit of p, which may be nil, unless p waits for the caller.
-func await(ctx context.Context, p *core.Proc) error {
-	if p.Gone() {
-		return nil
-	}
-	w := core.NewWaiter(ctx, p.Loop())
-	defer w.Close()
-	if w.Depend(&core.Edge{To: p}) && w.Deadlocked() {
-		return fmt.Errorf("%w: the start on demand waits for the caller", svr.ErrDeadlock)
-	}
-	return p.Wait(ctx)
+	return nil, err
 }
 
 // A lead is the tree's answer to a demand. Callers do their own waiting, which keeps
@@ -134,7 +163,7 @@ func (f *flight) outcome() (none proc.PID, err error) {
 	switch {
 	case !f.decided:
 		return none, nil
-	case errors.Is(f.err, proc.ErrDone): // which must not end a caller that returns it
+	case f.err != nil && exits.Reason(exits.Original(f.err)) == nil: // its Init has finished its work
 		return none, startError(f.id, xtc.ErrNoProc)
 	case f.err != nil:
 		return none, startError(f.id, f.err)

@@ -1,20 +1,17 @@
 package sup
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
-	"github.com/goxtc/goxtc/xtc"
+	"github.com/goxtc/goxtc/internal/exits"
 )
-
-func orderly(reason error) bool { return reason == nil || errors.Is(reason, xtc.ErrShutdown) }
 
 // exited decides what follows from the exit of c.
 func (s *supervisor) exited(c *child, reason error) error {
-	if c.Restart == Temporary || c.Restart == Transient && orderly(reason) {
+	if c.Restart == Temporary || c.Restart == Transient && exits.ClassOf(reason).Orderly() {
 		s.retire(c)
 		return nil
 	}
@@ -104,7 +101,7 @@ func (r *pending) Run(p *core.Proc) error {
 			continue
 		}
 		c.restarts++
-		s.loop.CountRestart()
+		s.loop.Restarts.Add(1)
 		err := s.start(s.p, c)
 		if err == nil {
 			continue

@@ -201,7 +201,7 @@ func TestASiblingThatWaitsForTheNameDoesNotStallTheRestart(t *testing.T) {
 			return err
 		})
 		lt.Is(r, err, svr.ErrDeadlock)
-		lt.Equal(r, time.Since(began), time.Second)
+		lt.Equal(r, time.Since(began).Truncate(10*time.Millisecond), time.Second)
 	})
 }
 

@@ -2,12 +2,12 @@ package sup
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/exits"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -27,14 +27,16 @@ func (s *supervisor) start(ctx context.Context, c *child) error {
 			return nil
 		}
 	}
-	if errors.Is(err, proc.ErrDone) {
+	if exits.Reason(exits.Original(err)) == nil { // its Init has finished its work
 		s.retire(c)
 		return nil
 	}
 	return startError(c.ID, err)
 }
 
-func startError(id string, err error) error { return fmt.Errorf("sup: start of %q: %w", id, err) }
+func startError(id string, err error) error {
+	return fmt.Errorf("sup: start of %q: %w", id, exits.Foreign(err))
+}
 
 // A launcher is one start of a child. It is the context that the child's Spec gets,
 // through which a nested tree finds its supervisor.
@@ -101,7 +103,7 @@ func (l *launcher) Start(_ context.Context, opts ...proc.Option) (pid proc.PID, 
 
 func (l *launcher) configure(o *core.Options) {
 	o.Loop, o.Link, o.Supervised = l.role.Supervisor.Loop(), false, true
-	o.Keeper, o.Role = l.keeper, l.role
+	o.Keeper, o.Role, o.KillWait = l.keeper, l.role, killGrace
 	if l.spec.Name != "" {
 		o.Name = l.spec.Name
 	}

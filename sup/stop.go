@@ -73,19 +73,12 @@ func (s *supervisor) halt(ctx context.Context, children []*child, pick func(*chi
 	if targets == nil {
 		return
 	}
-	w := core.NewWaiter(ctx, s.loop)
-	defer w.Close()
 	if core.Err(ctx) == nil { // else the tree has been killed, and so are they
-		// A child that calls the tree as it stops must find the tree waiting for it.
-		w.Depend(&core.Edge{To: targets[0].p})
 		for _, t := range targets {
 			t.p.Stop(xtc.ErrShutdown)
 		}
 	}
 	for _, t := range targets {
-		if w.Depend(&core.Edge{To: t.p}) {
-			w.Insist()
-		}
 		if t.p.WaitUntil(ctx, t.deadline) != nil {
 			s.strays.kill(t.id, t.p)
 		}
@@ -111,7 +104,7 @@ type stray struct {
 func (s *strays) kill(id string, p *core.Proc) {
 	if !p.Gone() {
 		p.Kill()
-		s.add(stray{id, p, p.Loop().Deadline(core.KillGrace)})
+		s.add(stray{id, p, p.Loop().Deadline(killGrace)})
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/exits"
 	"github.com/goxtc/goxtc/internal/text"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
@@ -118,7 +119,7 @@ func (t Tree) start(ctx context.Context, above *strays, born func(*proc.Proc), o
 	}.Start(ctx, append(slices.Clip(opts), proc.WithDrain(false), asSupervisor)...) // a stop must interrupt a start
 }
 
-func asSupervisor(o *core.Options) { o.Kind = core.Supervisor }
+func asSupervisor(o *core.Options) { o.Kind = "supervisor" }
 
 // runGrace is how long the processes outside Run's tree get to stop.
 const runGrace = 30 * time.Second
@@ -144,12 +145,12 @@ func Run(ctx context.Context, t Tree, opts ...xtc.Option) error {
 		}
 		pid.Kill() // in case it was the caller's own Kill that ended the wait
 	}
-	if errors.Is(err, xtc.ErrShutdown) && (ctx.Err() != nil || pid != proc.PID{}) {
+	if exits.ClassOf(exits.Original(err)).Orderly() && (ctx.Err() != nil || pid != proc.PID{}) {
 		err = nil
 	}
 	grace := runGrace
 	if stuck := left.settle(); stuck != nil {
-		if grace = core.KillGrace; !errors.Is(err, ErrStuck) {
+		if grace = killGrace; !errors.Is(err, ErrStuck) {
 			err = errors.Join(err, stuck)
 		}
 	}

@@ -193,6 +193,7 @@ func TestAChildsInitThatCallsItsTree(t *testing.T) {
 		})
 		lt.Start(r, r.p, sup.Tree{Children: []sup.Child{c}}, proc.WithName("tree"))
 		r.end("a", errBoom)
+		time.Sleep(10 * time.Millisecond) // for the cycle to be found
 		r.expect("+a -a +a")
 	})
 }

@@ -181,9 +181,9 @@ func TestHandlerContext(t *testing.T) {
 		<-kept.Done()
 		Is(t, kept.Err(), context.Canceled)
 
-		ended := make(chan error, 1)
+		ended, bystander := make(chan error, 1), Start(t, p, proc.Handler(func(*proc.Proc, proc.Msg) error { return nil }))
 		wait := func(ctx context.Context) (int, error) {
-			err := p.Self().Wait(ctx)
+			err := bystander.Wait(ctx)
 			child, cancel := context.WithCancel(ctx)
 			defer cancel()
 			ended <- errors.Join(context.Cause(child), ctx.Err())

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
@@ -34,8 +33,9 @@ type Def[S any] struct {
 	// before the AtExit functions that Init added. It can still send replies.
 	Terminate func(s S, p *proc.Proc, reason error)
 
-	// Idle makes the server exit normally after this long with no mail and no
-	// reply owed. Zero is never.
+	// Idle makes the server exit normally after this long with nothing to do: no mail, no
+	// reply owed, no open [Future], no timer from [proc.Proc.After] and no [KeepAwake].
+	// Zero is never.
 	Idle time.Duration
 
 	// Inline promises that the handlers never block, lock a thread or call
@@ -49,17 +49,11 @@ func (d Def[S]) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error
 	if err := d.check(); err != nil {
 		return proc.PID{}, fmt.Errorf("%w: svr.Def.%w", xtc.ErrInvalid, err)
 	}
-	s := &server[S]{def: d}
-	s.def.Routes, s.def.Interceptors = slices.Clone(d.Routes), slices.Clone(d.Interceptors)
-	if len(d.Routes) > fewRoutes {
-		s.byName = make(map[string]*Route[S], len(d.Routes))
-		for i, r := range s.def.Routes {
-			s.byName[r.method.Label] = &s.def.Routes[i]
-		}
-	}
-	calls := &call.Server{Serve: s.serve, Plain: s, Inline: d.Inline}
-	s.calls = calls
-	return proc.Init(s.init).Start(ctx, append(slices.Clip(opts), func(o *core.Options) { o.Server = calls })...)
+	s := newServer(&d)
+	o := core.NewOptions(opts)
+	o.Server, o.Inline = s, d.Inline
+	p, err := core.Spawn(ctx, &starter[S]{s, d.Init, d.Terminate}, &o)
+	return pidOf(p), err
 }
 
 func (d *Def[S]) check() error {
@@ -71,11 +65,11 @@ func (d *Def[S]) check() error {
 	case slices.ContainsFunc(d.Interceptors, func(i Interceptor) bool { return i == nil }):
 		return errors.New("Interceptors has a nil entry") //nolint:staticcheck // a field's name
 	}
-	seen := make(map[string]bool, len(d.Routes))
+	seen := map[string]bool{}
 	for i, r := range d.Routes {
 		var problem string
 		switch {
-		case r.method == nil || r.serve == nil:
+		case r.method == nil || r.handler == nil:
 			problem = "has no method or no handler"
 		case r.method.Label == "" || strings.HasPrefix(r.method.Label, "$"):
 			problem = fmt.Sprintf("has the reserved name %q", r.method.Label)

@@ -164,6 +164,9 @@ func TestWarmCallerIsObserved(t *testing.T) {
 		for range 20 {
 			_, err := runErrand.Call(p, server, func(context.Context) error {
 				i, _ := p.Self().Info()
+				for ; i.WaitsFor == ""; i, _ = p.Self().Info() { // until the caller is released
+					runtime.Gosched()
+				}
 				lt.Equal(t, i.WaitsFor, "the reply to errand")
 				lt.Equal(t, i.WaitsOn, server)
 				return nil

@@ -19,8 +19,11 @@
 //
 // A reply goes to a one-shot slot, so a late one never reaches a mailbox. A server's
 // death fails its calls at once. A queued call whose caller has left is skipped. A
-// call that never started is resolved again through its [proc.Addr], and so
-// follows a name across a restart; one that started is never sent again. A call
-// that would close a cycle of local processes waiting on each other fails with
-// [ErrDeadlock], provided that each passes on the context that it was given.
+// call or cast that never started is resolved again through its [proc.Addr], and so
+// follows a name across a restart, in order; one that started is never sent again.
+//
+// If processes wait for each other in a cycle, one of those waits fails with [ErrDeadlock]
+// within a few milliseconds, under any context and across nodes too. That covers calls,
+// futures, and waits for room, for a name and for an exit. A server that has deferred a
+// reply is not waited for.
 package svr

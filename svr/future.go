@@ -3,24 +3,40 @@ package svr
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 
+	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/ctxwatch"
+	"github.com/goxtc/goxtc/internal/waits"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
 
-// Go is Call that returns once the request is queued, or has failed to be.
+// Go is Call that does not wait for the answer, nor for the address to resolve. It does wait
+// for mailbox room, and keeps its order with what its caller sends to the address later.
 //
 // The call lasts as long as ctx. A handler's own context ends with its answer, so a
 // call that is to outlive that is made under [proc.From] of it.
 func (m *Method[Req, Resp]) Go(ctx context.Context, to proc.Addr, req Req) Future[Resp] {
-	f := &future[Resp]{attempt: attempt{ctx: ctx, self: core.From(ctx), to: to}}
-	c := m.prepare(&f.attempt, &req)
-	f.request, f.method, f.resp, c.Notify = c, c.Method, &c.Resp, f
-	f.send()
+	self, target := core.From(ctx), targetOf(to)
+	c := call.New[Req, Resp](ctx, self, m.core(), target.Addr, false)
+	c.Req = req
+	f := &future[Resp]{call: &c.Call, resp: &c.Resp}
+	s := call.Sending{Call: &c.Call}
+	f.lent = s.Load(c, c.Buf())
+	c.Listen(f, &f.cold)
+	self.Sync()
+	f.begin()
+	err := core.ErrOf(ctx, self)
+	if err == nil {
+		err = target.Start(ctx, self, &s)
+	}
+	if err != nil && c.Leave() {
+		f.complete(&s, err)
+	}
+	f.time(s.Timing)
 	return Future[Resp]{f}
 }
 
@@ -38,27 +54,17 @@ func (f Future[T]) Wait(ctx context.Context) (resp T, err error) {
 		return resp, errZeroFuture
 	}
 	core.From(ctx).Sync()
-	w := core.NewWaiter(ctx, nil)
-	defer w.Close()
-	defer x.unwatch(w.Waker())
-	for {
-		edge, done := x.watch(w.Waker())
-		if done {
-			return x.value, x.err
-		}
-		if err != nil {
-			e := &CallError{Method: x.method.Label, Started: true, Err: err}
-			if edge != nil {
-				e.To = proc.PID(edge.To.PID())
-			}
-			return resp, e
-		}
-		if edge != nil && w.Depend(edge) && w.Deadlocked() {
-			err = ErrDeadlock
-		} else if err = w.Park("future"); err != nil {
-			x.conclude(ctx)
-		}
+	if err = x.await(ctx, x.call); err != nil && core.Err(x.call.Ctx) != nil {
+		// The call itself has ended. That takes a moment at most to be known, and only its
+		// result says who owns the request.
+		x.Check()
+		core.Block(ctx)
+		err = x.await(context.Background(), nil)
 	}
+	if err != nil {
+		return resp, &CallError{To: pidOf(x.call.To()), Method: x.call.Method.Label, Started: true, Err: err}
+	}
+	return x.value, x.err
 }
 
 // Then runs fn with the result as one of p's turns: between a handler's messages,
@@ -78,6 +84,7 @@ func (f Future[T]) Then(p *proc.Proc, fn func(T, error) error) {
 	x.unread++
 	if !done {
 		x.thens = append(x.thens, t)
+		t.p.BeginWork()
 	}
 	x.mu.Unlock()
 	if done {
@@ -86,16 +93,15 @@ func (f Future[T]) Then(p *proc.Proc, fn func(T, error) error) {
 }
 
 type future[T any] struct {
-	attempt
-	request call.Request
-	method  *call.Method
-	resp    *T
+	call  *call.Call
+	resp  *T
+	lent  buf.Buf // the caller's handle on the request, restored if it never starts
+	cold  call.Cold
+	watch ctxwatch.Watch
 
 	mu      sync.Mutex
-	answers int        // how many the call has had; a dropped one is sent again
-	queued  *core.Edge // the call's, while it is with a server
-	unhook  func() bool
-	wakers  []core.Waker
+	timing  *call.Timing
+	waiters core.WaitList
 	thens   []*then[T]
 	unread  int // Waits and Thens that have taken the result, or still may
 	done    bool
@@ -103,117 +109,94 @@ type future[T any] struct {
 	err     error
 }
 
-func (f *future[T]) send() {
-	f.mu.Lock()
-	answers := f.answers
-	f.mu.Unlock()
-	if err := f.post(f.request, false); err != nil {
-		f.complete(false, err)
+// begin has f checked when its context ends, and keeps its caller from being idle.
+func (f *future[T]) begin() {
+	ctx, self := f.call.Ctx, f.call.From
+	var done <-chan struct{}
+	if self == nil || !self.IsContext(ctx) {
+		done = ctx.Done()
+	}
+	if self != nil {
+		self.BeginWork()
+		self.Watches().Add(&f.watch, f, ctx, done, self.Loop().Fork)
+	} else if done != nil {
+		f.call.Method.Futures.Add(&f.watch, f, ctx, done, (*core.Loop)(nil).Fork)
+	}
+}
+
+func (f *future[T]) end() {
+	if self := f.call.From; self != nil {
+		self.Watches().Remove(&f.watch)
+		self.EndWork()
+	} else if f.call.Ctx.Done() != nil {
+		f.call.Method.Futures.Remove(&f.watch)
+	}
+}
+
+func (f *future[T]) time(t *call.Timing) {
+	if t == nil {
 		return
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.answers == answers {
-		f.queued = &f.request.Header().Edge
-		f.unhook = core.OnEnd(f.ctx, f.abandon)
+	if f.timing = t; f.done {
+		t.End()
 	}
 }
 
-// abandon gives up on the call if its context has ended.
-func (f *future[T]) abandon() {
-	err := core.Err(f.ctx)
+// Check is ctxwatch.Watcher's. It gives up on the call if its context has ended.
+func (f *future[T]) Check() {
+	if err := core.ErrOf(f.call.Ctx, f.call.From); err != nil && f.call.Leave() {
+		f.complete(&call.Sending{Call: f.call}, err)
+	}
+}
+
+// OnAnswer is call.Listener's.
+func (f *future[T]) OnAnswer() {
+	f.value = *f.resp
+	f.complete(&call.Sending{Call: f.call}, f.call.Result())
+}
+
+func (f *future[T]) complete(s *call.Sending, err error) {
+	if err != nil {
+		err = failed(s, f.lent, err)
+	}
 	f.mu.Lock()
-	left := err != nil && f.queued != nil && f.request.Header().Leave()
-	if left {
-		f.unqueue()
-	}
-	f.mu.Unlock()
-	if left {
-		f.complete(false, err)
-	}
-}
-
-// conclude waits, on the goroutine of ctx, for a call whose own context has ended. That
-// takes a moment at most, but may be in other hands, and only the result says who owns
-// the request.
-func (f *future[T]) conclude(ctx context.Context) {
-	if core.Err(f.ctx) == nil {
-		return
-	}
-	f.abandon()
-	var loop *core.Loop
-	if self := core.From(ctx); self != nil {
-		loop = self.Loop()
-	}
-	w := core.NewWaiter(context.Background(), loop)
-	defer w.Close()
-	defer f.unwatch(w.Waker())
-	for {
-		if _, done := f.watch(w.Waker()); done {
-			return
-		}
-		core.Block(ctx)
-		_ = w.Park("future") // cannot fail under this context
-	}
-}
-
-func (f *future[T]) unqueue() {
-	f.answers++
-	if f.queued != nil {
-		f.unhook()
-		f.queued = nil
-	}
-}
-
-// Wake is call.Listener's.
-func (f *future[T]) Wake() {
-	f.mu.Lock()
-	f.unqueue()
-	f.mu.Unlock()
-	c := f.request.Header()
-	if _, fixed := f.to.(proc.PID); c.Dropped() && !fixed {
-		go f.server.Loop().Fork(f.send)() // it may wait for a restart, which waits for this goroutine
-	} else {
-		f.complete(true, c.Result())
-	}
-}
-
-func (f *future[T]) complete(answered bool, err error) {
 	f.timing.End()
-	if c := f.request.Header(); err != nil {
-		err = f.fail(c.Method, c.Started(), err)
-	}
-	f.mu.Lock()
 	f.done, f.err = true, err
-	if answered {
-		f.value = *f.resp
-	}
-	for _, w := range f.wakers {
-		w.Wake()
-	}
+	f.waiters.WakeAll()
 	thens := f.thens
 	f.thens = nil
 	f.mu.Unlock()
 	for _, t := range thens {
-		t.post(f.server)
+		t.post(f.call.To())
+		t.p.EndWork()
 	}
+	f.end()
 }
 
-func (f *future[T]) watch(w core.Waker) (edge *core.Edge, done bool) {
+// await returns nil once f is done. On, what the wait is for, may be nil.
+func (f *future[T]) await(ctx context.Context, on waits.Dependency) error {
+	w := core.NewWaiter(ctx, f.loop())
+	defer w.Close()
+	w.Depend(on, waits.First)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.done {
+	err := w.Await(&f.mu, &f.waiters, "future", func() bool { return f.done })
+	if err == nil {
 		f.unread++
-	} else if !slices.Contains(f.wakers, w) {
-		f.wakers = append(f.wakers, w)
 	}
-	return f.queued, f.done
+	return err
 }
 
-func (f *future[T]) unwatch(w core.Waker) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.wakers = slices.DeleteFunc(f.wakers, func(x core.Waker) bool { return x == w })
+func (f *future[T]) loop() *core.Loop {
+	switch c := f.call; {
+	case c.From != nil:
+		return c.From.Loop()
+	case c.To() != nil:
+		return c.To().Loop()
+	}
+	return call.LoopOf(f.call.Addr)
 }
 
 // A then is a call of Then, as a core.Turn.
@@ -229,10 +212,7 @@ func (t *then[T]) post(from *core.Proc) {
 	}
 }
 
-func (t *then[T]) Run(*core.Proc) error {
-	err, _ := call.AsExit(t.fn(t.f.value, t.f.err))
-	return err
-}
+func (t *then[T]) Run(*core.Proc) error { return t.fn(t.f.value, t.f.err) }
 
 // Drop releases a response that nobody else has asked for, or a request that has
 // come back with nobody to be told so.
@@ -240,8 +220,8 @@ func (t *then[T]) Drop(*core.Proc) {
 	f := t.f
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.unread--; f.unread == 0 && len(f.wakers) == 0 && f.request != nil {
-		call.Release(f.method.RespBuf, &f.value)
+	if f.unread--; f.unread == 0 && f.waiters.Empty() && f.call != nil {
+		call.Release(f.call.Method.RespBuf, &f.value)
 		f.lent.Release() // does nothing if the call started
 	}
 }

@@ -12,6 +12,7 @@ import (
 // Inspect runs f on the server's state, as one of its turns, and waits. It is for
 // tests and diagnosis: it passes no interceptor and does not count as mail for
 // [Def.Idle]. It fails as a call does, with [ErrUnhandled] if the state is not an S.
+// A panic in f fails the call with a [*proc.PanicError], and the server lives on.
 func Inspect[S any](ctx context.Context, to proc.Addr, f func(S)) error {
 	if f == nil {
 		return fmt.Errorf("%w: nil function for Inspect", xtc.ErrInvalid)
@@ -23,8 +24,7 @@ func Inspect[S any](ctx context.Context, to proc.Addr, f func(S)) error {
 func (s *server[S]) inspect(r call.Request) {
 	if c, ok := r.(*call.Of[func(S), struct{}]); !ok {
 		call.Reject(r, ErrUnhandled)
-	} else if c.Start() {
-		c.Req(s.state)
-		c.Fail(nil)
+	} else {
+		call.Inspect(&c.Call, func() { c.Req(s.state) })
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/goxtc/goxtc/internal/call"
-	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/proc"
 )
 
@@ -24,12 +23,12 @@ type Invocation struct {
 }
 
 // intercept runs handler inside the server's interceptors.
-func intercept[S, Req any](s *server[S], f *call.Frame, from *core.Proc, req *Req, handler func(context.Context) error) error {
-	chain := s.def.Interceptors
+func intercept[S, Req any](s *server[S], c *call.Call, req *Req, handler func(context.Context) error) error {
+	chain := s.interceptors()
 	if len(chain) == 0 {
-		return handler(f)
+		return handler(c)
 	}
-	in := Invocation{Method: f.Method.Label, From: proc.PID(from.PID()), Cast: f.Cast(), Req: *req}
+	in := Invocation{Method: c.Method.Label, From: pidOf(c.From), Cast: c.IsCast, Req: *req}
 	ran := false
 	var step func(ctx context.Context, i int) error
 	step = func(ctx context.Context, i int) error {
@@ -39,9 +38,9 @@ func intercept[S, Req any](s *server[S], f *call.Frame, from *core.Proc, req *Re
 		}
 		return chain[i](ctx, in, func(ctx context.Context) error { return step(ctx, i+1) })
 	}
-	err := step(f, 0)
+	err := step(c, 0)
 	if !ran {
-		call.Release(f.Method.ReqBuf, req)
+		call.Release(c.Method.ReqBuf, req)
 		if err == nil {
 			return ErrUnhandled // a zero response would pass for an answer
 		}
@@ -50,8 +49,8 @@ func intercept[S, Req any](s *server[S], f *call.Frame, from *core.Proc, req *Re
 }
 
 // intercepted is apart from the plain path, whose values must stay on the stack.
-func intercepted[S, Req, Resp any](s *server[S], frame *call.Frame, from *core.Proc, req Req, f func(S, context.Context, Req) (Resp, error)) (resp Resp, err error) {
-	err = intercept(s, frame, from, &req, func(ctx context.Context) (err error) {
+func intercepted[S, Req, Resp any](s *server[S], c *call.Call, req Req, f func(S, context.Context, Req) (Resp, error)) (resp Resp, err error) {
+	err = intercept(s, c, &req, func(ctx context.Context) (err error) {
 		resp, err = f(s.state, ctx, req)
 		return err
 	})

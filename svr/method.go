@@ -1,13 +1,15 @@
 package svr
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
+	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/exits"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -30,8 +32,7 @@ func NewMethod[Req, Resp any](name string) *Method[Req, Resp] {
 	_, reqBuf := any((*Req)(nil)).(*xtc.Buf)
 	_, respBuf := any((*Resp)(nil)).(*xtc.Buf)
 	m := new(Method[Req, Resp])
-	c := m.core()
-	c.Label, c.ReqBuf, c.RespBuf = name, call.IsBuf(reqBuf), call.IsBuf(respBuf)
+	m.core().Init(name, call.IsBuf(reqBuf), call.IsBuf(respBuf))
 	return m
 }
 
@@ -44,8 +45,12 @@ func (m *Method[Req, Resp]) Name() string { return m.core().Label }
 
 // CallError is the type of every error from a call. It unwraps to Err: the handler's
 // error, a [*proc.ExitError] if the server died, or that of the context.
+//
+// What it wraps is the callee's. So a process that returns it has failed, even if it matches
+// [xtc.ErrShutdown] or [proc.ErrDone].
 type CallError struct {
-	_      struct{}
+	_ struct{}
+	boundary
 	To     proc.PID // zero if the address did not resolve
 	Method string
 
@@ -56,6 +61,8 @@ type CallError struct {
 	Err error
 }
 
+type boundary = exits.Boundary
+
 func (e *CallError) Error() string {
 	return fmt.Sprintf("svr: call %q to %v: %v", e.Method, e.To, e.Err)
 }
@@ -63,92 +70,64 @@ func (e *CallError) Error() string {
 // Unwrap returns Err.
 func (e *CallError) Unwrap() error { return e.Err }
 
-// Call sends req and waits for the answer, and first for mailbox room if need be.
-// The only timeout is ctx's. A Req or Resp that is an [xtc.Buf] is moved.
+// Call sends req and waits for the answer. The only timeout is ctx's. A Req or Resp that is
+// an [xtc.Buf] is moved.
 func (m *Method[Req, Resp]) Call(ctx context.Context, to proc.Addr, req Req) (resp Resp, err error) {
-	p, bare := ctx.(*proc.Proc)
-	var server *core.Proc
-	var calls *call.Server
-	var tried bool
-	if pid, ok := to.(proc.PID); ok && bare {
-		if server, calls, tried = call.Quick((*core.Proc)(p), core.PID(pid)); tried {
-			if resp, done, err := m.inline(ctx, true, (*core.Proc)(p), server, calls, &req); done {
-				return resp, err
-			}
+	self, target := core.From(ctx), targetOf(to)
+	c := call.New[Req, Resp](ctx, self, m.core(), target.Addr, false)
+	c.Req = req
+	s := call.Sending{Call: &c.Call, Sync: true}
+	lent := s.Load(c, c.Buf())
+	if err = target.Send(ctx, self, &s); err == nil && !c.Answered() {
+		err = c.Await(ctx, self)
+	}
+	s.Timing.End()
+	if err == nil {
+		resp, c.Resp = c.Resp, resp // the handler may keep c, as its context
+		if err = c.Result(); err == nil {
+			return resp, nil
 		}
 	}
-	a := attempt{ctx: ctx, to: to}
-	if calls != nil { // all that aim would do
-		a.self, a.server, a.tries = (*core.Proc)(p), server, 1
-	} else {
-		a.self = core.From(ctx)
-		if err := a.aim(); err != nil {
-			return resp, a.fail(m.core(), false, err)
-		}
-		calls = call.ServerOf(a.server)
-	}
-	if o := a.server.Loop().Observer(); o != nil {
-		if t := m.core().Time(a.server.Loop(), o); t != nil {
-			defer t.End()
-		}
-	}
-	if calls.Inline && !tried {
-		if resp, done, err := m.inline(ctx, bare, a.self, a.server, calls, &req); done {
-			return resp, err
-		}
-	}
-	c := m.prepare(&a, &req)
-	var errand core.Errand
-	if bare && m.plain(calls) {
-		errand = c
-	}
-	for ; ; errand = nil {
-		c.Aim(a.server, false)
-		w := core.WaiterOf(ctx, a.self, a.server.Loop())
-		missed := false
-		if err = call.Begin(&w, &c.Call, c, errand, a.size); err != nil {
-			missed = errors.Is(err, xtc.ErrNoProc) && core.ErrOf(ctx, a.self) == nil
-		}
-		for err == nil && !c.Answered() {
-			if wake := w.Direct(); wake != nil {
-				wake.Wait()
-			} else if ended := w.Park(m.Name()); ended != nil && c.Leave() {
-				err = ended
-			}
-		}
-		w.Close()
-		if err == nil {
-			if resp, err = c.Resp, c.Result(); err == nil {
-				c.Recycle()
-				return resp, nil
-			}
-			missed = c.Dropped()
-		}
-		if missed {
-			err = a.aim()
-		}
-		if err != nil {
-			return resp, a.fail(c.Method, c.Started(), err)
-		}
-	}
+	return resp, failed(&s, lent, err)
 }
 
-// Cast sends req, waiting for mailbox room, and wants no answer. The handler's
-// context has ctx's values but not its end, and its error is logged.
+// Cast sends req, waiting for mailbox room, and wants no answer. The handler's context has
+// ctx's values but not its end, and its error is logged.
+//
+// If the server exits before it gets that far, the cast goes, in order, to whoever the
+// address leads to next. If there is nobody, it is logged and counted in [xtc.Stats].
 func (m *Method[Req, Resp]) Cast(ctx context.Context, to proc.Addr, req Req) error {
-	a := attempt{ctx: ctx, self: core.From(ctx), to: to}
-	if err := a.post(m.prepare(&a, &req), true); err != nil {
-		return a.fail(m.core(), false, err)
+	self, target := core.From(ctx), targetOf(to)
+	c := call.New[Req, Resp](ctx, self, m.core(), target.Addr, true)
+	c.Req = req
+	s := call.Sending{Call: &c.Call}
+	lent := s.Load(c, c.Buf())
+	if err := target.Send(ctx, self, &s); err != nil {
+		return failed(&s, lent, err)
 	}
 	return nil
 }
 
-func (m *Method[Req, Resp]) prepare(a *attempt, req *Req) *call.Of[Req, Resp] {
-	c := call.New[Req, Resp](a.ctx, a.self, m.core())
-	c.Req = *req
-	if b := c.Buf(); b != nil {
-		a.size = len(b.Bytes())
-		a.lent, *b = *b, b.Move()
+func targetOf(to proc.Addr) call.Target {
+	switch to := to.(type) {
+	case proc.PID:
+		return call.Target{Proc: procOf(to)}
+	case *Pool:
+		return call.Target{Addr: (*inTurn)(to)}
 	}
-	return c
+	return call.Target{Addr: to}
+}
+
+func procOf(pid proc.PID) *core.Proc { return core.PID(pid).Proc() }
+func pidOf(p *core.Proc) proc.PID    { return proc.PID(p.PID()) }
+
+// failed makes the error of a call that is over. If it never started, the caller's handle on
+// its request is valid again.
+func failed(s *call.Sending, lent buf.Buf, err error) error {
+	c := s.Call
+	started := c.Started()
+	if !started {
+		lent.Restore()
+	}
+	return &CallError{To: pidOf(cmp.Or(c.To(), s.To)), Method: c.Method.Label, Started: started, Err: err}
 }

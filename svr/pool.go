@@ -1,6 +1,7 @@
 package svr
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/fnv"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
@@ -31,13 +33,8 @@ func NewPool(members ...proc.Addr) *Pool { return &Pool{members: slices.Clone(me
 
 // Resolve picks the next member.
 func (p *Pool) Resolve(ctx context.Context) (proc.PID, error) {
-	for range p.members {
-		// A turn is spent on each member that is down, which keeps the rest even.
-		if pid, ok := ready(ctx, p.member(p.turn.Add(1)-1)); ok {
-			return pid, nil
-		}
-	}
-	return p.await(ctx)
+	member, err := (*inTurn)(p).Find(ctx)
+	return pidOf(member), err
 }
 
 // LeastLoaded returns an address that resolves to the member with the fewest
@@ -59,58 +56,120 @@ func (p *Pool) Key(key string) proc.Addr {
 
 func (p *Pool) member(i uint64) proc.Addr { return p.members[i%uint64(len(p.members))] }
 
-// await is for when no member seemed ready.
-func (p *Pool) await(ctx context.Context) (proc.PID, error) {
-	err := errEmptyPool
-	for _, m := range p.members {
-		if pid, ok := ready(ctx, m); ok {
-			return pid, nil
+// inTurn and leastLoaded are the two ways to pick, as a call.Address each.
+type (
+	inTurn      Pool
+	leastLoaded Pool
+)
+
+func (a *inTurn) Loop() *core.Loop      { return nil }
+func (a *leastLoaded) Loop() *core.Loop { return nil }
+func (a *inTurn) Key() call.Key         { return call.Key{Scope: (*Pool)(a)} }
+func (a *leastLoaded) Key() call.Key    { return call.Key{Scope: (*Pool)(a)} }
+
+func (a *inTurn) Current() *core.Proc      { return (*Pool)(a).current(a.pick) }
+func (a *leastLoaded) Current() *core.Proc { return (*Pool)(a).current(a.pick) }
+
+func (a *inTurn) Find(ctx context.Context) (*core.Proc, error) { return (*Pool)(a).find(ctx, a.pick) }
+
+func (a *leastLoaded) Find(ctx context.Context) (*core.Proc, error) {
+	return (*Pool)(a).find(ctx, a.pick)
+}
+
+func (a *leastLoaded) Resolve(ctx context.Context) (proc.PID, error) {
+	member, err := a.Find(ctx)
+	return pidOf(member), err
+}
+
+// A lookup returns a member's process, if that takes mail. If ok is false the pick is off.
+type lookup func(member proc.Addr) (p *core.Proc, ok bool)
+
+func (a *inTurn) pick(look lookup) *core.Proc {
+	p := (*Pool)(a)
+	for range p.members {
+		// A turn is spent on each member that is down, which keeps the rest even.
+		if member, ok := look(p.member(p.turn.Add(1) - 1)); member != nil || !ok {
+			return member
 		}
 	}
+	return nil
+}
+
+func (a *leastLoaded) pick(look lookup) (best *core.Proc) {
+	p := (*Pool)(a)
+	least, first := math.MaxInt, p.turn.Add(1)-1
+	for i := 0; i < len(p.members) && least > 0; i++ {
+		member, ok := look(p.member(first + uint64(i)))
+		if !ok {
+			return nil
+		}
+		if member != nil {
+			if n := member.Backlog(); n < least {
+				best, least = member, n
+			}
+		}
+	}
+	return best
+}
+
+// current picks with no wait, unless it comes to a member that would need one.
+func (p *Pool) current(pick func(lookup) *core.Proc) *core.Proc {
+	turn := p.turn.Load()
+	member := pick(lookUp)
+	if member == nil {
+		p.turn.Store(turn) // so that find comes to the same member
+	}
+	return member
+}
+
+func (p *Pool) find(ctx context.Context, pick func(lookup) *core.Proc) (*core.Proc, error) {
+	look := func(m proc.Addr) (*core.Proc, bool) {
+		member, ok := lookUp(m)
+		if !ok {
+			pid, _ := m.Resolve(ctx) // the error is reported below, if no other member will do
+			member = accepting(procOf(pid))
+		}
+		return member, true
+	}
+	if member := pick(look); member != nil {
+		return member, nil
+	}
+	for _, m := range p.members { // other callers may have taken the turns of those that are up
+		if member, _ := look(m); member != nil {
+			return member, nil
+		}
+	}
+	err := errEmptyPool
 	for _, m := range p.members {
 		var pid proc.PID
 		if m != nil {
 			pid, err = m.Resolve(ctx)
 		}
-		if core.PID(pid).Proc().Accepting() {
-			return pid, nil
+		if procOf(pid).Accepting() {
+			return procOf(pid), nil
 		}
 		if ended := core.Err(ctx); ended != nil {
-			return proc.PID{}, ended
+			return nil, ended
 		}
 	}
-	if err == nil {
-		err = xtc.ErrNoProc
-	}
-	return proc.PID{}, err
+	return nil, cmp.Or(err, xtc.ErrNoProc)
 }
 
-// ready resolves m, without waiting if it is a name.
-func ready(ctx context.Context, m proc.Addr) (pid proc.PID, ok bool) {
-	switch m := m.(type) {
-	case nil:
-	case interface{ Holder() proc.PID }:
-		pid = m.Holder()
-	default:
-		pid, _ = m.Resolve(ctx) // await reports the error, if no other member will do
+// lookUp is a lookup that never waits. A name with no holder is down, and any other address
+// that cannot tell at once must be resolved.
+func lookUp(m proc.Addr) (p *core.Proc, ok bool) {
+	t := targetOf(m)
+	if t.Addr == nil {
+		return accepting(t.Proc), true
 	}
-	return pid, core.PID(pid).Proc().Accepting()
+	_, isName := m.(interface{ IsName() })
+	p = call.Current(t.Addr)
+	return p, p != nil || isName
 }
 
-type leastLoaded Pool
-
-func (l *leastLoaded) Resolve(ctx context.Context) (proc.PID, error) {
-	p := (*Pool)(l)
-	best, least, first := proc.PID{}, math.MaxInt, p.turn.Add(1)-1
-	for i := 0; i < len(p.members) && least > 0; i++ {
-		if pid, ok := ready(ctx, p.member(first+uint64(i))); ok {
-			if n := core.PID(pid).Proc().Backlog(); n < least {
-				best, least = pid, n
-			}
-		}
+func accepting(p *core.Proc) *core.Proc {
+	if p.Accepting() {
+		return p
 	}
-	if least == math.MaxInt {
-		return p.await(ctx)
-	}
-	return best, nil
+	return nil
 }

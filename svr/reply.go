@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/goxtc/goxtc/internal/call"
+	"github.com/goxtc/goxtc/internal/exits"
 )
 
 // HandleDeferred routes m to f, which answers through the [Reply], now or later.
@@ -13,20 +14,26 @@ func HandleDeferred[S, Req, Resp any](m *Method[Req, Resp], f func(S, context.Co
 	if f == nil {
 		return Route[S]{}
 	}
-	return Route[S]{method: m.core(), serve: func(s *server[S], r call.Request) error {
-		req, reply := m.begin(r)
-		if req == nil {
-			return nil
-		}
-		c := reply.Call()
-		c.Pin() // user code holds its Reply
-		err := intercept(s, c.Frame, c.From, req, func(ctx context.Context) error { return f(s.state, ctx, *req, Reply[Resp](reply)) })
-		s.touch()
-		if reason, stop := call.AsExit(err); stop || err == nil {
-			return reason
-		}
-		return conclude(reply, new(Resp), err)
-	}}
+	return Route[S]{m.core(), deferring[S, Req, Resp](f)}
+}
+
+// A deferring handler answers through a Reply.
+type deferring[S, Req, Resp any] func(S, context.Context, Req, Reply[Resp]) error
+
+func (f deferring[S, Req, Resp]) serve(s *server[S], m *call.Method, r call.Request) error {
+	req, reply, ok := begin[Req, Resp](m, r)
+	if !ok {
+		return nil
+	}
+	c := reply.Call()
+	s.calls.Begin(c)
+	err := intercept(s, c, &req, func(ctx context.Context) error { return f(s.state, ctx, req, Reply[Resp](reply)) })
+	s.touch()
+	if err != nil && !exits.IsStop(err) {
+		err = finish(reply, new(Resp), err)
+	}
+	s.calls.End(c, true)
+	return err
 }
 
 // A Reply answers one call, once, from any goroutine. Those still open when the
@@ -39,11 +46,11 @@ type Reply[T any] call.Reply[T]
 func (r Reply[T]) Send(v T, err error) error {
 	refused := call.Reply[T](r).Send(&v, err)
 	if refused == nil {
-		call.Reply[T](r).Call().To.Poke() // it may be waiting under the context that has just ended
+		call.Reply[T](r).Call().To().Poke() // it may be waiting under the context that has just ended
 	}
 	return refused
 }
 
 // Context returns the call's context, as [Handle] describes it. Its end means that
 // there is no more need to work on the answer.
-func (r Reply[T]) Context() context.Context { return call.Reply[T](r).Call().Frame }
+func (r Reply[T]) Context() context.Context { return call.Reply[T](r).Call() }

@@ -4,15 +4,18 @@ import (
 	"context"
 
 	"github.com/goxtc/goxtc/internal/call"
-	"github.com/goxtc/goxtc/internal/core"
-	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/internal/exits"
 )
 
 // A Route ties a method to its handler on a server with state S.
 type Route[S any] struct {
-	method *call.Method
-	invoke any // an invoker, if the handler answers by returning
-	serve  func(s *server[S], r call.Request) error
+	method  *call.Method
+	handler handler[S]
+}
+
+// A handler is a user's function. Its type holds all else, so a Route allocates nothing.
+type handler[S any] interface {
+	serve(s *server[S], m *call.Method, r call.Request) error
 }
 
 // Handle routes m to f.
@@ -25,51 +28,58 @@ func Handle[S, Req, Resp any](m *Method[Req, Resp], f func(S, context.Context, R
 	if f == nil {
 		return Route[S]{}
 	}
-	invoke := func(in call.Plain, frame *call.Frame, from *core.Proc, req Req) (resp Resp, err error) {
-		s := in.(*server[S])
-		if len(s.def.Interceptors) == 0 {
-			resp, err = f(s.state, frame, req)
-		} else {
-			resp, err = intercepted(s, frame, from, req, f)
-		}
-		s.touch()
-		return resp, err
-	}
-	return Route[S]{m.core(), invoker[Req, Resp](invoke), func(s *server[S], r call.Request) error {
-		req, reply := m.begin(r)
-		if req == nil {
-			return nil
-		}
-		c := reply.Call()
-		resp, err := invoke(s, c.Frame, c.From, *req)
-		return conclude(reply, &resp, err)
-	}}
+	return Route[S]{m.core(), returning[S, Req, Resp](f)}
 }
 
-// begin starts r, or returns nil if it has other types or its caller has left.
-func (m *Method[Req, Resp]) begin(r call.Request) (*Req, call.Reply[Resp]) {
-	req, reply, err := call.Open[Req, Resp](r, m.core())
+// A returning handler answers with its results.
+type returning[S, Req, Resp any] func(S, context.Context, Req) (Resp, error)
+
+func (f returning[S, Req, Resp]) serve(s *server[S], m *call.Method, r call.Request) error {
+	req, reply, ok := begin[Req, Resp](m, r)
+	if !ok {
+		return nil
+	}
+	var resp Resp
+	var err error
+	c := reply.Call()
+	s.calls.Begin(c)
+	if len(s.interceptors()) == 0 {
+		resp, err = f(s.state, c, req)
+	} else {
+		resp, err = intercepted(s, c, req, f)
+	}
+	s.touch()
+	exit := finish(reply, &resp, err)
+	s.calls.End(c, false)
+	return exit
+}
+
+// begin starts r and takes its request, unless it has other types or its caller has left.
+func begin[Req, Resp any](m *call.Method, r call.Request) (req Req, reply call.Reply[Resp], ok bool) {
+	slot, reply, err := call.Open[Req, Resp](r, m)
 	if err != nil {
 		call.Reject(r, err)
+	} else if ok = reply.Call().Start(); ok {
+		req, *slot = *slot, req // the handler may keep the call, as its context
 	}
-	if err != nil || !reply.Call().Start() {
-		return nil, reply
-	}
-	return req, reply
+	return req, reply, ok
 }
 
-// conclude answers with what a handler returned, and returns the turn's result.
-func conclude[Resp any](r call.Reply[Resp], resp *Resp, err error) (exit error) {
-	if reason, stop := call.AsExit(err); stop {
-		if exit, err = reason, nil; exit != proc.ErrDone { //nolint:errorlint // AsExit's own
-			call.Release(r.Call().Method.RespBuf, resp)
-			return exit // the caller learns of it from the exit
-		}
-	} else if c := r.Call(); err != nil && c.Cast() {
-		c.To.Log().Warn("cast failed", "method", c.Method.Label, "reason", err)
+// finish answers with what a handler returned, and returns the turn's result.
+func finish[Resp any](r call.Reply[Resp], resp *Resp, err error) (exit error) {
+	c := r.Call()
+	switch {
+	case err == nil:
+	case exits.IsStop(err) && exits.Reason(err) != nil:
+		call.Release(c.Method.RespBuf, resp)
+		return err // the caller learns of it from the exit
+	case exits.IsStop(err):
+		exit, err = err, nil
+	case c.IsCast:
+		c.To().Log().Warn("cast failed", "method", c.Method.Label, "reason", err)
 	}
 	if r.Send(resp, err) != nil {
-		call.Release(r.Call().Method.RespBuf, resp)
+		call.Release(c.Method.RespBuf, resp)
 	}
 	return exit
 }
@@ -77,4 +87,4 @@ func conclude[Resp any](r call.Reply[Resp], resp *Resp, err error) (exit error) 
 // Stop returns the error with which a handler ends its server. With a nil reason
 // the exit is normal and the caller gets the handler's response. With any other the
 // caller gets a [*proc.ExitError], as after a panic.
-func Stop(reason error) error { return &call.Exit{Reason: reason} }
+func Stop(reason error) error { return &exits.Stop{Reason: reason} }

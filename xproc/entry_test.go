@@ -143,7 +143,7 @@ func TestFailedStart(t *testing.T) {
 			return err
 		}
 		lt.Equal(t, failure(script.Spec("fail", quiet)), errOurs)
-		lt.Equal(t, failure(script.Spec("done", quiet)), proc.ErrDone)
+		lt.Is(t, failure(script.Spec("done", quiet)), proc.ErrDone)
 		lt.Equal(t, as[*proc.PanicError](t, failure(script.Spec("panic", quiet))).Value, any("boom"))
 		lt.Equal(t, as[*xproc.ExitError](t, failure(script.Spec("exit", quiet))).Code, 11)
 

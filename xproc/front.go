@@ -57,7 +57,8 @@ func (f *front) start(ctx context.Context, opts []proc.Option) (proc.PID, error)
 		if o.DrainSet {
 			f.order.Drain = new(o.Drain)
 		}
-		o.Server, o.Far, o.Drain, o.DrainSet = new(call.Server), new(core.Far), false, true
+		o.Server, o.Far, o.Kind = call.Elsewhere{}, new(core.Far), "remote"
+		o.Drain, o.DrainSet = false, true
 	})...)
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/exits"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/node"
 	"github.com/goxtc/goxtc/proc"
@@ -156,7 +157,7 @@ func (h *host) startRoot(boot *proc.Proc, spec proc.Spec, front core.Remote) err
 	})
 	switch root := procOf(pid); {
 	case err != nil:
-		return err
+		return exits.Original(err) // it is to be the exit reason of the parent's process for the root
 	case root == nil || root.IsProxy():
 		return invalid("the Spec of the entry %q returned no process of the child", h.Entry)
 	case root != h.root:

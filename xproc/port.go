@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/exits"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
@@ -214,7 +215,7 @@ func (s *port) info(p *proc.Proc, m proc.Msg) error {
 	case portEnded:
 		s.exit()
 	default:
-		(*core.Proc)(p).CountDropped(1)
+		(*core.Loop)(p.Loop()).Lost.Count(1)
 		p.Log().Error("message dropped", "reason", invalid("a port takes bytes, not a %T", m.Value))
 	}
 	return nil
@@ -270,7 +271,7 @@ func (s *port) terminate(p *proc.Proc, reason error) {
 	<-s.done
 	s.grace.Stop()
 	s.abort(nil)
-	if s.reason != nil && errors.Is(reason, xtc.ErrShutdown) {
+	if s.reason != nil && exits.ClassOf(reason) == exits.Shutdown {
 		p.Log().Warn("port did not stop cleanly", "reason", s.reason)
 	}
 }

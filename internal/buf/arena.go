@@ -13,9 +13,8 @@ type Arena struct {
 // NewArena cuts mem into parts of size bytes.
 func NewArena(mem []byte, size int) *Arena {
 	a := &Arena{size: size}
-	home := &Cell{Value: a} // a cell with memory has no other use for its root
 	for ; len(mem) >= size; mem = mem[size:] {
-		a.free = append(a.free, &Cell{class: firstBlock, root: home, mem: mem[:size:size]})
+		a.free = append(a.free, &Cell{class: firstBlock, arena: a, mem: mem[:size:size]})
 	}
 	return a
 }

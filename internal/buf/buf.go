@@ -2,8 +2,7 @@
 //
 // A [Buf] is a pointer to a [Cell] and a generation. It is valid while the two
 // generations agree, and whatever consumes it advances the cell's with one
-// compare-and-swap. A cell is also the envelope that a mailbox links, so moving
-// a Buf to another process needs no second object.
+// compare-and-swap. A Buf in a mailbox is a cell with no valid handle.
 //
 // Pooled memory holds what its last owner left there. So a cell knows how many of
 // its bytes are the present owner's, shows no more than those, and lets only Append
@@ -36,8 +35,8 @@ func Clone(b []byte) Buf { return Fill(b).Handle() }
 
 // Adopt returns a Buf over b itself, which never enters the pool.
 func Adopt(b []byte) Buf {
-	c := Bare().made()
-	c.data, c.owned = b, cap(b)
+	c := newBare().made()
+	c.data, c.owned, c.mem = b, cap(b), b[:cap(b)]
 	return c.handle()
 }
 
@@ -52,10 +51,20 @@ func (b Buf) Bytes() []byte {
 	return b.c.data[:len(b.c.data):b.c.owned]
 }
 
-// free is the rest of Release.
-func (b Buf) free() {
-	b.c.checks.consumed(b.gen, "released")
-	b.c.Free()
+// Footprint is that of b's cell.
+func (b Buf) Footprint() (size int) {
+	if b.Bytes(); b.c != nil {
+		size, _ = b.c.Footprint()
+	}
+	return size
+}
+
+// Release consumes b, if it is still valid, and recycles its memory.
+func (b Buf) Release() {
+	if b.c != nil && b.consume() {
+		b.c.checks.consumed(b.gen, "released")
+		b.c.Free()
+	}
 }
 
 // Take consumes b and returns its cell, or nil for the zero Buf.
@@ -139,8 +148,8 @@ func (b Buf) Share() Buf {
 
 // Piece returns a handle on data, which lies in b, that outlasts b's release.
 func (b Buf) Piece(data []byte) Buf {
-	c := Bare().made()
-	c.data, c.owned, c.root = data[:len(data):len(data)], len(data), b.c.root
+	c := newBare().made()
+	c.data, c.owned, c.root, c.mem = data[:len(data):len(data)], len(data), b.c.root, b.c.mem
 	if b.c.class != bare {
 		c.root = b.c
 	}

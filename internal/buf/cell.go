@@ -8,36 +8,24 @@ import (
 	"github.com/goxtc/goxtc/internal/meter"
 )
 
-// A Cell is a Buf's header and a message's envelope.
+// A Cell is the header of a Buf's bytes.
 type Cell struct {
 	checks checks
 	gen    atomic.Uint64
 	data   []byte
 	owned  int // how much of data's capacity its owner may see
 
-	// The envelope belongs to whoever took the cell, who clears it before
-	// making a handle or freeing the cell.
-	Next  *Cell
-	Ahead *Cell // a few places down the same list, to be prefetched
-	From  any
-	Value any
-	Load  uint64 // what it takes of a mailbox's room
-	Kind  uint8
-	Place uint8 // in its list, up to Lookahead
-
 	class     uint8
 	tracked   bool
 	uncleared bool         // it is from AllocUncleared, and its owner may not have written all of it
 	shares    atomic.Int32 // holders of mem beyond the first, after a Split
-	root      *Cell        // the cell whose mem this piece lies in, or that names its Arena
-	mem       []byte
+	root      *Cell        // of a piece, the pooled cell whose mem it lies in
+	arena     *Arena       // where it returns, if not to the pool
+	mem       []byte       // all the memory that it keeps alive
 }
 
 // MaxInline is the largest payload that lies in the cell's own allocation.
 const MaxInline = 256
-
-// Lookahead is how far Ahead is: enough messages to hide the wait for another core.
-const Lookahead = 6
 
 // The size classes: no bytes, two inline sizes, then blocks of 384, 512, 768,
 // 1024 and so on, which waste a third at most.
@@ -56,12 +44,12 @@ const (
 // hands what lay unused for two collections back to the heap.
 var pools [classes]sync.Pool
 
-func unpool(class uint8) *Cell {
+func get(class uint8) *Cell {
 	c, _ := pools[class].Get().(*Cell)
 	return c
 }
 
-func repool(c *Cell) {
+func put(c *Cell) {
 	if c.class >= firstBlock {
 		meter.PoolReturnedBytes.Add(len(c.mem))
 	}
@@ -86,8 +74,8 @@ func classOf(n int) (class uint8, size int) {
 func newCell(n int) *Cell {
 	if uint(n) > maxBlock {
 		data := make([]byte, n) // panics if n is negative
-		c := Bare()
-		c.data, c.owned = data, n
+		c := newBare()
+		c.data, c.owned, c.mem = data, n, data
 		return c.made()
 	}
 	class, size := classOf(n)
@@ -126,26 +114,44 @@ func makeCell(class uint8, size int) (c *Cell) {
 	return c
 }
 
-// Bare returns a cell with no bytes.
-func Bare() *Cell {
+// newBare returns a cell with no memory of its own.
+func newBare() *Cell {
 	if c := get(bare); c != nil {
 		return c
 	}
 	return new(Cell)
 }
 
-func fill(b []byte) *Cell {
+// Fill returns a cell with a copy of b.
+func Fill(b []byte) *Cell {
 	c := newCell(len(b))
 	copy(c.data, b)
 	return c
 }
 
-// Len returns the length of the cell's bytes.
-func (c *Cell) Len() int { return len(c.data) }
+// Len returns the length of the cell's bytes. The cell may be nil.
+func (c *Cell) Len() int {
+	if c == nil {
+		return 0
+	}
+	return len(c.data)
+}
+
+// Footprint returns the memory that c keeps alive. That is its length, unless it is a small
+// part of a block, whose last byte it then returns too, to tell that block from others.
+func (c *Cell) Footprint() (size int, block *byte) {
+	if n := len(c.mem); n > MaxInline && n/2 > len(c.data) {
+		return n, &c.mem[n-1]
+	}
+	return len(c.data), nil
+}
 
 // Handle returns the one valid handle on c, for a new owner. What the last one has cut
-// off is cleared.
+// off is cleared. A nil cell gives the zero Buf.
 func (c *Cell) Handle() Buf {
+	if c == nil {
+		return Buf{}
+	}
 	if c.owned > len(c.data) {
 		clear(c.data[len(c.data):c.owned])
 	}
@@ -169,7 +175,7 @@ func (c *Cell) Free() {
 	}
 	if c.class == bare {
 		root := c.root
-		c.data, c.owned, c.root = nil, 0, nil
+		c.data, c.owned, c.root, c.mem = nil, 0, nil, nil
 		put(c)
 		if c = root; c == nil {
 			return
@@ -182,8 +188,8 @@ func (c *Cell) Free() {
 		c.shares.Store(0)
 	}
 	c.checks.poison(c.mem)
-	if c.root != nil {
-		c.root.Value.(*Arena).put(c)
+	if c.arena != nil {
+		c.arena.put(c)
 		return
 	}
 	put(c)

@@ -8,8 +8,6 @@ import (
 	"sync"
 )
 
-const checked = true
-
 // poison fills released memory. Read as a length or a pointer it is absurd.
 const poison = 0xdb
 

@@ -3,8 +3,6 @@
 package buf
 
 // checks take no room and no time without the build tag xtccheck.
-const checked = false
-
 type checks struct{}
 
 func (*checks) consumed(uint64, string) {}

@@ -1,25 +1,29 @@
-// Package call is a request with a one-shot reply slot: what servers and state
-// machines have in common.
+// Package call is a request with a one-shot reply slot, and its way to a server: what
+// servers and state machines have in common.
 //
-// A call is the request in the server's mailbox and the slot for the reply; its
-// Frame, the one part that is allocated anew, is the handler's context. The reply never passes through
-// the caller's mailbox, so a late one cannot turn up there, and a call costs the
-// same however full that is. One atomic word settles every race between the
-// caller leaving, the server starting, an answer and the server's death.
+// A call is one allocation. It is the request in the server's mailbox, the slot for the
+// reply, and the handler's context. The reply never passes through the caller's mailbox, so
+// a late one cannot turn up there, and a call costs the same however full that is. One
+// atomic word decides every race between the caller leaving, the server starting, an answer
+// and the server's death. A cast is a call that nobody answers.
+//
+// [Target.Send] is the one loop that resolves an address, sends and tries again. A request
+// that its server exits without starting follows its address: see backlog.go.
 package call
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"runtime"
-	"sync"
 	"sync/atomic"
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/ctxwatch"
 	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/list"
 	"github.com/goxtc/goxtc/internal/meter"
+	"github.com/goxtc/goxtc/internal/waits"
 )
 
 // The bits of a call's state.
@@ -28,10 +32,10 @@ const (
 	claimed              // somebody is writing the answer
 	answered             // and has written it
 	left                 // the caller will not read it
-	dropped              // the server exited before it got that far
-	kept                 // it is in the server's list of open calls
-	shared               // user code has its Reply, so it cannot be recycled
-	cast                 // there is no caller to answer
+	missed               // the answer is that the server exited first
+	listed               // it is in the server's list of open calls
+	deferred             // the server is free, and anybody may answer
+	parked               // the caller waits on its waker
 )
 
 var (
@@ -47,8 +51,16 @@ type Method struct {
 	Label           string
 	ReqBuf, RespBuf IsBuf
 
-	spare sync.Pool                       // of cleared Ofs
-	watch atomic.Pointer[meter.Stopwatch] // of the loop that last timed it
+	// Futures watches the contexts of the open futures whose callers are not processes.
+	Futures ctxwatch.Set
+
+	waitsFor string                          // what its caller waits for
+	watch    atomic.Pointer[meter.Stopwatch] // of the loop that last timed it
+}
+
+// Init sets up m.
+func (m *Method) Init(label string, reqBuf, respBuf IsBuf) {
+	m.Label, m.ReqBuf, m.RespBuf, m.waitsFor = label, reqBuf, respBuf, "the reply to "+label
 }
 
 // Opaque is a Method without exported fields, for svr to declare its own over.
@@ -62,22 +74,39 @@ func (o *Opaque) Method() *Method {
 	return &o.m
 }
 
-// A Listener is told when a call has been answered. Wake must not block.
-type Listener interface{ Wake() }
-
 // A Call is the part of a call that does not depend on its types.
 type Call struct {
-	*Frame
+	state  atomic.Uint32
+	IsCast bool
+	tries  uint16 // servers that have exited with it first in line
+
+	to     atomic.Pointer[core.Proc]
 	From   *core.Proc
-	Notify Listener
+	Method *Method
+	Ctx    context.Context // the caller's
+	Addr   Addr            // nil if it was sent to a PID
 
-	// Away, which is set before the call starts, is told if the caller leaves one
-	// that has gone to another node.
-	Away interface{ Left() }
+	waker core.Waker
+	cold  atomic.Pointer[Cold]
+}
 
-	errand bool // a deputy runs it, and so wakes the caller
-	err    error
-	node   list.Node[Call]
+// Cold is the part of a Call that a local one which succeeds at once does without.
+type Cold struct {
+	err      error
+	listener Listener
+	end      atomic.Pointer[ending]
+	away     atomic.Pointer[Away]
+	heldBy   atomic.Pointer[waits.Dependency] // see WaitOn
+	node     list.Node[Call]
+}
+
+// A Listener is told when a call has been answered. OnAnswer must not block.
+type Listener interface{ OnAnswer() }
+
+// An Away is a call's record on a link to another node.
+type Away interface {
+	waits.Remote
+	Left() // the caller has given up
 }
 
 // A Request is a Foreign, or an Of whatever its types.
@@ -92,23 +121,39 @@ type Request interface {
 // Header returns c.
 func (c *Call) Header() *Call { return c }
 
-// Aim readies c for server, for its first try or after it was dropped.
-func (c *Call) Aim(server *core.Proc, isCast bool) {
-	if c.To != nil { // the search for a cycle may still be reading the old frame
-		c.Frame = &Frame{Method: c.Method, Ctx: c.Ctx}
-	}
-	c.To, c.err, c.Away = server, nil, nil
-	if isCast {
-		// A cast takes only values from its sender, and chains of casts have no end.
-		for h, ok := c.Ctx.(*Frame); ok; h, ok = c.Ctx.(*Frame) {
-			c.Ctx = h.Ctx
-		}
-		c.State.Store(cast)
-	}
+// To returns the server that c was last given to, or nil.
+func (c *Call) To() *core.Proc { return c.to.Load() }
+
+// Listen has l told of the answer to c, which has not been sent. The caller lends its Cold.
+func (c *Call) Listen(l Listener, cold *Cold) {
+	cold.listener = l
+	c.cold.Store(cold)
 }
 
-// Pin keeps c from being recycled, for a server that uses it after the answer.
-func (c *Call) Pin() { c.State.Or(shared) }
+// SetAway says that c has gone to another node.
+// Nil undoes that.
+func (c *Call) SetAway(a Away) { c.needCold().away.Store(&a) }
+
+// WaitOn says that c waits for d rather than for a server, until it is called with nil.
+func (c *Call) WaitOn(d waits.Dependency) { c.needCold().heldBy.Store(&d) }
+
+func (c *Call) needCold() *Cold {
+	if c.cold.Load() == nil {
+		c.cold.CompareAndSwap(nil, new(Cold))
+	}
+	return c.cold.Load()
+}
+
+func (c *Call) away() Away {
+	if cold := c.cold.Load(); cold != nil {
+		if a := cold.away.Load(); a != nil {
+			return *a
+		}
+	}
+	return nil
+}
+
+func (c *Call) is(bits uint32) bool { return c.state.Load()&bits != 0 }
 
 // Started reports whether the handler may have run.
 func (c *Call) Started() bool { return c.is(started) }
@@ -117,64 +162,115 @@ func (c *Call) Started() bool { return c.is(started) }
 func (c *Call) Answered() bool { return c.is(answered) }
 
 // Open reports whether somebody still waits for an answer.
-func (f *Frame) Open() bool { return !f.is(claimed | left | cast) }
+func (c *Call) Open() bool { return !c.IsCast && !c.is(claimed|left) }
 
-// Left reports whether the caller has given up.
-func (c *Call) Left() bool { return c.is(left) }
+// Withdrawn reports whether the caller has given up.
+func (c *Call) Withdrawn() bool { return c.is(left) }
 
-// Dropped reports whether the answer is that the server exited first.
-func (c *Call) Dropped() bool { return c.is(dropped) }
+// Met is sched.Condition's: the caller gains nothing more by lending its core.
+func (c *Call) Met() bool { return c.is(answered | left | deferred) }
 
 // Result returns the answer's error.
-func (c *Call) Result() error { return c.err }
-
-// Start gives the request to the server, unless the caller has left.
-func (c *Call) Start() bool {
-	for {
-		s := c.State.Load()
-		if s&left != 0 || s&started != 0 || c.State.CompareAndSwap(s, s|started) {
-			return s&left == 0
-		}
+func (c *Call) Result() error {
+	if cold := c.cold.Load(); cold != nil {
+		return cold.err
 	}
+	return nil
 }
 
-// Leave gives up on the call. It reports false if there is an answer after all.
-func (c *Call) Leave() bool {
-	for {
-		s := c.State.Load()
-		switch {
-		case s&answered != 0:
-			return false
-		case s&claimed != 0:
-			runtime.Gosched() // the answer is a few instructions away
-		case c.State.CompareAndSwap(s, s|left|core.Resolved):
-			if s&kept != 0 {
-				ServerOf(c.To).forget(c)
-			}
-			c.finish()
-			if s&started != 0 && c.Away != nil {
-				c.Away.Left()
-			} else if s&started != 0 && c.To != nil { // a node answers some calls itself
-				c.To.Poke() // its handler may be waiting under this call's context
-				if server := ServerOf(c.To); server != nil && server.OnLeave != nil {
-					c.To.SignalTurn(nil, server.OnLeave)
-				}
-			}
-			return true
+// Next is waits.Dependency's. A server that has deferred its reply holds nothing up.
+func (c *Call) Next(*waits.Graph) waits.Dependency {
+	if c.is(claimed | left | deferred) {
+		return nil
+	}
+	if cold := c.cold.Load(); cold != nil {
+		if d := cold.heldBy.Load(); d != nil && *d != nil {
+			return *d
 		}
 	}
+	if a := c.away(); a != nil {
+		return a
+	}
+	if to := c.To(); to != nil {
+		return to
+	}
+	return nil
+}
+
+// Party names the server, for snapshots.
+func (c *Call) Party() *core.Proc { return c.To() }
+
+// Start gives the request to the server, unless the caller has left or it has been rejected.
+func (c *Call) Start() bool {
+	for !c.IsCast {
+		s := c.state.Load()
+		if s&started != 0 {
+			return s&left == 0
+		}
+		if s&(left|claimed) != 0 || c.state.CompareAndSwap(s, s|started) {
+			return s&(left|claimed) == 0
+		}
+	}
+	return true
+}
+
+// Await waits for the answer to c, which has been sent. On an error the caller has left.
+func (c *Call) Await(ctx context.Context, self *core.Proc) error {
+	w := core.WaiterOf(ctx, self, c.To().Loop())
+	defer w.Close()
+	c.waker = w.Waker()
+	c.state.Or(parked)
+	w.Depend(c, waits.First)
+	for !c.Answered() {
+		if err := w.Park(c.Method.waitsFor); err != nil && c.Leave() {
+			return err
+		}
+	}
+	return nil
+}
+
+// Leave gives up on the call. It reports false if there is an answer after all, or if that
+// has been done.
+func (c *Call) Leave() bool {
+	s := c.state.Load()
+	for ; s&claimed != 0 || !c.state.CompareAndSwap(s, s|left); s = c.state.Load() {
+		if s&answered != 0 {
+			return false
+		}
+		runtime.Gosched() // the answer is a few instructions away
+	}
+	if s&left != 0 {
+		return false
+	}
+	c.resolved(s)
+	switch to, away := c.To(), c.away(); {
+	case away != nil:
+		away.Left()
+	case to != nil:
+		to.Poke() // its handler may be waiting under this call's context
+		to.Withdrawn(s&started != 0)
+	}
+	return true
+}
+
+// resolved follows an answer or a Leave. S is the state before that.
+func (c *Call) resolved(s uint32) {
+	if s&listed != 0 {
+		ServerOf(c.To()).Calls().forget(c)
+	}
+	c.endContext()
 }
 
 // claim wins the right to answer.
 func (c *Call) claim() error {
 	for {
-		s := c.State.Load()
+		s := c.state.Load()
 		switch {
 		case s&left != 0:
 			return errLeft
 		case s&claimed != 0:
 			return errAnswered
-		case c.State.CompareAndSwap(s, s|claimed):
+		case c.state.CompareAndSwap(s, s|claimed):
 			return nil
 		}
 	}
@@ -182,74 +278,47 @@ func (c *Call) claim() error {
 
 // answer follows a successful claim.
 func (c *Call) answer(err error) {
-	c.err = err
-	f, notify, errand := c.Frame, c.Notify, c.errand
-	if s := f.State.Or(answered | core.Resolved); s&kept != 0 {
-		ServerOf(f.To).forget(c)
+	if err != nil {
+		c.needCold().err = err
 	}
-	f.finish() // the caller may have recycled c by now
-	if !errand {
-		notify.Wake()
+	s := c.state.Add(answered) - answered
+	cold := c.cold.Load()
+	if cold != nil {
+		c.resolved(s)
 	}
-}
-
-// drop answers, after a successful claim, that the server exited before c started.
-// The caller may reuse c from the moment it sees that.
-func (c *Call) drop(err error) {
-	c.err = err
-	notify := c.Notify
-	c.State.Or(answered | dropped | core.Resolved)
-	notify.Wake()
+	if s&parked != 0 {
+		c.waker.Wake()
+	} else if cold != nil && cold.listener != nil {
+		cold.listener.OnAnswer()
+	}
 }
 
 // Fail answers with err, unless the call is no longer open.
 func (c *Call) Fail(err error) {
-	if !c.is(cast) && c.claim() == nil {
+	if !c.IsCast && c.claim() == nil {
 		c.answer(err)
 	}
 }
 
-// Reject fails a request that no handler has seen, and leaves it the caller's.
+// Reject fails a request that no handler has seen, and leaves it the caller's. A cast is
+// reported as lost.
 func Reject(r Request, err error) {
 	c := r.Header()
-	if !c.is(cast) && c.claim() == nil {
-		c.State.And(^uint32(started))
+	switch {
+	case c.IsCast:
+		report := c.To().Loop().Lost.Open(c.To().Log)
+		lose(r, report, err)
+		report.Close()
+	case c.claim() == nil:
+		c.state.And(^uint32(started))
 		c.answer(err)
-		return
+	case c.Started():
+		release(r.Buf())
 	}
-	if c.is(cast) {
-		c.To.Log().Warn("cast refused", "method", c.Method.Label, "reason", err)
-	}
-	if b := r.Buf(); b != nil && c.is(cast|started) {
+}
+
+func release(b *buf.Buf) {
+	if b != nil {
 		b.Release()
 	}
-}
-
-// An Exit is what a handler returns in order to end its server.
-type Exit struct{ Reason error }
-
-func (e *Exit) Error() string {
-	if e.Reason == nil {
-		return "svr: stop"
-	}
-	return "svr: stop: " + e.Reason.Error()
-}
-
-// AsExit returns what a process should return for err, if that is an Exit.
-func AsExit(err error) (reason error, ok bool) { //nolint:revive,staticcheck // the error is the value
-	if err == nil {
-		return nil, false
-	}
-	return asExit(err)
-}
-
-func asExit(err error) (error, bool) { //nolint:revive,staticcheck // as AsExit
-	e, ok := errors.AsType[*Exit](err)
-	switch {
-	case !ok:
-		return err, false
-	case e.Reason == nil:
-		return errs.Done, true
-	}
-	return e.Reason, true
 }

@@ -8,101 +8,175 @@ import (
 	"github.com/goxtc/goxtc/internal/core"
 )
 
-// A Frame is a call as its handler sees it: a context that comes from the server
-// and has the caller's values. It ends when the caller leaves, the call is answered
-// or the server stops; that of a cast, only when the server stops.
-type Frame struct {
-	core.Edge
-	Method *Method
-	Ctx    context.Context // the caller's
-	end    atomic.Pointer[ending]
-}
+// A Call is also its handler's context, which comes from the server and has the caller's
+// values. It ends when the caller leaves, the call is answered or the server stops; that of
+// a cast, only when the server stops.
+//
+// In a chain of calls each context is the parent of the next. So each method here asks its
+// parent at most once, and not at all once it has ended.
 
-// An ending is the real context behind a Frame. Most calls never need one.
+// An ending is the real context behind a Call. Most calls never need one.
 type ending struct {
 	context.Context
 	cancel context.CancelCauseFunc
 	unhook func() bool
 }
 
-func (f *Frame) is(bits uint32) bool { return f.State.Load()&bits != 0 }
+func (c *Call) ending() *ending {
+	if cold := c.cold.Load(); cold != nil {
+		return cold.end.Load()
+	}
+	return nil
+}
 
-// Cast reports whether nobody wants an answer.
-func (f *Frame) Cast() bool { return f.is(cast) }
-
-// finish ends the real context, if there is one, for whichever reason holds.
-func (f *Frame) finish() {
-	e := f.end.Load()
+// endContext ends the real context, if there is one, for whichever reason holds.
+func (c *Call) endContext() {
+	e := c.ending()
 	if e == nil {
 		return
 	}
 	e.unhook()
-	switch {
-	case f.Ctx.Err() != nil:
+	switch to := c.To(); {
+	case c.Ctx.Err() != nil:
 		<-e.Done() // the caller's own end is on its way, with the right error
-	case f.To.Stopped():
-		e.cancel(context.Cause(f.To.StopContext()))
+	case to.Stopped():
+		e.cancel(context.Cause(to.Context()))
 	default:
 		e.cancel(nil)
 	}
 }
 
-func (f *Frame) ended() bool {
-	return f.is(core.Resolved) || f.To.Stopped() || !f.Cast() && f.Ctx.Err() != nil
-}
+func (c *Call) over() bool { return c.is(answered|left) || c.To().Stopped() }
 
-func (f *Frame) real() context.Context {
-	if f.Cast() {
-		return f.To.StopContext()
-	}
-	if f.end.Load() == nil {
-		server := f.To.StopContext()
-		ctx, cancel := context.WithCancelCause(f.Ctx)
+func (c *Call) realContext() context.Context {
+	if c.ending() == nil {
+		server := c.To().StopContext()
+		ctx, cancel := context.WithCancelCause(c.Ctx)
 		e := &ending{ctx, cancel, context.AfterFunc(server, func() { cancel(context.Cause(server)) })}
-		if !f.end.CompareAndSwap(nil, e) {
+		if !c.needCold().end.CompareAndSwap(nil, e) {
 			e.unhook()
 			cancel(nil)
 		}
 	}
-	if f.ended() {
-		f.finish()
+	e := c.ending()
+	if e.Err() == nil && c.over() {
+		c.endContext()
 	}
-	return f.end.Load().Context
+	return e.Context
 }
 
 // Deadline is context.Context's.
-func (f *Frame) Deadline() (time.Time, bool) {
-	if f.Cast() {
+func (c *Call) Deadline() (time.Time, bool) {
+	if c.IsCast {
 		return time.Time{}, false
 	}
-	return f.Ctx.Deadline()
+	return c.Ctx.Deadline()
 }
 
 // Done is context.Context's.
-func (f *Frame) Done() <-chan struct{} { return f.real().Done() }
+func (c *Call) Done() <-chan struct{} {
+	if c.IsCast {
+		return c.To().StopContext().Done()
+	}
+	return c.realContext().Done()
+}
 
 // Err is context.Context's.
-func (f *Frame) Err() error {
-	if !f.ended() {
+func (c *Call) Err() error {
+	if c.IsCast {
+		return c.To().Err()
+	}
+	if e := c.ending(); e != nil && e.Err() != nil {
+		return e.Err()
+	}
+	if !c.over() && c.Ctx.Err() == nil {
 		return nil
 	}
-	return f.real().Err()
+	c.realContext()
+	c.endContext()
+	return c.ending().Err()
 }
 
-// Value is context.Context's.
-func (f *Frame) Value(key any) any {
+// Value is context.Context's. Package context finds the cause, and the parent to join,
+// through it, but only after Done or Err has made the real context.
+func (c *Call) Value(key any) any {
 	if _, ok := key.(core.ProcKey); ok {
-		return f.To
+		return c.To()
 	}
-	// Package context finds the cause, and the parent to join, through Value.
-	if f.Cast() || f.end.Load() != nil || f.ended() {
-		if v := f.real().Value(key); v != nil {
+	if c.IsCast {
+		if v := c.To().Value(key); v != nil {
 			return v
 		}
+	} else if e := c.ending(); e != nil {
+		return e.Value(key)
 	}
-	return f.Ctx.Value(key)
+	return c.Ctx.Value(key)
 }
 
-// PokesOnEnd is core.Poking's. An inline call, which is never marked as started,
-// has no waiting caller to notice the end of its own context.
-func (f *Frame) PokesOnEnd() bool { return f.is(started) }
+// PokesOnEnd is core.Poking's: a caller that leaves pokes the server.
+func (c *Call) PokesOnEnd() bool { return true }
+
+// A chain of casts has no end, and each handler may wrap its context before it casts again.
+// So a cast keeps the values that were added in the chain's first keptHops wrappings and in
+// at least its last keptHops, and all metadata.
+const keptHops = 32
+
+// A hop is one such wrapping, as the values of a cast.
+type hop struct {
+	context.Context // Background, for all but Value
+	values          atomic.Pointer[context.Context]
+	depth           int
+	start           *hop // the one at the depth keptHops, once the chain is that long
+}
+
+type hopKey struct{}
+
+func (h *hop) Value(key any) any {
+	if _, ok := key.(hopKey); ok {
+		return h
+	}
+	return (*h.values.Load()).Value(key)
+}
+
+func (h *hop) previous() *hop {
+	previous, _ := (*h.values.Load()).Value(hopKey{}).(*hop)
+	return previous
+}
+
+// castValues returns what a cast by self under ctx is to keep of that.
+func castValues(ctx context.Context, self *core.Proc) context.Context {
+	if self == nil { // so ctx comes from no handler
+		return ctx
+	}
+	for c, ok := ctx.(*Call); ok; c, ok = ctx.(*Call) {
+		ctx = c.Ctx
+	}
+	if _, ok := ctx.(*hop); ok {
+		return ctx
+	}
+	if p := core.From(ctx); p == nil || p.IsContext(ctx) {
+		return ctx
+	}
+	return newHop(ctx)
+}
+
+func newHop(ctx context.Context) *hop {
+	h := &hop{Context: context.Background(), depth: 1}
+	h.values.Store(&ctx)
+	if previous := h.previous(); previous != nil {
+		h.depth, h.start = previous.depth+1, previous.start
+	}
+	if h.depth == keptHops {
+		h.start = h
+	}
+	if h.depth > 2*keptHops && h.depth%keptHops == 0 {
+		old := h
+		for old != nil && old.depth > h.depth-keptHops {
+			old = old.previous()
+		}
+		if old != nil && old != h.start { // a context of the user's may hide the hops before it
+			old.values.Store(new(context.WithValue(h.start, MetadataKey{}, MetadataOf(old))))
+		}
+	}
+	return h
+}

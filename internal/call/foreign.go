@@ -1,11 +1,14 @@
 package call
 
 import (
+	"errors"
 	"fmt"
+	"math"
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/loss"
 )
 
 // A Foreign is a call from another node. It stays encoded until a server opens it,
@@ -25,13 +28,21 @@ type Foreign struct {
 // Raw is an encoded value that a node passes on as it is.
 type Raw []byte
 
-// An Origin is the link that a Foreign came by.
+// An Origin is a Foreign's place on the link that it came by. As a receipt it holds the
+// call's room in a window; its Done may be called more than once.
 type Origin interface {
+	core.Receipt
 	// Decode fills the request that v points to.
 	Decode(data Raw, v any) error
+	Source() loss.Source
+}
 
-	// Taken is called once, when the call leaves its server's mailbox.
-	Taken()
+// SourceOf returns who is told if r is lost, or nil.
+func SourceOf(r Request) loss.Source {
+	if f, ok := r.(*Foreign); ok {
+		return f.Origin.Source()
+	}
+	return nil
 }
 
 type slots[Req, Resp any] struct {
@@ -77,25 +88,52 @@ func (c *Foreign) Buf() *buf.Buf { return bufIn(c.Method.ReqBuf, &c.Body) }
 // Answer is Request's, for a call that no server has opened.
 func (c *Foreign) Answer() *buf.Buf { return bufIn(c.Method.RespBuf, &c.answer) }
 
+// Receipt is core.Receipter's.
+func (c *Foreign) Receipt() core.Receipt { return c.Origin }
+
+// Withdrawn reports whether the sender has given up.
+func (c *Foreign) Withdrawn() bool { return c.Call.Withdrawn() || c.Origin.Withdrawn() }
+
 // Run is core.Turn's.
 func (c *Foreign) Run(p *core.Proc) error {
-	c.Origin.Taken()
-	if c.Ctx.Err() != nil { // its caller has left, though the news may be late
+	if !c.IsCast && c.Ctx.Err() != nil { // its caller has left, though the news may be late
 		Reject(c, core.Err(c.Ctx))
-		return nil
 	}
-	return c.run(p, c)
+	return p.Server().(Server).Serve(p, c)
 }
 
 // Drop is core.Turn's.
 func (c *Foreign) Drop(p *core.Proc) {
-	c.Origin.Taken()
-	if c.Cast() {
+	if c.IsCast && !c.Origin.Resume() {
+		c.Origin.Done()
 		c.Body.Release()
-	} else if c.claim() == nil {
-		c.drop(p.Exited())
+		return
 	}
+	drop(c, p)
 }
+
+// Deliver gives c to p, which may be nil, or to whoever c's address leads to if p takes no
+// mail or earlier mail to the address has yet to be delivered. It never waits. On an error c
+// is still the caller's.
+func (c *Foreign) Deliver(p *core.Proc) error {
+	s := Sending{Mail: MailOf(c), Call: &c.Call}
+	if c.Addr == nil || !hasBacklog(c.Addr) && p.Accepting() {
+		err := s.aim(p)
+		if err == nil {
+			err = p.Force(&s.Mail)
+		}
+		if c.Addr == nil || !errors.Is(err, errs.NoProc) {
+			return err
+		}
+	}
+	if !backlogsOf(c.Addr).append(&item{mail: s.Mail}, math.MaxInt) {
+		return errs.NoProc
+	}
+	return nil
+}
+
+// SetServer says that p, which has not been sent c, is the one to answer it.
+func (c *Foreign) SetServer(p *core.Proc) { c.to.Store(p) }
 
 // An Outcome is how a call that went to another node ended.
 type Outcome uint8
@@ -109,7 +147,7 @@ const (
 // Outcome returns that of an answered call.
 func (c *Call) Outcome() Outcome {
 	switch {
-	case c.Dropped():
+	case c.is(missed):
 		return Missed
 	case c.Started():
 		return Ran
@@ -121,8 +159,8 @@ func (c *Call) Outcome() Outcome {
 // false if the caller has left meanwhile, so that the request is no longer its.
 func (c *Call) Recall() bool {
 	for {
-		s := c.State.Load()
-		if s&left != 0 || c.State.CompareAndSwap(s, s&^started) {
+		s := c.state.Load()
+		if s&left != 0 || c.state.CompareAndSwap(s, s&^started) {
 			return s&left == 0
 		}
 	}
@@ -133,9 +171,16 @@ func (c *Call) Recall() bool {
 // returns the answer's error. Conclude reports false if the caller has left.
 func Conclude(r Request, how Outcome, err error, fill func() error) bool {
 	c := r.Header()
+	if how == Missed && c.Addr != nil && c.Recall() {
+		c.SetAway(nil)
+		if backlogsOf(c.Addr).putBack(&item{mail: MailOf(r), source: c.To()}) {
+			return true
+		}
+	}
+	wasStarted := c.Started()
 	open := c.claim() == nil
-	if b := r.Buf(); b != nil && (!open || how == Ran) {
-		b.Release()
+	if wasStarted && (!open || how == Ran) {
+		release(r.Buf())
 	}
 	if !open {
 		return false
@@ -144,12 +189,11 @@ func Conclude(r Request, how Outcome, err error, fill func() error) bool {
 		err = fill()
 	}
 	if how != Ran {
-		c.State.And(^uint32(started))
+		c.state.And(^uint32(started))
 	}
 	if how == Missed {
-		c.drop(err)
-	} else {
-		c.answer(err)
+		c.state.Or(missed)
 	}
+	c.answer(err)
 	return true
 }

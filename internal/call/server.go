@@ -2,90 +2,97 @@ package call
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/list"
 )
 
-// A Server is the serving side of one process. It is given to the process as
-// core.Options.Server and attached to it as a core.Resource.
-type Server struct {
-	// Serve handles a request as one of the process's turns. A call that it leaves
-	// open is answered later, or fails when the process exits.
-	Serve func(p *core.Proc, r Request) error
-
-	// Plain, if set, knows the methods whose handlers answer by returning. If Inline is
-	// set too, a caller may run those.
-	Plain  Plain
-	Inline bool
-
-	// OnLeave, if set, is run each time the caller of a started call gives up.
-	OnLeave core.Turn
-
-	// The process's own.
-	running *Call
-	frames  []Frame // for inline calls
-	used    int
-	latest  *Method // of those, and its invoker
-	invoker any
-
-	mu   sync.Mutex
-	open list.List[Call]
-}
-
-// Plain is a server as a caller sees it that would run its handlers.
-type Plain interface {
-	// Invoker returns the function that runs m's handler, or nil.
-	Invoker(m *Method) any
+// A Server is the core.Server of a process that serves calls.
+type Server interface {
+	// Serve handles a request as one of the process's turns.
+	Serve(p *core.Proc, r Request) error
+	Calls() *Calls
 }
 
 // ServerOf returns the Server of p, or nil if p is nil or serves no calls.
-func ServerOf(p *core.Proc) *Server {
+func ServerOf(p *core.Proc) Server {
 	if p == nil {
 		return nil
 	}
-	s, _ := p.Server().(*Server)
+	s, _ := p.Server().(Server)
 	return s
 }
 
-func (s *Server) keep(c *Call) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if c.State.Or(kept)&(kept|core.Resolved) == 0 {
-		s.open.Push(&c.node, c)
+// Elsewhere is the Server of a process whose mail goes to another node.
+type Elsewhere struct{ Server }
+
+// Calls are those that a server has begun and not answered.
+type Calls struct {
+	running *Call // the process's own
+	open    atomic.Pointer[openCalls]
+}
+
+type openCalls struct {
+	mu    sync.Mutex
+	calls list.List[Call]
+}
+
+// Begin comes before a handler gets c, in case it panics.
+func (s *Calls) Begin(c *Call) { s.running = c }
+
+// End follows Begin. If c is still open it is answered later, or fails when the process
+// exits. Handed says that user code has its Reply, so that it waits for the server no more.
+func (s *Calls) End(c *Call, handed bool) {
+	if s.running = nil; !c.Open() {
+		return
+	}
+	if s.open.Load() == nil {
+		s.open.Store(new(openCalls))
+	}
+	open, cold, bits := s.open.Load(), c.needCold(), uint32(listed)
+	if handed {
+		bits |= deferred
+	}
+	open.mu.Lock()
+	defer open.mu.Unlock()
+	if c.state.Or(bits)&(listed|answered|left) == 0 {
+		open.calls.Push(&cold.node, c)
 	}
 }
 
-func (s *Server) forget(c *Call) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.open.Remove(&c.node)
+func (s *Calls) forget(c *Call) {
+	open := s.open.Load()
+	open.mu.Lock()
+	defer open.mu.Unlock()
+	open.calls.Remove(&c.cold.Load().node)
+}
+
+func (s *Calls) first() *Call {
+	open := s.open.Load()
+	if open == nil {
+		return nil
+	}
+	open.mu.Lock()
+	defer open.mu.Unlock()
+	return open.calls.Front()
 }
 
 // Owes reports whether a caller waits for a deferred answer.
-func (s *Server) Owes() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.open.Front() != nil
-}
+func (s *Calls) Owes() bool { return s.first() != nil }
 
-// Release fails the calls that p leaves unanswered.
-func (s *Server) Release(p *core.Proc) {
-	var exited error
-	for c := s.running; ; {
-		if c != nil && !c.Cast() && c.claim() == nil {
-			if exited == nil {
-				exited = p.Exited()
-			}
-			c.errand = false
-			c.answer(exited)
-		}
-		s.mu.Lock()
-		c = s.open.Pop()
-		s.mu.Unlock()
-		if c == nil {
-			break
-		}
+// Release fails the calls that p leaves unanswered. It is core.Resource's.
+func (s *Calls) Release(p *core.Proc) {
+	if s.running == nil && !s.Owes() {
+		return
 	}
-	s.running = nil
+	exited := p.Exited()
+	if c := s.running; c != nil {
+		s.running = nil
+		c.Fail(exited)
+	}
+	for c := s.first(); c != nil; c = s.first() {
+		s.forget(c)
+		c.Fail(exited)
+	}
 }

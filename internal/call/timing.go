@@ -15,11 +15,11 @@ type Timing struct {
 	weight uint32
 }
 
-// Time begins to time a call of m to a server of l, which o observes. It returns nil
+// time begins to time a call of m to a server of l, which o observes. It returns nil
 // if the call is not among the samples.
-func (m *Method) Time(l *core.Loop, o *core.Observer) *Timing {
+func (m *Method) time(l *core.Loop, o *meter.Loop) *Timing {
 	watch := m.watch.Load()
-	if watch == nil || watch.Of != o.Calls {
+	if watch == nil || watch.Of != &o.Calls {
 		watch = o.Calls.Get(m.Label)
 		m.watch.Store(watch)
 	}

@@ -18,22 +18,23 @@ type Of[Req, Resp any] struct {
 }
 
 // New returns a call of m by the process that ctx comes from.
-func New[Req, Resp any](ctx context.Context, from *core.Proc, m *Method) *Of[Req, Resp] {
-	c, _ := m.spare.Get().(*Of[Req, Resp])
-	if c == nil {
-		c = new(Of[Req, Resp])
+func New[Req, Resp any](ctx context.Context, from *core.Proc, m *Method, to Addr, isCast bool) *Of[Req, Resp] {
+	if isCast {
+		ctx = castValues(ctx, from)
 	}
-	c.Frame, c.From = &Frame{Method: m, Ctx: ctx}, from
-	return c
+	return &Of[Req, Resp]{Call: Call{IsCast: isCast, From: from, Method: m, Ctx: ctx, Addr: to}}
 }
 
-// Recycle ends the caller's use of an answered call.
-func (c *Of[Req, Resp]) Recycle() {
-	if !c.is(kept | shared) {
-		m := c.Method
-		*c = Of[Req, Resp]{}
-		m.spare.Put(c)
+// MailOf returns r as mail.
+func MailOf(r Request) core.Mail {
+	size := 0
+	if b := r.Buf(); b != nil {
+		size = b.Footprint()
 	}
+	if f, ok := r.(*Foreign); ok {
+		return core.WithReceipt(core.TurnMail(f.From, r, size+len(f.Encoded)))
+	}
+	return core.TurnMail(r.Header().From, r, size)
 }
 
 // IsBuf says whether a request or response type is xtc.Buf, which is declared over
@@ -83,38 +84,11 @@ func Open[Req, Resp any](r Request, m *Method) (*Req, Reply[Resp], error) {
 // Buf is Request's.
 func (c *Of[Req, Resp]) Buf() *buf.Buf { return bufIn(c.Method.ReqBuf, &c.Req) }
 
-// Run is core.Turn's. A call whose caller has left is skipped.
-func (c *Of[Req, Resp]) Run(p *core.Proc) error { return c.run(p, c) }
-
-// RunErrand is core.Errand's.
-func (c *Of[Req, Resp]) RunErrand(p *core.Proc) error {
-	c.errand = true
-	return c.run(p, c)
-}
-
-func (c *Call) run(p *core.Proc, r Request) error {
-	f := c.Frame // once answered, c may be recycled
-	if f.is(left) {
-		return nil
-	}
-	s := ServerOf(p)
-	s.running = c
-	err := s.Serve(p, r)
-	if f.Open() {
-		s.keep(c)
-	}
-	s.running = nil
-	return err
-}
+// Run is core.Turn's.
+func (c *Of[Req, Resp]) Run(p *core.Proc) error { return p.Server().(Server).Serve(p, c) }
 
 // Drop is core.Turn's.
-func (c *Of[Req, Resp]) Drop(p *core.Proc) {
-	if c.Cast() {
-		Release(c.Method.ReqBuf, &c.Req)
-	} else if c.claim() == nil {
-		c.drop(p.Exited())
-	}
-}
+func (c *Of[Req, Resp]) Drop(p *core.Proc) { drop(c, p) }
 
 // Reply returns the slot for c's answer.
 func (c *Of[Req, Resp]) Reply() Reply[Resp] { return Reply[Resp]{&c.Call, &c.Resp} }
@@ -137,14 +111,15 @@ func (r Reply[T]) Send(v *T, err error) error {
 	if c == nil {
 		return fmt.Errorf("%w: zero Reply", errs.Invalid)
 	}
-	c.To.Loop().Enter("reply", c.From)
+	loop := c.To().Loop()
+	loop.Enter("reply", c.From)
 	is := c.Method.RespBuf
-	if c.Cast() {
+	if c.IsCast {
 		Release(is, v)
 		return nil
 	}
 	if b := bufIn(is, v); b != nil {
-		c.To.Loop().CountMoved(len(b.Bytes())) // a stale handle must panic before the call is claimed
+		loop.CountMoved(len(b.Bytes())) // a stale handle must panic before the call is claimed
 	}
 	if refused := c.claim(); refused != nil {
 		return refused

@@ -3,7 +3,9 @@ package core
 import (
 	"context"
 
+	"github.com/goxtc/goxtc/internal/ctxwatch"
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/exits"
 )
 
 // ProcKey is the context key under which a process gives its *Proc.
@@ -15,44 +17,46 @@ func From(ctx context.Context) *Proc {
 	return p
 }
 
-// A signal is a real cancellable context, made only when someone needs one.
+// A cancelable is a real cancellable context, made only when someone needs one.
 // Delegating to it is what makes context.Cause work, and derived contexts cheap.
-type signal struct {
+type cancelable struct {
 	context.Context
 	cancel context.CancelCauseFunc
 }
 
-func (s *signal) fire(cause error) {
-	if s != nil {
-		s.cancel(cause)
+func (c *cancelable) end(cause error) {
+	if c != nil {
+		c.cancel(cause)
 	}
 }
 
-func newSignal(fired bool, cause error) *signal {
+func newCancelable(ended bool, cause error) *cancelable {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	if fired {
+	if ended {
 		cancel(cause)
 	}
-	return &signal{ctx, cancel}
+	return &cancelable{ctx, cancel}
 }
 
 // StopContext returns a context that ends when p is stopped or exits.
 func (p *Proc) StopContext() context.Context {
-	x := p.lock()
-	defer p.unlock()
-	if x.stop == nil {
-		x.stop = newSignal(p.is(stopped), x.stopCause())
+	x := p.needExtras()
+	if x.stop.Load() == nil {
+		p.lock()
+		x.stop.CompareAndSwap(nil, newCancelable(p.is(ctxCanceled), x.stopCause()))
+		p.unlock()
 	}
-	return x.stop.Context
+	return x.stop.Load().Context
 }
 
 func (p *Proc) killContext() context.Context {
-	x := p.lock()
-	defer p.unlock()
-	if x.kill == nil {
-		x.kill = newSignal(p.is(killed), errs.Killed)
+	x := p.needExtras()
+	if x.kill.Load() == nil {
+		p.lock()
+		x.kill.CompareAndSwap(nil, newCancelable(p.is(killed), errs.Killed))
+		p.unlock()
 	}
-	return x.kill.Context
+	return x.kill.Load().Context
 }
 
 // stopCause is the cause of a context that a stop or an exit has ended.
@@ -66,28 +70,55 @@ func (x *extras) stopCause() error {
 	return errs.NoProc
 }
 
+// cancel ends p's context. The lock is held, and checkWatches must follow its release.
+func (p *Proc) cancel(x *extras) {
+	if watches := x.watches.Load(); watches != nil {
+		watches.Suspend()
+	}
+	p.flags.Or(ctxCanceled)
+	x.stop.Load().end(x.stopCause())
+}
+
+// Watches returns the watchers of contexts that come from p. They are all checked when p is
+// stopped or killed, or exits.
+func (p *Proc) Watches() *ctxwatch.Set {
+	x := p.needExtras()
+	if x.watches.Load() == nil {
+		x.watches.CompareAndSwap(nil, new(ctxwatch.Set))
+	}
+	return x.watches.Load()
+}
+
+func (x *extras) checkWatches() {
+	if watches := x.watches.Load(); watches != nil {
+		watches.CheckAll()
+	}
+}
+
 // Stopped reports whether p's context has ended.
-func (p *Proc) Stopped() bool { return p.is(stopped) }
+func (p *Proc) Stopped() bool { return p.is(ctxCanceled) }
 
 // Err is context.Context's.
 func (p *Proc) Err() error {
-	if !p.is(stopped) {
+	if !p.is(ctxCanceled) {
 		return nil
 	}
-	p.box.Lock() // the flag and the Done channel change together under it
-	defer p.box.Unlock()
+	<-p.StopContext().Done() // which is closed a moment after the flag is set
 	return context.Canceled
 }
 
-// Value is context.Context's.
+// Value is context.Context's. Package context asks it for the real context only after Done
+// or Err, which have then made that.
 func (p *Proc) Value(key any) any {
 	if _, ok := key.(ProcKey); ok {
 		return p
 	}
-	if p.extras.Load() == nil && !p.is(stopped) {
-		return nil
+	if x := p.extras.Load(); x != nil {
+		if stop := x.stop.Load(); stop != nil {
+			return stop.Value(key)
+		}
 	}
-	return p.StopContext().Value(key)
+	return nil
 }
 
 // Err returns why a wait under ctx must end, or nil: the end of ctx, or the Kill
@@ -97,10 +128,10 @@ func Err(ctx context.Context) error { return ErrOf(ctx, From(ctx)) }
 // ErrOf is Err for a caller that knows From(ctx).
 func ErrOf(ctx context.Context, self *Proc) error {
 	if err := ctx.Err(); err != nil {
-		return interrupt(context.Cause(ctx), err)
+		return exits.Interrupted(context.Cause(ctx), err)
 	}
 	if self != nil && self.is(killed) {
-		return interrupt(errs.Killed, context.Canceled)
+		return exits.Interrupted(errs.Killed, context.Canceled)
 	}
 	return nil
 }
@@ -108,26 +139,8 @@ func ErrOf(ctx context.Context, self *Proc) error {
 func (p *Proc) stopErr() error {
 	x := p.lock()
 	defer p.unlock()
-	return interrupt(x.stopCause(), context.Canceled)
+	return exits.Interrupted(x.stopCause(), context.Canceled)
 }
-
-//nolint:errorlint // identity is meant: a cause that only wraps err says more than err does
-func interrupt(cause, err error) error {
-	timedOut := err == context.DeadlineExceeded
-	if timedOut {
-		err = errs.Timeout
-	}
-	if cause == nil || cause == context.Canceled || timedOut && cause == context.DeadlineExceeded {
-		return err
-	}
-	return &interruption{cause, err}
-}
-
-// An interruption matches both the cause of a context's end and its Err.
-type interruption struct{ cause, err error }
-
-func (e *interruption) Error() string   { return e.cause.Error() }
-func (e *interruption) Unwrap() []error { return []error{e.cause, e.err} }
 
 // OnEnd is context.AfterFunc for the condition of Err. f may be called twice.
 func OnEnd(ctx context.Context, f func()) (stop func() bool) {
@@ -136,7 +149,7 @@ func OnEnd(ctx context.Context, f func()) (stop func() bool) {
 		return context.AfterFunc(ctx, f)
 	}
 	stopEnd := context.AfterFunc(ctx, self.loop.Fork(f))
-	if self.isContext(ctx) {
+	if self.IsContext(ctx) {
 		return stopEnd
 	}
 	stopKill := context.AfterFunc(self.killContext(), self.loop.Fork(f))
@@ -147,6 +160,7 @@ func OnEnd(ctx context.Context, f func()) (stop func() bool) {
 }
 
 // Context returns p as users know it.
-func (p *Proc) Context() context.Context { return p.loop.vocab.Context(p) }
+func (p *Proc) Context() context.Context { return Public.Context(p) }
 
-func (p *Proc) isContext(ctx context.Context) bool { return ctx == p.Context() }
+// IsContext reports whether ctx is p and no more.
+func (p *Proc) IsContext(ctx context.Context) bool { return ctx == p.Context() }

@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/exits"
+	"github.com/goxtc/goxtc/internal/loss"
 )
 
 // A Resource is something that a process holds until it exits. Release runs after
@@ -15,16 +17,16 @@ type Resource interface{ Release(p *Proc) }
 
 // Attach gives r to p, and reports false if it is too late for that.
 func (p *Proc) Attach(r Resource) bool {
-	if p == nil || p.is(dead) {
+	if p == nil || p.is(noNewLinks) {
 		return false
 	}
 	x := p.lock()
-	ok := !p.is(dead) && !x.released
+	ok := !p.is(noNewLinks) && !x.cleanedUp
 	if ok {
 		x.resources.add(r)
 	}
 	p.unlock()
-	if ok && p.IsProxy() && p.Remote().Watch() != nil {
+	if ok && p.watchRemote() != nil {
 		p.Detach(r)
 		return false
 	}
@@ -40,7 +42,7 @@ func (p *Proc) Detach(r Resource) {
 // AtExit adds f to p's cleanup. If that is over, f runs now.
 func (p *Proc) AtExit(f func(reason error)) {
 	x := p.lock()
-	late, reason := x.released || p.is(dead), x.reason
+	late, reason := x.cleanedUp || p.is(noNewLinks), x.reason
 	if !late {
 		x.cleanups = append(x.cleanups, f)
 	}
@@ -57,121 +59,147 @@ func (p *Proc) Fate() error {
 	}
 	x := p.lock()
 	defer p.unlock()
-	if p.is(exiting) {
+	if p.is(bodyReturned) {
 		return x.reason
 	}
 	return x.cause
 }
 
-// Exited returns the error which says that p has exited.
-func (p *Proc) Exited() error { return p.loop.vocab.Exited(p, p.Fate()) }
+// Exited returns the error which says that p, which may be nil, has exited.
+func (p *Proc) Exited() error { return Public.Exited(p, p.Fate()) }
+
+// Gone reports whether Wait would return at once.
+func (p *Proc) Gone() bool { return p == nil || p.is(exitNotified) }
 
 // exit ends p, whose code returned err. It runs once, as p's receiver.
 func (p *Proc) exit(err error) {
-	if (err == nil || err == errs.Done) && p.slipAway() { //nolint:errorlint // any other goes the long way
+	if (err == nil || err == errs.Done) && p.exitFast() { //nolint:errorlint // any other goes the long way
 		return
 	}
 	p.enter("")
-	reason := p.settle(err)
-	if d := p.loop.driver; d != nil {
-		d.Exited(p, reason)
-	}
-	if o := p.loop.Observer(); o != nil {
-		o.exited(p, reason)
-	}
-	p.box.Seal()
+	reason, class := p.setExitReason(err)
+	p.onExit(reason, class)
+	defer p.notifyExit(reason, class) // also after a runtime.Goexit in the cleanup
 	p.dropMail()
-	defer p.depart(reason) // also after a runtime.Goexit in the cleanup
 	p.cleanUp(reason)
 }
 
-// slipAway is the whole of a normal exit, for a process with no mail and no ties.
-func (p *Proc) slipAway() bool {
-	if p.extras.Load() != nil || p.loop.driver != nil {
+// exitFast is the whole of a normal exit, for a process with no mail and no extras.
+func (p *Proc) exitFast() bool {
+	if p.extras.Load() != nil || p.server != nil || p.is(starting) || p.loop.driver != nil {
 		return false
 	}
 	p.box.Lock()
-	alone := p.extras.Load() == nil && p.box.SealIfEmptyLocked()
+	alone := p.extras.Load() == nil && p.box.EmptyLocked()
 	if alone {
-		p.flags.Or(exiting | stopped | dead)
+		p.box.SealLocked()
+		p.flags.Or(bodyReturned | ctxCanceled | noNewLinks)
 	}
 	p.box.Unlock()
-	if !alone {
-		return false
+	if alone {
+		p.onExit(nil, exits.Normal)
+		p.markGone(p.loop.remove(p))
 	}
-	if o := p.loop.Observer(); o != nil {
-		o.exited(p, nil)
-	}
-	p.vanish(p.loop.dismiss(p))
-	return true
+	return alone
 }
 
-// settle decides the exit reason and ends p's context.
-func (p *Proc) settle(err error) (reason error) {
-	done := err != nil && errors.Is(err, errs.Done)
-	canceled := err != nil && !done && errors.Is(err, context.Canceled)
-	echoed := err != nil && !done && errors.Is(err, p.Fate()) // it returned why it was stopped
+// setExitReason is the one place that classes an exit. It also ends p's context.
+func (p *Proc) setExitReason(err error) (reason error, class exits.Class) {
 	x := p.lock()
-	defer p.unlock()
-	if x.failure != nil && (err == nil || canceled || done) {
-		err, canceled, done = x.failure, false, x.failure == errs.Done //nolint:errorlint // Fail made it exact
+	cause, failure, panicked := x.cause, x.failure, x.stack != nil
+	p.unlock()
+
+	// An error's methods are user code, so they run without the lock.
+	reason = exits.Reason(err)
+	if failure != nil && (reason == nil || errors.Is(reason, context.Canceled)) {
+		reason = exits.Reason(failure)
 	}
-	switch abandoned := x.startup != nil && x.startup.abandoned; {
-	case x.stack != nil:
-		reason, x.reported = err, false
+	ownReason := reason != nil && !exits.Echoes(reason, cause)
+	repeatsCause := cause == nil || errors.Is(reason, cause)
+
+	p.lock()
+	if p.is(starting) && x.failedStart == nil {
+		x.failedStart = p.runner.Load().startup
+	}
+	s := x.failedStart
+	switch abandoned := s != nil && s.abandoned; {
+	case panicked:
+		x.reported = false
 	case abandoned || p.is(killed): // a starter that gave up may not have got to its Kill yet
 		reason, x.reported = errs.Killed, abandoned
-	case err == nil || done || canceled && x.cause != nil:
-		reason = x.cause
+	case ownReason:
+		x.reported = x.reported && repeatsCause
 	default:
-		reason, x.reported = err, x.reported && (x.cause == nil || echoed)
+		reason = x.cause
 	}
-	if s := x.startup; s != nil {
+	if s != nil {
 		if s.result = reason; reason == nil {
 			s.result = errs.Done
 		}
 	}
 	x.reason = reason
-	p.flags.Or(exiting)
-	if !p.is(stopped) {
+	p.flags.Or(bodyReturned)
+	if !p.is(ctxCanceled) {
 		p.cancel(x)
 	}
-	return reason
+	p.box.SealLocked()
+	p.unlock()
+	x.checkWatches()
+	if panicked {
+		return reason, exits.Panic
+	}
+	return reason, exits.ClassOf(reason)
 }
 
+// dropMail empties the sealed mailbox. A Turn sees to itself: it may follow its address.
 func (p *Proc) dropMail() {
-	for c := p.box.Pop(); c != nil; c = p.box.Pop() {
-		if _, live := peek(c); c.Kind&isSignal == 0 && live {
-			p.loop.dropped.Add(1)
+	for m := (Mail{}); p.box.Pop(&m); {
+		if o, ok := m.Value.(*offer); ok {
+			if !o.Borrow() {
+				continue
+			}
+			m = o.Mail
+			o.Done()
 		}
-		p.discard(c)
+		if _, live := peek(&m); live && m.Kind&(isSignal|isTurn) == 0 {
+			p.Lost().Add(loss.Message, loss.SourceOf(m.Value), nil)
+		}
+		p.discard(&m)
 	}
 }
 
-// CountDropped counts mail that p had taken and put aside, and now never handles.
-func (p *Proc) CountDropped(n int) { p.loop.CountDropped(n) }
+// Lost returns the report of the mail that p exits with. Only its receiver calls it, during
+// the exit.
+func (p *Proc) Lost() *loss.Report {
+	x := p.extras.Load()
+	if x.lost == nil {
+		log := p.Log() // now, while it has its name
+		x.lost = p.loop.Lost.Open(func() *slog.Logger { return log })
+	}
+	return x.lost
+}
 
-// CountDropped counts mail that was accepted and reaches no process.
-func (l *Loop) CountDropped(n int) { l.dropped.Add(uint64(n)) }
+// Exiting reports whether the calling goroutine is carrying out p's exit.
+func (p *Proc) Exiting() bool { return p.is(bodyReturned) && !p.is(noNewLinks) && p.Running() }
 
 func (p *Proc) cleanUp(reason error) {
 	for {
 		x := p.lock()
 		n := len(x.cleanups) - 1
 		if n < 0 {
-			x.cleanups, x.released = nil, true
+			x.cleanups, x.cleanedUp = nil, true
 			p.unlock()
 			return
 		}
 		f := x.cleanups[n]
 		x.cleanups = x.cleanups[:n]
 		p.unlock()
-		p.guard(f, reason)
+		p.runCleanup(f, reason)
 	}
 }
 
-// guard runs one cleanup function. The others run whatever it does.
-func (p *Proc) guard(f func(error), reason error) {
+// runCleanup runs one cleanup function. The others run whatever it does.
+func (p *Proc) runCleanup(f func(error), reason error) {
 	returned := false
 	defer func() {
 		if returned {
@@ -191,43 +219,51 @@ func (p *Proc) guard(f func(error), reason error) {
 	returned = true
 }
 
-// depart frees what p holds and then tells the others.
-func (p *Proc) depart(reason error) {
-	p.report(reason)
+// notifyExit frees what p holds and then tells the others.
+func (p *Proc) notifyExit(reason error, class exits.Class) {
+	p.report(reason, class)
 	p.enter("") // the cleanup may have blocked
+
 	x := p.lock()
-	names, resources := x.names, x.resources.take()
+	resources, lost := x.resources.take(), x.lost
 	for t := x.timers.Pop(); t != nil; t = x.timers.Pop() {
 		t.cancel()
 	}
 	p.unlock()
-	p.loop.names.free(p, names)
+	if x.lost = nil; lost != nil {
+		lost.Close()
+	}
+	p.loop.names.free(p)
+	if r, ok := p.server.(Resource); ok {
+		r.Release(p)
+	}
 	for _, r := range resources {
 		r.Release(p)
 	}
-	awaited := p.loop.dismiss(p)
+	awaited := p.loop.remove(p)
 
 	p.lock()
-	p.flags.Or(dead)
-	s := x.startup
-	x.stack, x.startup = nil, nil
+	p.flags.Or(noNewLinks)
+	s := x.failedStart
+	x.stack, x.failedStart = nil, nil
 	p.unlock()
 	p.dropMonitors()
 	p.tellLinks(reason, s)
 	p.tellMonitors(reason, s)
-	p.vanish(awaited)
+	p.markGone(awaited)
 	if s != nil {
 		s.waker.Wake()
 	}
 }
 
-func (p *Proc) vanish(awaited bool) {
+func (p *Proc) markGone(awaited bool) {
+	p.box.Close()
 	p.runner.Store(nil)
 	p.box.Lock()
 	p.body = nil // a PID that is kept must not keep the process's state
-	p.flags.Or(gone)
+	p.flags.Or(exitNotified)
 	if x := p.extras.Load(); x != nil {
-		wakeAll(&x.waiters)
+		x.waiters.WakeAll()
 	}
 	p.box.Unlock()
 	if awaited {
@@ -236,24 +272,19 @@ func (p *Proc) vanish(awaited bool) {
 }
 
 // report logs an abnormal exit where it arose.
-func (p *Proc) report(reason error) {
-	if reason == nil {
-		return
-	}
+func (p *Proc) report(reason error, class exits.Class) {
 	x := p.lock()
-	stack, quiet := x.stack, x.reported
+	stack, reported := x.stack, x.reported || x.failedStart != nil && x.failedStart.abandoned
 	p.unlock()
 	switch {
-	case stack != nil:
+	case class == exits.Panic:
 		p.logError("process panicked", "reason", reason, "stack", string(stack))
-	case !quiet && !errors.Is(reason, errs.Shutdown):
+	case !reported && !class.Orderly():
 		p.logError("process failed", "reason", reason)
 	default:
 		return
 	}
-	if o := p.loop.Observer(); o != nil {
-		o.crashed(p, reason, stack)
-	}
+	p.onCrash(reason, stack)
 }
 
 // logError must not let a faulty log handler cut an exit short.

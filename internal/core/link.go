@@ -1,9 +1,8 @@
 package core
 
 import (
-	"errors"
-
-	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/exits"
+	"github.com/goxtc/goxtc/internal/mailbox"
 )
 
 // Link ties p and q both ways, or fails if either has exited.
@@ -21,15 +20,15 @@ func (p *Proc) Link(q *Proc) error {
 
 // Tie is the part of Link that happens on this node.
 func (p *Proc) Tie(q *Proc) error {
-	if q == nil || q.is(dead) {
-		return p.loop.vocab.Exited(q, q.Fate())
+	if q == nil || q.is(noNewLinks) {
+		return q.Exited()
 	}
 	px, qx := lockBoth(p, q)
 	var lost *Proc
 	switch {
-	case q.is(dead):
+	case q.is(noNewLinks):
 		lost = q
-	case p.is(dead):
+	case p.is(noNewLinks):
 		lost = p
 	case p != q:
 		px.links.add(q)
@@ -59,9 +58,7 @@ func (p *Proc) Untie(q *Proc) {
 		px, qx := lockBoth(p, q)
 		px.links.remove(q)
 		qx.links.remove(p)
-		if qx.far != nil {
-			qx.far.early.remove(p)
-		}
+		qx.far.unlink(p)
 		unlockBoth(p, q)
 	}
 }
@@ -81,7 +78,7 @@ func (p *Proc) tellLinks(reason error, s *startup) {
 }
 
 func (p *Proc) tell(peers []*Proc, reason error, s *startup) {
-	orderly := len(peers) > 0 && errors.Is(reason, errs.Shutdown)
+	class := exits.ClassOf(reason)
 	for _, q := range peers {
 		// The link takes effect in the step that removes it, so none does after Unlink.
 		x := q.lock()
@@ -91,9 +88,11 @@ func (p *Proc) tell(peers []*Proc, reason error, s *startup) {
 		}
 		switch {
 		case linked && x.trap:
-			q.signalAndUnlock(p, p.loop.vocab.Exit(p, reason), 0)
+			sleep, _ := q.box.PutLocked(&Mail{From: p, Value: Public.Exit(p, reason), Kind: isSignal}, mailbox.Signal)
+			q.unlock()
+			q.wake(p, sleep)
 		case linked && reason != nil:
-			q.stopAndUnlock(x, reason, orderly, p)
+			q.stopAndUnlock(x, reason, class, p)
 		default:
 			q.unlock()
 		}

@@ -12,10 +12,13 @@ import (
 
 	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/internal/loss"
+	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/park"
 	"github.com/goxtc/goxtc/internal/sched"
 	"github.com/goxtc/goxtc/internal/text"
 	"github.com/goxtc/goxtc/internal/timerq"
+	"github.com/goxtc/goxtc/internal/waits"
 )
 
 // maxWorkers bounds Config.Workers.
@@ -37,27 +40,27 @@ type Loop struct {
 	timers   *timerq.Queue
 	logger   *slog.Logger
 	shards   []shard
-	deputies []deputy
 	maxProcs int64
 	quick    bool // see park.Spot
-	observer atomic.Pointer[Observer]
+	hasHooks atomic.Bool
+	observer atomic.Pointer[meter.Loop]
+	locals   locals
 
-	vocabOnce sync.Once
-	vocab     Vocabulary
-	parkers   sync.Pool // of this loop only: a channel must not leave its synctest bubble
+	// These are of this loop only: a channel must not leave its synctest bubble.
+	parkers, spareRunners sync.Pool
 
 	_ [64]byte
 
-	names   registry
-	locals  locals
-	counted atomic.Int64 // processes, if there is a limit
-	dropped atomic.Uint64
-	proxies atomic.Uint64
-
-	restarts    atomic.Uint64
+	names       registry
+	waits       waits.Monitor
+	counted     atomic.Int64 // processes, if there is a limit
+	proxies     atomic.Uint64
 	observeOnce sync.Once
 
-	cycles sync.Mutex // settles which of two calls that close a cycle fails
+	// Lost is the mail that was accepted and reached no process.
+	Lost loss.Log
+	// Restarts is for whoever restarts processes to count in.
+	Restarts atomic.Uint64
 
 	closing   atomic.Bool
 	remaining atomic.Int64 // processes that a closed loop waits for
@@ -85,17 +88,19 @@ func NewLoop(c Config) *Loop {
 	if c.Driver != nil {
 		id = id>>16 | 1<<47 // PIDs then print alike in every run, and their text is as long
 	}
-	return &Loop{
+	l := &Loop{
 		id:       id,
 		driver:   c.Driver,
 		sched:    sched.New(c.Workers),
 		timers:   timerq.New(),
 		logger:   c.Logger,
 		shards:   make([]shard, c.Workers),
-		deputies: make([]deputy, min(c.Workers, maxDeputies)),
 		quick:    !park.InBubble(),
 		maxProcs: int64(c.MaxProcs),
 	}
+	l.hasHooks.Store(c.Driver != nil)
+	l.waits.Fork, l.waits.Rand = l.Fork, l.Rand
+	return l
 }
 
 // Logger returns the loop's logger.
@@ -106,36 +111,31 @@ func (l *Loop) Logger() *slog.Logger {
 	return l.logger
 }
 
-// Rand returns a random number, for jitter and the like.
-func (l *Loop) Rand() uint64 {
-	if l.driver != nil {
-		return l.driver.Rand()
-	}
-	return rand.Uint64()
-}
+// ID returns the Loop of the Keys of l's processes.
+func (l *Loop) ID() uint64 { return l.id }
 
 // Submit runs t on the loop: next on this worker, if ctx's process is running on
-// it, and otherwise on any. The ctx may be nil.
+// it, and otherwise on any.
 func (l *Loop) Submit(ctx context.Context, t *sched.Task) {
-	if ctx != nil {
-		if w := From(ctx).workerOn(l); w != nil {
-			w.Ready(t, false)
-			return
-		}
-	}
-	l.sched.Submit(t)
+	l.sched.Ready(From(ctx).workerOn(l).Place(), t, false)
 }
 
-// admit gives p its serial number and lists it.
-func (l *Loop) admit(p, parent *Proc) error {
+// Go runs f on a goroutine that Shutdown waits for. The loop may be nil.
+func (l *Loop) Go(f func()) {
+	if l == nil {
+		go f()
+	} else {
+		l.sched.Go(l.Fork(f))
+	}
+}
+
+// add gives p its serial number and lists it.
+func (l *Loop) add(p, parent *Proc) error {
 	if l.maxProcs > 0 && l.counted.Add(1) > l.maxProcs {
 		l.counted.Add(-1)
 		return fmt.Errorf("%w: %d processes", errs.Limit, l.maxProcs)
 	}
-	i := 0
-	if w := parent.workerOn(l); w != nil {
-		i = w.Index()
-	}
+	i := parent.workerOn(l).Place().Index()
 	s := &l.shards[i]
 	s.mu.Lock()
 	if s.closed {
@@ -151,8 +151,8 @@ func (l *Loop) admit(p, parent *Proc) error {
 	return nil
 }
 
-// dismiss unlists p, and reports whether Shutdown waits for it.
-func (l *Loop) dismiss(p *Proc) bool {
+// remove unlists p, and reports whether Shutdown waits for it.
+func (l *Loop) remove(p *Proc) bool {
 	s := &l.shards[l.shardOf(p.serial)]
 	s.mu.Lock()
 	for _, c := range s.cursors {
@@ -194,7 +194,7 @@ type Stats struct {
 
 // Stats reads the counters.
 func (l *Loop) Stats() Stats {
-	st := Stats{Timers: l.timers.Len(), Dropped: l.dropped.Load(), Handovers: l.sched.Handovers(), Restarts: l.restarts.Load()}
+	st := Stats{Timers: l.timers.Len(), Dropped: l.Lost.Total(), Handovers: l.sched.Handovers(), Restarts: l.Restarts.Load()}
 	for i := range l.shards {
 		s := &l.shards[i]
 		s.mu.Lock()
@@ -228,6 +228,14 @@ func (l *Loop) Shutdown(ctx context.Context) error {
 	return fmt.Errorf("xtc: shutdown killed %s, still running: %w", names, Err(ctx))
 }
 
+// Closed reports whether Shutdown has begun.
+func (l *Loop) Closed() bool {
+	s := &l.shards[0]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.closed
+}
+
 func (l *Loop) close() {
 	l.remaining.Add(1)
 	for i := range l.shards {
@@ -238,7 +246,7 @@ func (l *Loop) close() {
 		s.mu.Unlock()
 	}
 	for _, p := range l.Procs() {
-		if !p.ward {
+		if !p.supervised {
 			p.Stop(errs.Shutdown)
 		}
 	}
@@ -249,6 +257,8 @@ func (l *Loop) close() {
 func (l *Loop) countDown() {
 	if l.remaining.Add(-1) == 0 {
 		l.locals.close()
+		l.Lost.Flush(l.Logger)
+		l.waits.Close()
 		l.timers.Trim()
 		l.sched.Close()
 	}

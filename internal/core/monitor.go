@@ -30,23 +30,21 @@ func (m *Monitor) Target() *Proc { return m.target }
 func (m *Monitor) Attach(target *Proc) {
 	m.owner.loop.Enter("monitor", target)
 	m.target = target
-	if target == nil || target.is(dead) {
+	if target == nil || target.is(noNewLinks) {
 		m.fire(errs.NoProc)
 		return
 	}
 	ox, tx := lockBoth(m.owner, target)
-	late := target.is(dead)
-	if !late && !m.owner.is(dead) {
+	late := target.is(noNewLinks)
+	if !late && !m.owner.is(noNewLinks) {
 		ox.monitors.Push(&m.held, m)
 		tx.watchers.Push(&m.watching, m)
 	}
 	unlockBoth(m.owner, target)
 	if late {
 		m.fire(errs.NoProc)
-	} else if target.IsProxy() {
-		if err := target.Remote().Watch(); err != nil && m.detach() {
-			m.fire(err)
-		}
+	} else if err := target.watchRemote(); err != nil && m.detach() {
+		m.fire(err)
 	}
 }
 
@@ -74,7 +72,7 @@ func (m *Monitor) fire(reason error) {
 		m.notify(reason)
 		return
 	}
-	m.down = m.owner.loop.vocab.Down(m, reason)
+	m.down = Public.Down(m, reason)
 	m.owner.signal(m.target, m, isParcel)
 }
 

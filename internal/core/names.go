@@ -3,28 +3,52 @@ package core
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/internal/waits"
 )
 
 // MaxName is the length of the longest name, in bytes.
 const MaxName = 1024
 
-// A registry is a loop's names. Its lock comes before any process's.
+// A registry is a loop's names. Finding a holder takes no lock; all else takes mu.
 type registry struct {
-	mu      sync.RWMutex
-	entries map[string]*nameEntry
-	peak    int
+	mu      sync.Mutex
+	entries sync.Map // *nameEntry by name
 }
 
 type nameEntry struct {
-	holder  *Proc
-	keeper  *Proc // a supervisor that will start the next holder
-	vacated bool  // by Unregister, so no restart is on its way
-	waiters list.List[sleeper]
+	name    string
+	holder  atomic.Pointer[Proc]
+	node    list.Node[nameEntry] // in the holder's names, under its lock too
+	keeper  *Proc                // who has reserved the name, and will start the next holder
+	vacated bool                 // by Unregister, so no next holder is on its way
+	waiters WaitList
+}
+
+func (r *registry) find(name string) *nameEntry {
+	e, _ := r.entries.Load(name)
+	entry, _ := e.(*nameEntry)
+	return entry
+}
+
+func (r *registry) findOrAdd(name string) *nameEntry {
+	e := r.find(name)
+	if e == nil {
+		e = &nameEntry{name: name}
+		r.entries.Store(name, e)
+	}
+	return e
+}
+
+// changed wakes those who wait for e, and forgets it if it is free.
+func (r *registry) changed(e *nameEntry) {
+	if e.waiters.WakeAll(); e.keeper == nil && e.holder.Load() == nil {
+		r.entries.Delete(e.name)
+	}
 }
 
 // parties returns the holder, and whoever will replace it. The entry may be nil.
@@ -32,14 +56,14 @@ func (e *nameEntry) parties() (holder, keeper *Proc) {
 	if e == nil || e.vacated {
 		return nil, nil
 	}
-	return e.holder, e.keeper
+	return e.holder.Load(), e.keeper
 }
 
 // Register gives p, which may be nil, a name until it exits.
 func (l *Loop) Register(name string, p *Proc) error {
 	l.Enter("register", p)
 	switch {
-	case p == nil || p.is(dead):
+	case p == nil || p.is(noNewLinks):
 		return errs.NoProc
 	case p.loop != l || p.IsProxy():
 		return fmt.Errorf("%w: %v belongs to another loop", errs.Invalid, p.PID())
@@ -53,23 +77,20 @@ func (r *registry) register(name string, p, keeper *Proc) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	e := r.entries[name]
-	if e != nil && (e.holder != nil || e.keeper != nil && e.keeper != keeper) {
+	e := r.findOrAdd(name)
+	if e.holder.Load() != nil || e.keeper != nil && e.keeper != keeper {
 		return fmt.Errorf("%w: %q", errs.NameTaken, name)
 	}
+	defer r.changed(e)
 	x := p.lock()
-	late := p.is(exiting)
-	if !late {
-		x.names = append(x.names, name)
-		x.relabel()
-	}
-	p.unlock()
-	if late {
+	defer p.unlock()
+	if p.is(bodyReturned) {
 		return errs.NoProc
 	}
-	e = r.entry(name)
-	e.holder, e.vacated = p, false
-	wakeAll(&e.waiters)
+	x.names.Push(&e.node, e)
+	x.labels.Store(nil)
+	e.holder.Store(p)
+	e.vacated = false
 	return nil
 }
 
@@ -80,8 +101,8 @@ func (l *Loop) Keep(name string, keeper *Proc) error {
 	r := &l.names
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	e := r.entry(name)
-	if e.keeper != nil || e.holder != nil {
+	e := r.findOrAdd(name)
+	if e.keeper != nil || e.holder.Load() != nil {
 		return fmt.Errorf("%w: %q", errs.NameTaken, name)
 	}
 	e.keeper = keeper
@@ -93,23 +114,10 @@ func (l *Loop) Unkeep(name string, keeper *Proc) {
 	r := &l.names
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if e := r.entries[name]; e != nil && e.keeper == keeper {
+	if e := r.find(name); e != nil && e.keeper == keeper {
 		e.keeper = nil
-		r.tidy(name, e)
+		r.changed(e)
 	}
-}
-
-func (r *registry) entry(name string) *nameEntry {
-	e := r.entries[name]
-	if e == nil {
-		if r.entries == nil {
-			r.entries = make(map[string]*nameEntry)
-		}
-		e = new(nameEntry)
-		r.entries[name] = e
-		r.peak = max(r.peak, len(r.entries))
-	}
-	return e
 }
 
 // Unregister frees a name before its holder exits.
@@ -118,104 +126,80 @@ func (l *Loop) Unregister(name string) {
 	r := &l.names
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if e := r.entries[name]; e != nil && e.holder != nil {
-		x := e.holder.lock()
-		x.names = slices.DeleteFunc(slices.Clone(x.names), func(n string) bool { return n == name })
-		x.relabel()
-		e.holder.unlock()
-		e.holder, e.vacated = nil, true
-		wakeAll(&e.waiters)
-		r.tidy(name, e)
+	if e := r.find(name); e != nil && e.holder.Load() != nil {
+		e.vacated = true
+		r.release(e)
 	}
 }
 
-func (r *registry) free(p *Proc, names []string) {
-	for _, name := range names {
-		r.mu.Lock()
-		if e := r.entries[name]; e != nil && e.holder == p {
-			e.holder = nil
-			r.tidy(name, e)
-		}
-		r.mu.Unlock()
-	}
+func (r *registry) release(e *nameEntry) {
+	p := e.holder.Swap(nil)
+	x := p.lock()
+	x.names.Remove(&e.node)
+	x.labels.Store(nil)
+	p.unlock()
+	r.changed(e)
 }
 
-func (r *registry) tidy(name string, e *nameEntry) {
-	if e.keeper != nil {
+// free takes the names of p, which is exiting.
+func (r *registry) free(p *Proc) {
+	if p.Name() == "" {
 		return
 	}
-	wakeAll(&e.waiters)
-	if e.holder == nil {
-		delete(r.entries, name)
-		r.entries = Shrink(r.entries, &r.peak)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	x := p.extras.Load()
+	for e := x.names.Front(); e != nil; e = x.names.Front() {
+		r.release(e)
 	}
-}
-
-// Shrink returns m, or a smaller copy if m has lost most of its peak size. A map
-// never gives memory back by itself.
-func Shrink[K comparable, V any](m map[K]V, peak *int) map[K]V {
-	if *peak < 64 || len(m) > *peak/8 {
-		return m
-	}
-	*peak = len(m)
-	small := make(map[K]V, len(m))
-	for k, v := range m { // maps.Clone would keep the size
-		small[k] = v
-	}
-	return small
 }
 
 // Whereis returns the holder of a name, or nil.
 func (l *Loop) Whereis(name string) *Proc {
 	l.Enter("", nil)
-	holder, _ := l.names.lookup(name)
-	return holder
-}
-
-func (r *registry) lookup(name string) (holder, keeper *Proc) {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.entries[name].parties()
+	if e := l.names.find(name); e != nil {
+		return e.holder.Load()
+	}
+	return nil
 }
 
 // Resolve returns the holder of a name, waiting for the next if it is kept.
 func (l *Loop) Resolve(ctx context.Context, name string) (*Proc, error) {
-	l.Enter("", nil)
-	for {
-		holder, keeper := l.names.lookup(name)
+	if holder := l.Whereis(name); holder.Accepting() {
+		return holder, nil
+	}
+	for r := &l.names; ; {
+		r.mu.Lock()
+		e := r.find(name)
+		holder, keeper := e.parties()
+		r.mu.Unlock()
 		switch {
 		case holder != nil && (keeper == nil || holder.Accepting() || holder.Running()):
 			return holder, nil
 		case keeper == nil:
 			return nil, fmt.Errorf("%w: %q", errs.NoProc, name)
 		}
-		if err := l.awaitHolder(ctx, name, holder, keeper); err != nil {
+		if err := l.awaitChange(ctx, e, holder, keeper); err != nil {
 			return nil, err
 		}
 	}
 }
 
-// awaitHolder parks once, unless the name's entry has changed meanwhile.
-func (l *Loop) awaitHolder(ctx context.Context, name string, holder, keeper *Proc) error {
-	r, w := &l.names, NewWaiter(ctx, l)
+// awaitChange waits for the exit of a name's holder, or else for its keeper to start the next.
+func (l *Loop) awaitChange(ctx context.Context, e *nameEntry, holder, keeper *Proc) error {
+	w := NewWaiter(ctx, l)
 	defer w.Close()
-	if w.Depend(&Edge{To: keeper}) && w.Deadlocked() {
-		return fmt.Errorf("%w: the restart of %q waits for the caller", errs.Deadlock, name)
+	if holder != nil {
+		w.Depend(holder, waits.First)
+	} else {
+		w.Depend(keeper, waits.First)
 	}
-	s := &sleeper{waker: w.Waker()}
-	r.mu.Lock()
-	e := r.entries[name]
-	if h, k := e.parties(); h != holder || k != keeper {
-		r.mu.Unlock()
-		return nil
-	}
-	e.waiters.Push(&s.node, s)
-	r.mu.Unlock()
-	err := w.Park("name")
-	r.mu.Lock()
-	e.waiters.Remove(&s.node)
-	r.mu.Unlock()
-	return err
+	l.names.mu.Lock()
+	defer l.names.mu.Unlock()
+	return w.Await(&l.names.mu, &e.waiters, "name", func() bool {
+		h, k := e.parties()
+		return h != holder || k != keeper
+	})
 }
 
 // Name returns p's first name, or "".
@@ -225,8 +209,12 @@ func (p *Proc) Name() string {
 	}
 	x := p.lock()
 	defer p.unlock()
-	if len(x.names) == 0 {
-		return ""
+	return x.name()
+}
+
+func (x *extras) name() string {
+	if e := x.names.Front(); e != nil {
+		return e.name
 	}
-	return x.names[0]
+	return ""
 }

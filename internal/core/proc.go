@@ -1,11 +1,3 @@
-// Package core is the life of a process: its start, turns, waits, ties to other
-// processes and exit, and the loop that holds it. Packages xtc and proc declare
-// their public types over these.
-//
-// A process's own code runs on one goroutine at a time: the holder of its
-// mailbox's receiving side. Others only add mail, set flags, or change its
-// extras under the mailbox's lock. No user code runs with a lock held, and two
-// processes are locked together only in the order of [Proc.before].
 package core
 
 import (
@@ -13,73 +5,87 @@ import (
 	"sync/atomic"
 
 	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/ctxwatch"
 	"github.com/goxtc/goxtc/internal/gid"
+	"github.com/goxtc/goxtc/internal/labels"
 	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/internal/loss"
 	"github.com/goxtc/goxtc/internal/mailbox"
+	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/sched"
 )
 
-// A Proc is a process. It fills three cache lines, and an idle handler needs no
-// other memory; what most processes do without is in its extras.
+// A Proc is a process. An idle Handler needs no other memory; what most processes do
+// without is in its extras.
 type Proc struct {
-	box    mailbox.Box
-	flags  atomic.Uint32
-	drain  bool // a stop with ErrShutdown drains; guarded by the lock
-	ran    bool // it has had a turn on a worker
-	blocks bool // its last turn blocked, so the next hands the queue over first
-	ward   bool // it is stopped by its starter rather than by Shutdown
-	runner atomic.Pointer[runner]
-	body   Handler
+	box   mailbox.Box[Proc]
+	flags atomic.Uint32
 
-	task   sched.Task
-	loop   *Loop
-	serial uint64
-	node   list.Node[Proc] // in its shard of the loop
-	extras atomic.Pointer[extras]
+	drain      bool // a stop with ErrShutdown drains
+	hasRun     bool // it has had a turn on a worker
+	blocks     bool // its last turn blocked, so the next hands the worker's queue over first
+	inline     bool // its handlers never block, so a caller may run them
+	supervised bool // it is stopped by its starter rather than by Shutdown
+
+	runner  atomic.Pointer[runner] // the latest, which may have moved on
+	body    Handler
+	task    sched.Task
+	loop    *Loop
+	server  Server
+	extras  atomic.Pointer[extras]
+	handled atomic.Uint64 // since the loop was first observed
+	serial  uint64
+	node    list.Node[Proc] // in its shard of the loop
 }
 
-// The flags of a process. Each is set once, under its lock.
+// The flags of a process.
 const (
-	draining = 1 << iota // the mailbox is closed and the stop follows when it is empty
-	stopped              // the context has ended
-	killed
-	exiting // its code has returned
-	dead    // it takes no more ties
-	gone    // links and monitors have been told
+	draining     = 1 << iota // the mailbox is closed, and the stop follows when it is empty
+	ctxCanceled              // the context has ended
+	killed                   // so have waits under context.WithoutCancel
+	bodyReturned             // it is cleaning up
+	noNewLinks               // nor monitors, names or resources
+	exitNotified             // links and monitors have been told
+	starting                 // its Init has yet to return
+	sendsRemote              // its mail goes to another node
 )
 
 // extras are guarded by the process's lock, unless noted.
 type extras struct {
-	cause    error  // why it was stopped
-	reported bool   // the reason is logged or returned elsewhere
-	reason   error  // why it exited
-	failure  error  // see Fail
-	stack    []byte // where it panicked
-	released bool   // its cleanup is over
-	trap     bool
-	kind     Kind
-	stop     *signal
-	kill     *signal
+	cause     error  // why it was stopped
+	reason    error  // why it exited
+	failure   error  // see Fail
+	stack     []byte // where it panicked
+	reported  bool   // the reason is logged or returned elsewhere
+	cleanedUp bool
+	trap      bool
 
-	startup   *startup
-	names     []string
-	cleanups  []func(reason error)
-	resources set[Resource]
-	links     set[*Proc]
-	monitors  list.List[Monitor] // those that it holds
-	watchers  list.List[Monitor] // those held on it
-	timers    list.List[Timer]
-	waiters   list.List[sleeper]
+	stop, kill atomic.Pointer[cancelable] // set under the lock
+	watches    atomic.Pointer[ctxwatch.Set]
+	labels     atomic.Pointer[labels.Set]
+	work       atomic.Int32 // see BeginWork
+	workEnded  atomic.Int64
 
-	withdrawn, sweepAt int // see Withdraw
+	failedStart *startup
+	names       list.List[nameEntry]
+	cleanups    []func(reason error)
+	resources   set[Resource]
+	links       set[*Proc]
+	monitors    list.List[Monitor] // those that it holds
+	watchers    list.List[Monitor] // those held on it
+	timers      list.List[Timer]
+	waiters     WaitList // for its exit
 
-	server Server // set before the process is shared
-	far    *Far   // likewise
-	inline *runner
-	edge   atomic.Pointer[Edge]
+	// The receiver's.
+	receipt Receipt
+	lost    *loss.Report
 
-	highWater func(*Proc) // set before the process is shared
-	labels    atomic.Pointer[labels]
+	// Set before the process is shared.
+	postpones bool
+	kind      string
+	role      *Role
+	far       *Far
+	highWater func(*Proc)
 }
 
 // A Body is the code of a process: a Func, a Handler or an Init.
@@ -94,29 +100,42 @@ type Handler interface {
 }
 
 // An Init sets a process up and returns its Func or Handler.
-type Init interface{ Init(p *Proc) (Body, error) }
-
-// A Vocabulary makes the public values that core has to hand to users, whose
-// types are declared above it.
-type Vocabulary interface {
-	Context(p *Proc) context.Context
-	Down(m *Monitor, reason error) any
-	Exit(p *Proc, reason error) any
-	Exited(p *Proc, reason error) error
-	Panic(value any, stack []byte) error
+type Init interface {
+	Init(p *Proc) (Body, error)
 }
 
-// A runner is a goroutine that runs processes: a worker, or one's own.
+// A Server is the part of a process that others reach besides its mailbox. If it is a
+// Resource, the process holds it from the start.
+type Server any
+
+// Public makes and uses the values that users know. Package proc, which declares their
+// types and is above this one, fills it in as the program starts.
+var Public struct {
+	Context func(p *Proc) context.Context
+	Down    func(m *Monitor, reason error) any
+	Exit    func(p *Proc, reason error) any
+	Exited  func(p *Proc, reason error) error
+	Resolve func(ctx context.Context, addr any) (*Proc, error)
+	Panic   func(value any, stack []byte) error
+}
+
+// A runner is a goroutine that runs processes.
 type runner struct {
-	id        atomic.Int64
-	worker    *sched.Worker
-	current   *Proc // this and the rest are read only once id has matched
-	matching  bool  // in a match function, while the mailbox must not change
-	settingUp bool
-	calls     calls
+	id     atomic.Int64 // the goroutine's; the rest is read only once this has matched
+	worker *sched.Worker
+
+	current   *Proc
+	callers   []*Proc // whose calls to Inline servers led to current; nil for a plain goroutine
+	firstTurn bool    // of current
+	matching  bool    // in a match function, while the mailbox must not change
+	scans     int     // selective receives begun
+	startup   *startup
+
 	parker
-	tally tally
-	wait  waitNote
+	tally      meter.Tally
+	untilTimed int // wakings
+	labelled   bool
+	note       waitNote
 }
 
 func (l *Loop) newRunner(p *Proc, w *sched.Worker) *runner {
@@ -125,23 +144,31 @@ func (l *Loop) newRunner(p *Proc, w *sched.Worker) *runner {
 	return r
 }
 
+// callingRunner returns p's latest runner, if that is the calling goroutine. P may be nil.
+func (p *Proc) callingRunner() *runner {
+	if p != nil {
+		if r := p.runner.Load(); r != nil && r.id.Load() == gid.ID() {
+			return r
+		}
+	}
+	return nil
+}
+
 // here returns p's runner if the calling goroutine is running p's code.
 func (p *Proc) here() *runner {
-	if r := p.runner.Load(); r != nil && r.id.Load() == gid.ID() && r.current == p {
+	if r := p.callingRunner(); r != nil && r.current == p {
 		return r
 	}
 	return nil
 }
 
-// Running reports whether the calling goroutine is running p's code.
+// Running reports whether the calling goroutine is running the code of p, which may be nil.
 func (p *Proc) Running() bool { return p.here() != nil }
 
 // workerOn returns the calling goroutine as a worker of l, if p leads to it.
 func (p *Proc) workerOn(l *Loop) *sched.Worker {
-	if p != nil && p.loop == l {
-		if r := p.runner.Load(); r != nil && r.worker != nil && r.id.Load() == gid.ID() {
-			return r.worker
-		}
+	if r := p.callingRunner(); r != nil && p.loop == l {
+		return r.worker
 	}
 	return nil
 }
@@ -149,15 +176,14 @@ func (p *Proc) workerOn(l *Loop) *sched.Worker {
 // Loop returns the loop that p belongs to.
 func (p *Proc) Loop() *Loop { return p.loop }
 
+// Server returns what p was started with as Options.Server.
+func (p *Proc) Server() Server { return p.server }
+
 func (p *Proc) is(flags uint32) bool { return p.flags.Load()&flags != 0 }
 
 // lock locks p and returns its extras, making them if need be.
 func (p *Proc) lock() *extras {
 	p.box.Lock()
-	return p.lockedExtras()
-}
-
-func (p *Proc) lockedExtras() *extras {
 	x := p.extras.Load()
 	if x == nil {
 		x = new(extras)
@@ -167,6 +193,15 @@ func (p *Proc) lockedExtras() *extras {
 }
 
 func (p *Proc) unlock() { p.box.Unlock() }
+
+// needExtras returns p's extras, for the fields that the lock does not guard.
+func (p *Proc) needExtras() *extras {
+	if x := p.extras.Load(); x != nil {
+		return x
+	}
+	defer p.unlock()
+	return p.lock()
+}
 
 // before orders all processes.
 func (p *Proc) before(q *Proc) bool {

@@ -11,272 +11,246 @@ import (
 	"github.com/goxtc/goxtc/internal/timerq"
 )
 
-// A Msg is received mail.
-type Msg struct {
-	From  *Proc
-	Buf   buf.Buf
-	Value any
-}
+// A Match chooses a message. It only borrows b.
+type Match func(from *Proc, b buf.Buf, v any) bool
 
-// unseal clears a removed cell's envelope, and frees the cell if it has no Buf.
-func unseal(c *buf.Cell) (from *Proc, b buf.Buf, v any) {
-	from, _ = c.From.(*Proc)
-	v = c.Value
-	c.From, c.Value = nil, nil
-	if c.Kind&hasBuf != 0 {
-		return from, c.Handle(), v
+// open prepares mail that has left the mailbox for its receiver, and reports false if it has
+// been withdrawn. The Receipt, if there is one, is the caller's to finish.
+func (p *Proc) open(m *Mail) (receipt Receipt, ok bool) {
+	if m.Kind&isOffer != 0 {
+		o := m.Value.(*offer)
+		if !o.Borrow() {
+			return nil, false
+		}
+		*m, receipt = o.Mail, o
 	}
-	c.Free()
-	return from, buf.Buf{}, v
-}
-
-// open receives a removed cell. There is no message if it was a Turn, which has
-// now run, or if it had been withdrawn.
-func (p *Proc) open(c *buf.Cell) (m Msg, ok bool, err error) {
-	kind := c.Kind
-	m.From, m.Buf, m.Value = unseal(c)
-	if kind&isParcel != 0 {
+	if m.Kind&hasReceipt != 0 {
+		if receipt = m.Value.(Receipter).Receipt(); !receipt.Resume() {
+			p.discard(m)
+			return nil, false
+		}
+	}
+	if m.Kind&isParcel != 0 {
 		if m.Value, ok = m.Value.(Parcel).Take(); !ok {
-			m.Buf.Release()
-			return Msg{}, false, nil
+			m.Cell.Handle().Release()
+			return nil, false
 		}
 	}
-	if kind&isTurn != 0 {
-		return Msg{}, false, m.Value.(Turn).Run(p)
-	}
-	return m, true, nil
+	return receipt, true
 }
 
-// received tells an observer or a simulation which message p, run by r, has taken.
-func (p *Proc) received(r *runner, c *buf.Cell) {
-	if o := p.loop.Observer(); o != nil {
-		r.took(o, p, c)
-	}
-	if d := p.loop.driver; d != nil {
-		from, _ := c.From.(*Proc)
-		d.Received(from, c.Len(), c.Value)
-	}
-}
-
-// peek shows a queued cell, unless it has been withdrawn.
-func peek(c *buf.Cell) (m Msg, ok bool) {
-	m.From, _ = c.From.(*Proc)
-	m.Value, ok = c.Value, true
-	if c.Kind&hasBuf != 0 {
-		m.Buf = c.Handle()
-	}
-	if c.Kind&isParcel != 0 {
-		m.Value, ok = c.Value.(Parcel).Peek()
-	}
-	return m, ok
-}
-
-// discard disposes of a removed cell that will not be received.
-func (p *Proc) discard(c *buf.Cell) {
-	kind := c.Kind
-	_, b, v := unseal(c)
-	b.Release()
+// discard disposes of mail that has left the mailbox and will not be received.
+func (p *Proc) discard(m *Mail) {
+	m.Cell.Handle().Release()
 	switch {
-	case kind&isParcel != 0:
-		v.(Parcel).Drop()
-	case kind&isTurn != 0:
-		v.(Turn).Drop(p)
+	case m.Kind&isParcel != 0:
+		m.Value.(Parcel).Drop()
+	case m.Kind&isTurn != 0:
+		m.Value.(Turn).Drop(p)
 	}
 }
 
-// Next is the quick form of Recv, for plain mail and no timeout. If ok is false
-// the case is not that simple, and the caller goes on to Recv.
-func (p *Proc) Next() (from *Proc, b buf.Buf, v any, ok bool) {
+// Recv moves the oldest message that match accepts, or any if match is nil, to m. It waits
+// for d at most, under ctx.
+func (p *Proc) Recv(ctx context.Context, d time.Duration, match Match, m *Mail) error {
 	r := p.here()
-	for r != nil && p.loop.driver == nil && !r.matching && p.flags.Load() == 0 {
-		c := p.box.First()
-		if c == nil && p.box.Ready() {
-			c = p.box.After(nil)
-		}
-		if c != nil {
-			if c.Kind&(isParcel|isTurn) != 0 {
-				break
-			}
-			if p.box.Handed() == nil {
-				p.box.Remove(nil, c)
-			}
-			if o := p.loop.Observer(); o != nil {
-				r.took(o, p, c)
-			}
-			from, b, v = unseal(c)
-			return from, b, v, true
-		}
-		if p.flags.Load() == 0 && p.box.Sleep(mailbox.Parked) {
-			if r.worker != nil {
-				r.worker.Handover()
-			}
-			if r.waker.CanSleep() {
-				r.waker.Sleep()
-				r.waker.Woken()
-			} else {
-				r.waker.Wait()
-			}
-			p.box.Unpark()
-		}
+	switch {
+	case r == nil:
+		return errs.WrongGoroutine
+	case r.matching:
+		return fmt.Errorf("%w: receive inside a match function", errs.Invalid)
 	}
-	return nil, buf.Buf{}, nil, false
-}
-
-// Recv returns the oldest message that match accepts, or any if match is nil. It
-// waits for d at most, under ctx or else under p.
-func (p *Proc) Recv(ctx context.Context, d time.Duration, match func(Msg) bool) (Msg, error) {
-	r := p.here()
-	if r == nil {
-		return Msg{}, errs.WrongGoroutine
-	}
-	if r.matching {
-		return Msg{}, fmt.Errorf("%w: receive inside a match function", errs.Invalid)
-	}
-	if d := p.loop.driver; d != nil {
-		d.Yield()
-	}
+	p.loop.simYield()
 	// Only a context made from p can choose to outlive p's stop.
-	ends, own := uint32(stopped), ctx == nil
-	if !own && From(ctx) == p {
+	ends, bare := uint32(ctxCanceled), p.IsContext(ctx)
+	if !bare && From(ctx) == p {
 		ends = 0
 	}
-	var prev *buf.Cell // the last message skipped
-	deadline, timed := Deadline{When: timerq.Never}, d == timerq.Never
+	deadline, scan := Deadline{When: timerq.Never}, -1
 	for {
 		flags := p.flags.Load()
 		if flags&ends != 0 {
-			return Msg{}, p.stopErr()
+			return p.stopErr()
 		}
-		if !own {
+		if !bare {
 			if err := ErrOf(ctx, p); err != nil {
-				return Msg{}, err
+				return err
 			}
 		}
-		var c *buf.Cell
-		if c, prev = p.find(r, prev, match); c != nil {
-			if c.Kind&isTurn != 0 {
-				prev = nil // it may receive too
-			}
-			p.received(r, c)
-			m, ok, err := p.open(c)
-			if ok {
-				return m, nil
-			}
-			if err != nil {
-				p.Fail(err)
+		// A handler's turns do not nest, so it skips them as a match would.
+		selective := match != nil || p.body != nil || flags&(starting|ctxCanceled) != 0
+		if selective && p.find(r, &scan, match, m) || !selective && p.box.Pop(m) {
+			if p.received(r, m) {
+				return nil
 			}
 			continue
 		}
-		if flags&(draining|stopped) == draining && !p.waitsInDrain(match != nil, prev != nil, d) {
+		if flags&(draining|ctxCanceled) == draining && !p.waitsInDrain(match != nil, d) {
 			p.endDrain()
 			continue
 		}
 		if d <= 0 {
-			return Msg{}, errs.Timeout
+			return errs.Timeout
 		}
-		if !timed {
-			deadline, timed = p.loop.Deadline(d), true
+		if d != timerq.Never && deadline.When == timerq.Never {
+			deadline = p.loop.Deadline(d)
 		}
-		if p.flags.Load() != flags || !p.box.SleepSelective() {
+		how := mailbox.Parked
+		if selective {
+			how = mailbox.Selective
+		}
+		// Looking for mail clears the pending bit that Stop and Kill set. Check the flags
+		// again before sleeping, or the stop is missed.
+		if p.flags.Load() != flags || !p.box.Sleep(how) {
 			continue
 		}
-		w := Waiter{ctx: ctx, self: p, own: r, loop: p.loop, k: &r.parker}
-		if own {
-			w.ctx = p.Context()
-		}
-		if deadline.When == timerq.Never {
-			w.park(forMail)
-		} else if w.ParkUntil(deadline, forMail) != nil {
+		if bare && deadline.When == timerq.Never && r.worker == nil && !p.loop.hooked() {
+			r.waker.Wait() // each frame above a goroutine switch costs a mispredicted return
+		} else if w := WaiterOf(ctx, p, p.loop); w.ParkUntil(deadline, forMail) != nil && w.Err() == nil {
 			d = 0 // one last look
 		}
 		p.box.Unpark()
 	}
 }
 
+// received is dispatch for Recv. It reports false if m was a Turn, which has now run, or had
+// been withdrawn.
+func (p *Proc) received(r *runner, m *Mail) bool {
+	if m.Kind&(isOffer|hasReceipt|isParcel) != 0 {
+		receipt, ok := p.open(m)
+		if !ok {
+			return false
+		}
+		if receipt != nil {
+			receipt.Done()
+		}
+	}
+	if p.loop.hooked() {
+		p.onReceive(r, m)
+	}
+	if m.Kind&isTurn == 0 {
+		return true
+	}
+	if err := m.Value.(Turn).Run(p); err != nil {
+		p.Fail(err)
+	}
+	return false
+}
+
 // waitsInDrain reports whether a receive that has found nothing goes on waiting,
 // rather than end the drain. A handler's does if it can end by itself, so that
 // the handler gets to the rest of its mail.
-func (p *Proc) waitsInDrain(selective, skipped bool, d time.Duration) bool {
+func (p *Proc) waitsInDrain(selective bool, d time.Duration) bool {
 	if p.body == nil || !selective {
 		return false
 	}
 	x := p.lock()
 	defer p.unlock()
-	return skipped && d != timerq.Never || x.monitors.Front() != nil || x.trap
+	return p.box.Skipped() && d != timerq.Never || x.monitors.Front() != nil || x.trap
 }
 
-// find removes the first cell after prev that Recv should open. If there is none
-// it returns the last one skipped, from which to go on.
-func (p *Proc) find(r *runner, prev *buf.Cell, match func(Msg) bool) (c, last *buf.Cell) {
-	if match != nil {
-		r.matching = true
-		defer func() { r.matching = false }()
+// find moves the next mail that Recv should open to m. It goes on from where it stopped in
+// the same scan, unless another receive has used the mailbox's cursor since.
+func (p *Proc) find(r *runner, scan *int, match Match, m *Mail) bool {
+	if *scan != r.scans {
+		r.scans++
+		*scan = r.scans
+		p.box.Rewind()
 	}
-	for ; ; prev = c {
-		if c = p.box.After(prev); c == nil {
-			return nil, prev
+	p.sweep()
+	r.matching = true
+	defer func() { r.matching = false }()
+	for next := p.box.Peek(); next != nil; next = p.box.Peek() {
+		if p.wants(next, match) {
+			p.box.Take(m)
+			return true
 		}
-		var wanted bool
-		switch {
-		case c.Kind&isTurn != 0:
-			wanted = p.body == nil && !p.is(stopped) && !r.settingUp // a handler's turns do not nest
-		case match == nil:
-			wanted = true
-		default:
-			m, ok := peek(c)
-			m.Buf = m.Buf.Lend()
-			wanted = !ok || match(m)
-		}
-		if wanted {
-			p.box.Remove(prev, c)
-			return c, prev
-		}
+		p.box.Skip()
 	}
+	return false
 }
 
-// Withdraw notes that a queued Parcel has been withdrawn. Such mail is skipped
-// when it is reached; a process that never gets that far sweeps it out here, at
-// a constant cost for each.
+// wants reports whether a selective receive takes m. It takes withdrawn mail, to be rid of it.
+func (p *Proc) wants(m *Mail, match Match) bool {
+	if m.Kind&isOffer != 0 {
+		o := m.Value.(*offer)
+		if !o.Borrow() {
+			return true
+		}
+		defer o.Return(false)
+		m = &o.Mail
+	}
+	switch {
+	case m.Kind&isTurn != 0:
+		return p.body == nil && !p.is(starting|ctxCanceled)
+	case match == nil:
+		return true
+	}
+	v, live := peek(m)
+	return !live || match(m.From, m.Cell.Handle().Lend(), v)
+}
+
+// peek returns the Value that the receiver would get, unless m has been withdrawn.
+func peek(m *Mail) (v any, live bool) {
+	if m.Kind&isParcel != 0 {
+		return m.Value.(Parcel).Peek()
+	}
+	return m.Value, !withdrawnBySender(m)
+}
+
+// withdrawnBySender is the part of peek that takes no lock.
+func withdrawnBySender(m *Mail) bool {
+	if m.Kind&(isOffer|isTurn|hasReceipt) == 0 {
+		return false
+	}
+	w, ok := m.Value.(interface{ Withdrawn() bool })
+	return ok && w.Withdrawn()
+}
+
+// Withdraw notes that some of p's queued mail has been withdrawn: a Parcel, or a Turn with a
+// Withdrawn method. It is skipped when it is reached, and swept out at a constant cost for
+// each if p never gets that far. The caller holds no lock.
 func (p *Proc) Withdraw() {
-	r := p.here()
-	if r == nil || r.matching {
-		return
+	for _, m := range p.box.Withdraw(withdrawnBySender) {
+		p.discard(&m)
 	}
-	x := p.lock()
-	p.unlock() // the two counts are the receiver's
-	if x.withdrawn++; x.withdrawn < max(x.sweepAt, 32) {
-		return
-	}
-	x.withdrawn, x.sweepAt = 0, 0
-	var prev *buf.Cell
-	for c := p.box.After(nil); c != nil; c = p.box.After(prev) {
-		if _, ok := peek(c); ok {
-			prev = c
-			x.sweepAt++
-			continue
-		}
-		p.box.Remove(prev, c)
-		p.discard(c)
+	if r := p.here(); r != nil && !r.matching {
+		p.sweep()
 	}
 }
 
-// Hold counts a message of size bytes that p keeps for later against its mailbox.
-func (p *Proc) Hold(size int) { p.box.Hold(mailbox.Load(size)) }
-
-// Unhold undoes Hold.
-func (p *Proc) Unhold(size int) { p.box.Unhold(mailbox.Load(size)) }
+func (p *Proc) sweep() {
+	unwanted := func(m *Mail) bool {
+		_, live := peek(m)
+		return !live
+	}
+	for _, m := range p.box.Sweep(unwanted) {
+		p.discard(&m)
+	}
+}
 
 // CloseIfEmpty closes p's mailbox if it has no mail, so that p can exit and lose
 // none. Only p calls it.
-func (p *Proc) CloseIfEmpty() bool { return p.box.CloseIfEmpty() }
+func (p *Proc) CloseIfEmpty() bool {
+	p.box.Lock()
+	defer p.box.Unlock()
+	empty := p.box.EmptyLocked()
+	if empty {
+		p.box.CloseLocked()
+	}
+	return empty
+}
 
 // Backlog returns roughly how many messages p has yet to finish.
 func (p *Proc) Backlog() int {
-	if r := p.Remote(); r != nil {
-		return r.Backlog()
+	if p.is(sendsRemote) {
+		return p.Remote().Backlog()
 	}
 	return p.box.Backlog()
 }
+
+// Asleep reports whether p, which may be nil, has looked at all its mail and waits for more.
+func (p *Proc) Asleep() bool { return p != nil && p.box.Asleep() }
 
 // Limits returns the bounds of p's mailbox.
 func (p *Proc) Limits() (count, bytes int) { return p.box.Limits() }

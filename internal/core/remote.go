@@ -8,63 +8,75 @@ import (
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/mailbox"
+	"github.com/goxtc/goxtc/internal/waits"
 )
 
-// A process of another node is known here by a proxy: a Proc that never runs. Its
-// mailbox is closed, so the quick path of every send fails and only then finds the
-// Remote. Links and monitors tie to it as to any other.
+// This file has all that core knows of other nodes.
+//
+// A proxy is a Proc that stands for a process of another node. It never runs, and its mail
+// goes to its Remote. Links and monitors attach to it as to any other.
+//
+// A forwarder is a real process whose mail goes to a proxy's Remote, from its call of Forward
+// on. It gives that process a name, a starter and an exit here.
 
-// A Remote carries what is done to a proxy to its node. No method but Send waits,
-// and none calls Enter.
+// A Remote carries what is done to a proxy to its node. No method but SendWait waits, and
+// none calls Enter. As a dependency it is the process itself.
 type Remote interface {
-	// Send takes m, or leaves it untouched and gives an error. It waits for room
-	// under ctx, unless that is nil.
-	Send(ctx context.Context, m Mail) error
+	waits.Remote
 
-	// Force takes mail that has been accepted elsewhere, and so needs no room. It calls
-	// admitted, unless that is nil, once there would have been some.
-	Force(m Mail, admitted func())
+	// Send takes m if there is room, or leaves it untouched and gives an error.
+	Send(m RemoteMail) error
+	// SendWait is Send that waits for room.
+	SendWait(ctx context.Context, m RemoteMail) error
+	// Force takes mail that has been accepted elsewhere, and so needs no room. It finishes
+	// the receipt, unless that is nil, once there would have been some.
+	Force(m RemoteMail, receipt Receipt)
 
 	// Watch promises a call of the proxy's Sever, unless it gives an error.
 	Watch() error
-
-	// Link and Unlink change p's tie to q, the proxy or its front, on both nodes.
+	// Link and Unlink change p's link to q, the proxy or its forwarder, on both nodes.
 	Link(p, q *Proc) error
 	Unlink(p, q *Proc)
-
-	// Relink tells the other node of a link to q from before q was a front, even if p has
+	// Relink tells the other node of a link to q from before q was a forwarder, even if p has
 	// exited since. It does so if q.TakeEarlyLink(p), in one step as seen by Unlink.
 	Relink(p, q *Proc)
-
 	Stop(reason error)
 	Kill()
 
 	// Accepting is false once mail is known to be refused.
 	Accepting() bool
 	Backlog() int
-
 	// Hold makes all mail that is not forced find no room, while on is set.
 	Hold(on bool)
-
-	// Represent says that the proxy is the front of p.
+	// Represent says that the proxy is the forwarder of p.
 	Represent(p *Proc)
 }
 
-// Mail is a message or a request on its way to a Remote.
-type Mail struct {
-	Msg
-	Turn Turn
+// RemoteMail is a message or a request on its way to a Remote.
+type RemoteMail struct {
+	From  *Proc
+	Buf   buf.Buf
+	Value any
+	Turn  Turn
 }
 
-// Far is what a proxy or a front has beyond an ordinary process.
+func remoteMail(m *Mail) RemoteMail {
+	if m.Kind&isTurn != 0 {
+		return RemoteMail{From: m.From, Turn: m.Value.(Turn)}
+	}
+	return RemoteMail{From: m.From, Buf: m.Cell.Handle(), Value: m.Value}
+}
+
+// Far is what a proxy or a forwarder has beyond an ordinary process.
 type Far struct {
 	key    Key // of a proxy
 	remote atomic.Pointer[Remote]
 
 	handover sync.Mutex // held while Forward empties the mailbox
-	early    set[*Proc] // links that Forward has yet to pass on; guarded by the front's lock
+	early    set[*Proc] // links that Forward has yet to pass on; guarded by the forwarder's lock
 
-	// Target is the proxy that a front stands for, once its node has said so.
+	// Target is the proxy that a forwarder stands for, once its node has said so.
 	Target atomic.Pointer[Proc]
 }
 
@@ -79,18 +91,16 @@ func (l *Loop) NewProxy(k Key, r Remote, s Server) *Proc {
 		far Far
 	})
 	p := &all.Proc
-	p.loop, p.serial = l, proxySerials|l.proxies.Add(1)
-	all.far.key, all.x.far, all.x.server = k, &all.far, s
+	p.loop, p.serial, p.server = l, proxySerials|l.proxies.Add(1), s
+	all.far.key, all.x.far = k, &all.far
 	all.far.remote.Store(&r)
 	p.extras.Store(&all.x)
-	p.box.Seal()
+	p.flags.Store(sendsRemote)
+	p.box.SealLocked()
 	return p
 }
 
-// ID returns the Loop of the Keys of l's processes.
-func (l *Loop) ID() uint64 { return l.id }
-
-// Far returns nil unless p is a proxy or a front.
+// Far returns nil unless p is a proxy or a forwarder.
 func (p *Proc) Far() *Far {
 	if p != nil {
 		if x := p.extras.Load(); x != nil {
@@ -113,47 +123,108 @@ func (p *Proc) Remote() Remote {
 	return nil
 }
 
-// divert is what is left to try for a letter that p's mailbox has refused with err.
-func (p *Proc) divert(ctx context.Context, l letter, err error) error {
-	r, c := p.Remote(), l.cell
-	if r == nil || err != errs.NoProc || c.Kind&isParcel != 0 || p.is(stopped) { //nolint:errorlint // the mailbox's own
-		return err
+// sendRemote is deliver for a proxy or a forwarder. Only Force takes mail that needs no room.
+func (p *Proc) sendRemote(m *Mail, policy mailbox.Policy) error {
+	if policy >= mailbox.Unmetered || p.is(ctxCanceled) {
+		return errs.NoProc
 	}
-	m := mailIn(c)
-	if c.Kind&hasBuf != 0 {
-		c.From, c.Value = nil, nil
-		return r.Send(ctx, m)
-	}
-	if err = r.Send(ctx, m); err == nil {
-		c.From, c.Value = nil, nil
-		c.Free()
-	}
-	return err
+	return p.Remote().Send(remoteMail(m))
 }
 
-func mailIn(c *buf.Cell) (m Mail) {
-	m.From, _ = c.From.(*Proc)
-	if c.Kind&isTurn != 0 {
-		m.Turn = c.Value.(Turn)
-	} else {
-		m.Value = c.Value
+func (p *Proc) awaitRemoteRoom(ctx context.Context, m *Mail) error {
+	if p.is(ctxCanceled) {
+		return errs.NoProc
 	}
-	if c.Kind&hasBuf != 0 {
-		m.Buf = c.Handle()
-	}
-	return m
+	return p.Remote().SendWait(ctx, remoteMail(m))
 }
 
-// PostTurn queues t without needing room.
-func (p *Proc) PostTurn(from *Proc, t Turn) error {
-	l := seal(from, buf.Buf{}, t, isTurn)
-	sleep, err := p.box.Put(l.cell, 0)
-	if err != nil {
-		l.giveBack()
-		return err
+func (p *Proc) remoteAccepting() bool { return !p.is(ctxCanceled) && p.Remote().Accepting() }
+
+// watchRemote makes sure that p's exit will be known here, if p is a proxy.
+func (p *Proc) watchRemote() error {
+	if !p.IsProxy() {
+		return nil
 	}
-	p.wake(from, sleep)
+	return p.Remote().Watch()
+}
+
+// passOn is Force for a proxy or a forwarder. It comes after the mail that p had.
+func (p *Proc) passOn(m *Mail) error {
+	if !p.remoteAccepting() {
+		return errs.NoProc
+	}
+	if !p.IsProxy() {
+		far := p.Far()
+		far.handover.Lock()
+		far.handover.Unlock() //nolint:staticcheck,gocritic // only waits for Forward
+	}
+	p.forceRemote(m)
 	return nil
+}
+
+func (p *Proc) forceRemote(m *Mail) {
+	receipt, ok := p.open(m)
+	if !ok {
+		return
+	}
+	if o, local := receipt.(*offer); local {
+		o.Done()
+		receipt = nil
+	}
+	p.Remote().Force(remoteMail(m), receipt)
+}
+
+// Forward makes p, which was started with Options.Far, a forwarder. The mail that it has
+// goes first. Only p calls it, and receives no more. It must not drain.
+func (p *Proc) Forward() {
+	far := p.Far()
+	r := far.Target.Load().Remote()
+	x := p.lock()
+	far.remote.Store(&r)
+	links := x.links.members()
+	for _, q := range links {
+		far.early.add(q)
+	}
+	p.unlock()
+
+	far.handover.Lock()
+	defer far.handover.Unlock()
+	if !p.closeForForwarding(true) {
+		r.Hold(true) // new mail must not overtake the old
+		defer r.Hold(false)
+		p.closeForForwarding(false)
+	}
+	for m := (Mail{}); p.box.Pop(&m); {
+		p.forceRemote(&m)
+	}
+	for _, q := range links {
+		r.Relink(q, p)
+	}
+}
+
+func (p *Proc) closeForForwarding(onlyIfEmpty bool) bool {
+	p.box.Lock()
+	defer p.box.Unlock()
+	if onlyIfEmpty && !p.box.EmptyLocked() {
+		return false
+	}
+	p.flags.Or(sendsRemote)
+	p.box.CloseLocked()
+	return true
+}
+
+// TakeEarlyLink reports, once, that q was linked to p at Forward and has not unlinked.
+func (p *Proc) TakeEarlyLink(q *Proc) bool {
+	x := p.lock()
+	defer p.unlock()
+	return x.far.early.remove(q)
+}
+
+// unlink forgets an early link to p. The Far may be nil.
+func (far *Far) unlink(p *Proc) {
+	if far != nil {
+		far.early.remove(p)
+	}
 }
 
 // Watch calls f with p's exit reason, after p's links have been told. It reports
@@ -161,11 +232,11 @@ func (p *Proc) PostTurn(from *Proc, t Turn) error {
 func (p *Proc) Watch(f func(reason error)) (m *Monitor, ok bool) {
 	m = &Monitor{owner: p, target: p, notify: f}
 	x := p.lock()
-	if ok = !p.is(dead) || p.IsProxy() && !p.is(gone); ok {
+	if ok = !p.is(noNewLinks) || p.IsProxy() && !p.is(exitNotified); ok {
 		x.watchers.Push(&m.watching, m)
 	}
 	p.unlock()
-	if ok && p.IsProxy() && p.Remote().Watch() != nil {
+	if ok && p.watchRemote() != nil {
 		ok = !m.detach()
 	}
 	return m, ok
@@ -177,23 +248,18 @@ func (m *Monitor) Unwatch() { m.detach() }
 // Refuse marks a proxy whose process takes no more mail.
 func (p *Proc) Refuse() {
 	p.box.Lock()
-	p.flags.Or(stopped)
+	p.flags.Or(ctxCanceled)
 	p.box.Unlock()
 }
 
 // Dead reports whether p takes no more ties.
-func (p *Proc) Dead() bool { return p.is(dead) }
+func (p *Proc) Dead() bool { return p.is(noNewLinks) }
 
 // Severing reports whether p's link to the proxy q has been severed, and p is yet to be told.
 func (p *Proc) Severing(q *Proc) bool {
 	px, qx := lockBoth(p, q)
 	defer unlockBoth(p, q)
 	return px.links.has(q) && !qx.links.has(p)
-}
-
-func (s *set[T]) has(v T) bool {
-	_, ok := s.more[v]
-	return ok || s.first == v
 }
 
 // Ties are what was tied to a proxy when it was severed.
@@ -213,7 +279,7 @@ func (p *Proc) Sever(reason error, exited bool) Ties {
 	defer p.unlock()
 	if exited {
 		x.reason = reason
-		p.flags.Or(stopped | exiting | dead)
+		p.flags.Or(ctxCanceled | bodyReturned | noNewLinks)
 	}
 	return Ties{p, reason, exited, x.resources.take(), x.links.take(), slices.Collect(x.watchers.All)}
 }
@@ -231,14 +297,14 @@ func (t Ties) Tell() {
 	}
 	if t.exited { // Wait returns only now
 		t.proxy.box.Lock()
-		t.proxy.flags.Or(gone)
+		t.proxy.flags.Or(exitNotified)
 		t.proxy.box.Unlock()
 		t.proxy.tellMonitors(t.reason, nil)
 	}
 }
 
-// awaitFar is WaitUntil for a proxy.
-func (p *Proc) awaitFar(w *Waiter, deadline Deadline) error {
+// awaitRemoteExit is WaitUntil for a proxy.
+func (p *Proc) awaitRemoteExit(w *Waiter, deadline Deadline) error {
 	var told atomic.Pointer[error]
 	waker := w.Waker()
 	m, ok := p.Watch(func(reason error) {
@@ -252,7 +318,7 @@ func (p *Proc) awaitFar(w *Waiter, deadline Deadline) error {
 		}
 	}
 	switch {
-	case p.is(gone):
+	case p.is(exitNotified):
 		return nil
 	case ok:
 		return *told.Load()

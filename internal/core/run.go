@@ -6,7 +6,6 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/gid"
 	"github.com/goxtc/goxtc/internal/mailbox"
@@ -18,11 +17,11 @@ const quickTurn = 50 * time.Microsecond
 
 var errGoexit = errors.New("runtime.Goexit")
 
-// onWorker is a Proc as the scheduler sees it.
-type onWorker Proc
+// asTask is a Proc as the scheduler sees it.
+type asTask Proc
 
 // Run gives a handler its turns, and then those that it has woken theirs.
-func (t *onWorker) Run(w *sched.Worker) {
+func (t *asTask) Run(w *sched.Worker) {
 	p := (*Proc)(t)
 	r, _ := w.Local.(*runner)
 	if r == nil {
@@ -38,55 +37,12 @@ func (t *onWorker) Run(w *sched.Worker) {
 		r.current = nil
 	}()
 	for {
-		if p.runner.Load() != r {
-			p.runner.Store(r)
-		}
-		r.current, p.ran = p, true
-		for {
-			var c *buf.Cell
-			if p.flags.Load() == 0 {
-				if c = p.box.Handed(); c == nil {
-					if c = p.box.First(); c != nil {
-						p.box.Remove(nil, c)
-					}
-				}
-			}
-			if c == nil {
-				if c = p.next(mailbox.Idle); c == nil {
-					break
-				}
-			}
-			if o := p.loop.Observer(); o != nil {
-				r.took(o, p, c)
-			}
-			var err error
-			if c.Kind&^isCopy == hasBuf && !p.blocks { // handle, by hand for the commonest mail
-				from, _ := c.From.(*Proc)
-				v := c.Value
-				c.From, c.Value = nil, nil
-				err = p.body.Handle(p, from, c.Handle(), v)
-				p.blocks = w.Evicted()
-			} else {
-				err = p.handleOn(w, c)
-			}
-			if err != nil {
-				p.exit(err)
-				break
-			}
-			if !p.box.Ready() {
-				if p.flags.Load() == 0 && p.box.Sleep(mailbox.Idle) {
-					break
-				}
-			} else if !w.Continue() {
-				w.Yield(&p.task)
-				break
-			}
-		}
+		p.takeTurns(r, w)
 		next := w.Successor()
 		if next == nil {
 			break
 		}
-		t, ok := next.Runner.(*onWorker)
+		t, ok := next.Runner.(*asTask)
 		if !ok {
 			w.Decline(next)
 			break
@@ -96,42 +52,59 @@ func (t *onWorker) Run(w *sched.Worker) {
 	returned = true
 }
 
-func (p *Proc) handleOn(w *sched.Worker, c *buf.Cell) (err error) {
-	switch {
-	case p.blocks:
-		return p.handleApart(w, c)
-	case c.Kind == isTurn:
-		t := c.Value.(Turn)
-		c.From, c.Value = nil, nil
-		c.Free()
-		err = t.Run(p)
-	default:
-		err = p.handle(c)
+func (p *Proc) runOn(r *runner) {
+	if r.current = p; p.runner.Load() != r {
+		p.runner.Store(r)
 	}
-	p.blocks = w.Evicted()
-	return err
 }
 
-// next returns a handler's next mail. If it returns nil, p has exited or sleeps
+// takeTurns returns when p is idle, has exited, or has gone back in the queue.
+func (p *Proc) takeTurns(r *runner, w *sched.Worker) {
+	p.runOn(r)
+	r.firstTurn, p.hasRun = !p.hasRun, true
+	var m Mail
+	for p.next(&m, mailbox.Idle) {
+		var err error
+		if p.blocks && !w.Direct() {
+			w.Handover()
+			start := p.loop.timers.Now()
+			err = p.dispatch(r, &m)
+			p.blocks = p.loop.timers.Now()-start > quickTurn
+		} else {
+			err = p.dispatch(r, &m)
+			p.blocks = w.Evicted()
+		}
+		if err != nil {
+			p.exit(err)
+			return
+		}
+		if p.box.Ready() && !w.Continue() {
+			w.Yield(&p.task)
+			return
+		}
+		r.firstTurn = false
+	}
+}
+
+// next moves a handler's next mail to m. If it reports false, p has exited or sleeps
 // Idle, and the caller is no longer its receiver.
-func (p *Proc) next(how mailbox.Sleep) *buf.Cell {
+func (p *Proc) next(m *Mail, how mailbox.Sleep) bool {
 	for {
 		flags := p.flags.Load()
-		if flags&stopped == 0 {
-			if c := p.box.Pop(); c != nil {
-				return c
-			}
+		if flags&ctxCanceled == 0 && p.box.Pop(m) {
+			return true
 		}
 		if flags != 0 { // stopped, or drained
 			p.exit(nil)
-			return nil
+			return false
 		}
-		// Pop may have swallowed the rousing that came with a new flag.
+		// Pop clears the pending bit that Stop and Kill set. Check the flags again before
+		// sleeping, or the stop is missed.
 		if p.flags.Load() != 0 || !p.box.Sleep(how) {
 			continue
 		}
 		if how == mailbox.Idle {
-			return nil
+			return false
 		}
 		w := WaiterOf(p.Context(), p, p.loop)
 		w.park(forMail)
@@ -139,40 +112,39 @@ func (p *Proc) next(how mailbox.Sleep) *buf.Cell {
 	}
 }
 
-func (p *Proc) handle(c *buf.Cell) error {
-	if c.Kind&(isParcel|isTurn) == 0 {
-		from, b, v := unseal(c)
-		return p.body.Handle(p, from, b, v)
+// dispatch is one turn of a handler.
+func (p *Proc) dispatch(r *runner, m *Mail) error {
+	if m.Kind&(isOffer|hasReceipt|isParcel) != 0 {
+		receipt, ok := p.open(m)
+		switch x := p.extras.Load(); {
+		case !ok:
+			return nil
+		case receipt == nil:
+		case x != nil && x.postpones:
+			x.receipt = receipt // for the Postponer to take
+		default:
+			receipt.Done()
+		}
 	}
-	m, ok, err := p.open(c)
-	if !ok {
-		return err
+	if p.loop.hooked() {
+		p.onReceive(r, m)
 	}
-	return p.body.Handle(p, m.From, m.Buf, m.Value)
-}
-
-// handleApart runs a turn that is expected to block, off the worker's queue.
-func (p *Proc) handleApart(w *sched.Worker, c *buf.Cell) error {
-	w.Handover()
-	start := p.loop.timers.Now()
-	err := p.handle(c)
-	p.blocks = p.loop.timers.Now()-start > quickTurn
-	return err
+	if m.Kind&isTurn != 0 {
+		return m.Value.(Turn).Run(p)
+	}
+	return p.body.Handle(p, m.From, m.Cell.Handle(), m.Value)
 }
 
 // main is a process's own goroutine. An Init leaves it if its Handler needs none.
 func (p *Proc) main(r *runner, body Body, o runOptions) {
 	r.id.Store(gid.ID())
-	r.calls.lock = gid.NewLock()
 	returned := false
 	defer func() {
 		if !returned {
 			p.crash(recover())
 		}
 	}()
-	if seen := p.loop.Observer(); seen != nil && seen.labels.Load() != 0 {
-		r.label(seen.labels.Load(), p, nil)
-	}
+	p.onStart(r)
 	if init, ok := body.(Init); ok {
 		body = p.setUp(r, init, o)
 	}
@@ -184,47 +156,42 @@ func (p *Proc) main(r *runner, body Body, o runOptions) {
 			p.exit(body.Main(p))
 		}
 	case Handler:
-		if !o.goroutine {
+		if o.goroutine {
+			p.serve(r)
+		} else {
 			p.runner.Store(nil)
-			p.activate(nil)
-			break
+			p.release(nil)
 		}
-		p.serve(r)
 	}
 	returned = true
 }
 
 // serve gives a handler its turns on its own goroutine.
 func (p *Proc) serve(r *runner) {
-	for c := p.next(mailbox.Parked); c != nil; c = p.next(mailbox.Parked) {
-		p.received(r, c)
-		if err := p.handle(c); err != nil {
+	for m := (Mail{}); p.next(&m, mailbox.Parked); m = (Mail{}) {
+		if err := p.dispatch(r, &m); err != nil {
 			p.exit(err)
 			return
 		}
-		if d := p.loop.driver; d != nil {
-			d.Yield()
-		}
+		p.loop.simYield()
 	}
 }
 
 // setUp runs init. If that fails, p has exited and the result is nil.
 func (p *Proc) setUp(r *runner, init Init, o runOptions) Body {
-	r.settingUp = true
 	body, err := init.Init(p)
-	r.settingUp = false
 	if err == nil && body == nil {
 		err = fmt.Errorf("%w: Init returned no Body", errs.Invalid)
 	}
-	if err == nil && p.ready(body, o) {
+	if err == nil && p.ready(r, body, o) {
 		return body
 	}
 	p.exit(err)
 	return nil
 }
 
-// activate lets go of a handler that the caller holds outside the scheduler.
-func (p *Proc) activate(from *Proc) {
+// release lets go of a handler whose receiver is the caller, outside takeTurns.
+func (p *Proc) release(from *Proc) {
 	if p.box.Ready() || p.flags.Load() != 0 || !p.box.Sleep(mailbox.Idle) {
 		p.wake(from, mailbox.Idle)
 	}
@@ -232,7 +199,7 @@ func (p *Proc) activate(from *Proc) {
 
 // crash ends p after a panic, whose value is v, or runtime.Goexit.
 func (p *Proc) crash(v any) {
-	if !p.is(exiting) {
+	if !p.is(bodyReturned) {
 		p.exit(p.Panicked(v))
 	}
 }
@@ -244,7 +211,7 @@ func (p *Proc) Panicked(v any) error {
 		v = errGoexit
 	}
 	stack := debug.Stack()
-	err := p.loop.vocab.Panic(v, stack)
+	err := Public.Panic(v, stack)
 	x := p.lock()
 	defer p.unlock()
 	if x.stack == nil {

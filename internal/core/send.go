@@ -2,17 +2,28 @@ package core
 
 import (
 	"context"
-	"errors"
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/errs"
-	"github.com/goxtc/goxtc/internal/gid"
 	"github.com/goxtc/goxtc/internal/mailbox"
 	"github.com/goxtc/goxtc/internal/sched"
+	"github.com/goxtc/goxtc/internal/waits"
 )
 
-// MaxResolves bounds how many exited processes one send or call tries in turn.
-const MaxResolves = 1000
+// In this file's methods p is the destination. From may be nil, and so may p unless noted.
+
+// Mail is a message, or a Turn, as a mailbox holds it.
+type Mail = mailbox.Mail[Proc]
+
+// The bits of a Mail's Kind.
+const (
+	isParcel   = 1 << iota // the Value is one
+	isTurn                 // the Value is one, or the Parcel's value is
+	isOffer                // the Value is an *offer, which has the real mail
+	hasReceipt             // the Value is a Receipter too
+	isSignal               // it is the runtime's, so its loss is not reported
+	isCopy                 // its bytes were copied by Send
+)
 
 // A Parcel is mail that needs to know its own fate. Its methods run as part of
 // the receiver, with no lock held. If ok is false the mail has been withdrawn.
@@ -25,123 +36,151 @@ type Parcel interface {
 // A Turn is mail that is run rather than received. An error ends the process.
 type Turn interface {
 	Run(p *Proc) error
-	Drop(p *Proc)
+	Drop(p *Proc) // p has exited, or the Turn has been withdrawn
 }
 
-// The bits of a cell's Kind.
-const (
-	hasBuf = 1 << iota
-	isParcel
-	isTurn
-	isSignal // it is the runtime's, so its loss is not counted
-	isCopy   // its bytes were copied by Send
-)
-
-// A letter is mail that has left its sender's hands but is not yet delivered.
-type letter struct {
-	cell *buf.Cell
-	b    buf.Buf // the sender's handle, restored if delivery fails
-}
-
-// seal consumes b, panicking before anything has changed if that is stale.
-func seal(from *Proc, b buf.Buf, v any, kind uint8) letter {
+// NewMail takes b for a message. It panics, before anything has changed, if b is stale. If
+// the mail is then not delivered, b.Restore gives it back.
+func NewMail(from *Proc, b buf.Buf, v any) Mail {
 	c := b.Take()
-	if c == nil {
-		c = buf.Bare()
-	} else {
-		kind |= hasBuf
-	}
-	c.From, c.Value, c.Kind = from, v, kind
-	return letter{c, b}
+	return Mail{From: from, Value: v, Cell: c, Size: mailbox.SizeOf(c.Len())}
 }
 
-func (l letter) load() uint64 { return mailbox.Load(l.cell.Len()) }
-
-// giveBack leaves the sender with exactly what it had.
-func (l letter) giveBack() {
-	l.cell.From, l.cell.Value = nil, nil
-	if l.cell.Kind&hasBuf == 0 {
-		l.cell.Free()
-	}
-	l.b.Restore()
+// TurnMail returns the mail for t, which counts as size bytes.
+func TurnMail(from *Proc, t Turn, size int) Mail {
+	return Mail{From: from, Value: t, Size: mailbox.SizeOf(size), Kind: isTurn}
 }
 
-// The sending methods are the receiver's, which may be nil, as may from.
+// deliver is the one way to give a process mail. On an error the mail is still the sender's.
+func (p *Proc) deliver(m *Mail, policy mailbox.Policy) error {
+	sleep, err := p.enqueue(m, policy)
+	if sleep != mailbox.Awake {
+		p.wake(m.From, sleep)
+	}
+	return err
+}
+
+// enqueue is the first half of deliver. The caller must end the sleep that it returns.
+func (p *Proc) enqueue(m *Mail, policy mailbox.Policy) (mailbox.Sleep, error) {
+	if p == nil {
+		return mailbox.Awake, errs.NoProc
+	}
+	if !p.is(sendsRemote) || policy == mailbox.Signal {
+		sleep, err := p.box.Put(m, policy)
+		if err == nil || !p.is(sendsRemote) { // else it has just become a forwarder
+			return sleep, err
+		}
+	}
+	return mailbox.Awake, p.sendRemote(m, policy)
+}
+
+// wake ends the sleep that the caller was told of.
+func (p *Proc) wake(from *Proc, sleep mailbox.Sleep) {
+	switch sleep {
+	case mailbox.Awake:
+	case mailbox.Idle:
+		var at sched.Place
+		r := from.callingRunner()
+		if r != nil && from.loop == p.loop {
+			at = r.worker.Place()
+		}
+		if p.loop.Observer() != nil {
+			p.timeWake(r)
+		}
+		p.loop.sched.Ready(at, &p.task, !p.hasRun && r != nil && r.firstTurn)
+	case mailbox.Parked:
+		p.Poke()
+	default:
+		p.wake(from, sleep&^mailbox.High)
+		p.highWater()
+	}
+}
+
+// highWater runs p's callback, whose faults are not the sender's.
+func (p *Proc) highWater() {
+	defer func() {
+		if v := recover(); v != nil {
+			p.logError("high-water callback panicked", "panic", v)
+		}
+	}()
+	p.extras.Load().highWater(p)
+}
+
+// Poke ends the Park, if any, of the goroutine that runs p, which is not nil.
+func (p *Proc) Poke() {
+	if r := p.runner.Load(); r != nil {
+		r.waker.Wake()
+	}
+}
 
 // Send delivers a copy of data.
 func (p *Proc) Send(from *Proc, data []byte) error {
-	if p == nil {
-		return errs.NoProc
-	}
-	if p.loop.driver != nil || len(data) > 16<<10 {
-		p.enter("send")
-		// Refusing should not cost a large copy.
-		if err := p.box.Check(mailbox.Load(len(data))); err != nil && p.Remote() == nil {
-			return p.refused(err)
+	p.Step("send")
+	size := mailbox.SizeOf(len(data))
+	if size > 16<<10 && p != nil { // refusing should not cost a large copy
+		if err := p.box.Check(size); err != nil && !p.is(sendsRemote) {
+			return p.Refused(err)
 		}
 	}
-	c := buf.Fill(data)
-	c.From, c.Kind = from, hasBuf|isCopy
-	if !p.box.Hand(c) {
-		sleep, err := p.box.Queue(c, mailbox.Load(c.Len()))
-		if err != nil {
-			return p.sendRefused(c, err)
-		}
-		if sleep != mailbox.Awake {
-			p.wake(from, sleep)
-		}
-		return nil
-	}
-	// This is wake, by hand for the commonest send.
-	if l := p.loop; from != nil && from.loop == l && l.Observer() == nil {
-		if r := from.runner.Load(); r != nil && r.worker != nil && r.id.Load() == gid.ID() {
-			r.worker.Ready(&p.task, !p.ran)
-			return nil
-		}
-	}
-	p.wake(from, mailbox.Idle)
-	return nil
-}
-
-// sendRefused is the rest of Send, for a cell that the mailbox has refused with err.
-func (p *Proc) sendRefused(c *buf.Cell, err error) error {
-	if err = p.divert(nil, letter{cell: c}, err); err != nil { //nolint:staticcheck // nil is for not waiting
-		c.From = nil
-		c.Free()
-		return p.refused(err)
+	m := Mail{From: from, Cell: buf.Fill(data), Size: size, Kind: isCopy}
+	if err := p.deliver(&m, mailbox.Bounded); err != nil {
+		m.Cell.Free()
+		return p.Refused(err)
 	}
 	return nil
 }
 
 // SendMsg moves b and delivers it with v.
 func (p *Proc) SendMsg(from *Proc, b buf.Buf, v any) error {
-	if p != nil {
-		p.enter("send")
+	p.Step("send")
+	m := NewMail(from, b, v)
+	if err := p.deliver(&m, mailbox.Bounded); err != nil {
+		b.Restore()
+		return p.Refused(err)
 	}
-	l := seal(from, b, v, 0)
-	return p.put(from, l, l.load())
+	return nil
 }
 
-// SendTurn queues t, which counts as a message of size bytes.
-func (p *Proc) SendTurn(from *Proc, t Turn, size int) error {
-	p.enter("request")
-	return p.put(from, seal(from, buf.Buf{}, t, isTurn), mailbox.Load(size))
+// TrySend delivers m if there is room.
+func (p *Proc) TrySend(m *Mail) error { return p.deliver(m, mailbox.Bounded) }
+
+// Force delivers m, which has been accepted elsewhere, whether or not there is room.
+func (p *Proc) Force(m *Mail) error {
+	policy := mailbox.Forced
+	if m.Kind&hasReceipt != 0 {
+		policy = mailbox.Unmetered
+	}
+	if p == nil {
+		return errs.NoProc
+	}
+	sleep, err := p.box.Put(m, policy)
+	if p.wake(m.From, sleep); err != nil && p.is(sendsRemote) {
+		return p.passOn(m)
+	}
+	return err
 }
 
-// Post moves b and delivers it with pc, without needing room.
+// Post moves b and delivers it with pc, whose sender bounds such mail itself.
 func (p *Proc) Post(from *Proc, b buf.Buf, pc Parcel) error {
-	return p.put(from, seal(from, b, pc, isParcel), 0)
+	m := NewMail(from, b, pc)
+	m.Kind = isParcel
+	err := p.deliver(&m, mailbox.Unmetered)
+	if err != nil {
+		b.Restore()
+	}
+	return err
 }
 
 // PostFrom is Post for a task that is running on w, a worker of p's loop.
 func (p *Proc) PostFrom(w *sched.Worker, b buf.Buf, pc Parcel) error {
-	l := seal(nil, b, pc, isParcel)
-	sleep, err := p.box.Put(l.cell, 0)
+	m := NewMail(nil, b, pc)
+	m.Kind = isParcel
+	sleep, err := p.enqueue(&m, mailbox.Unmetered)
 	switch {
 	case err != nil:
-		l.giveBack()
+		b.Restore()
 	case sleep == mailbox.Idle:
-		w.Ready(&p.task, false)
+		p.loop.sched.Ready(w.Place(), &p.task, false)
 	default:
 		p.wake(nil, sleep)
 	}
@@ -159,137 +198,67 @@ func (p *Proc) SignalParcel(pc Parcel) bool { return p.signal(nil, pc, isParcel)
 func (p *Proc) SignalTurn(from *Proc, t Turn) bool { return p.signal(from, t, isTurn) }
 
 func (p *Proc) signal(from *Proc, v any, kind uint8) bool {
-	p.box.Lock()
-	return p.signalAndUnlock(from, v, kind)
+	return p.deliver(&Mail{From: from, Value: v, Kind: kind | isSignal}, mailbox.Signal) == nil
 }
 
-func (p *Proc) signalAndUnlock(from *Proc, v any, kind uint8) bool {
-	l := seal(from, buf.Buf{}, v, kind|isSignal)
-	sleep, err := p.box.SignalLocked(l.cell)
-	p.box.Unlock()
-	if err != nil {
-		l.giveBack()
-		return false
-	}
-	p.wake(from, sleep)
-	return true
+// An offer is a message whose sender waits for room in to's mailbox.
+type offer struct {
+	mailbox.Offer[Proc]
+	to *Proc
 }
 
-func (p *Proc) put(from *Proc, l letter, load uint64) error {
-	if p == nil {
-		l.giveBack()
-		return errs.NoProc
-	}
-	sleep, err := p.box.Put(l.cell, load)
-	if err != nil {
-		if err = p.divert(nil, l, err); err != nil { //nolint:staticcheck // nil is for not waiting
-			waits := l.cell.Kind&isTurn != 0 && errors.Is(err, errs.Full) // a request goes on to SendTurnWait
-			if l.giveBack(); !waits {
-				return p.refused(err)
-			}
-		}
-		return err
-	}
-	if sleep != mailbox.Awake {
-		p.wake(from, sleep)
-	}
-	return nil
-}
-
-// SendWait is SendMsg that waits for room. The sender is From(ctx).
-func (p *Proc) SendWait(ctx context.Context, from *Proc, b buf.Buf, v any) error {
-	p.enter("send")
-	l := seal(from, b, v, 0)
-	return p.putWait(ctx, from, l, l.load())
-}
-
-// SendTurnWait is SendTurn that waits for room. The sender is From(ctx).
-func (p *Proc) SendTurnWait(ctx context.Context, from *Proc, t Turn, size int) error {
-	p.enter("request")
-	return p.putWait(ctx, from, seal(from, buf.Buf{}, t, isTurn), mailbox.Load(size))
-}
-
-func (p *Proc) putWait(ctx context.Context, from *Proc, l letter, load uint64) error {
-	sleep, err := p.box.Put(l.cell, load)
-	if err == nil {
-		p.wake(from, sleep)
+// Next and Party make an offer its sender's dependency.
+func (o *offer) Next(*waits.Graph) waits.Dependency {
+	if done, _ := o.Result(); done {
 		return nil
 	}
-	if errors.Is(err, errs.Full) {
-		err = p.awaitRoom(ctx, from, l.cell, load)
-	}
-	if err != nil {
-		if err = p.divert(ctx, l, err); err != nil {
-			l.giveBack()
-			return p.refused(err)
-		}
-	}
-	return err
+	return o.to
 }
 
-func (p *Proc) awaitRoom(ctx context.Context, from *Proc, c *buf.Cell, load uint64) error {
-	w := WaiterOf(ctx, from, p.loop)
-	defer w.Close()
-	if w.own != nil && from == p {
-		return errs.Full // only the sender could make room
+func (o *offer) Party() *Proc { return o.to }
+
+// Resume and Postpone make an offer a Receipt.
+func (o *offer) Resume() bool { return o.Borrow() }
+func (o *offer) Postpone()    { o.Return(true) }
+
+// AwaitRoom delivers m, which has just found no room in p, once there is some. If it gives
+// up, a state machine that has postponed the mail meanwhile forgets it.
+func (p *Proc) AwaitRoom(ctx context.Context, self *Proc, m *Mail) error {
+	if p.is(sendsRemote) {
+		return p.awaitRemoteRoom(ctx, m)
 	}
-	w.on = p
-	s := &w.k.sender
-	p.wake(w.self, p.box.Enqueue(s, c, load, w.Waker()))
+	w := WaiterOf(ctx, self, p.loop)
+	defer w.Close()
+	o := &offer{to: p}
+	o.Mail, o.Waker = *m, w.Waker()
+	p.wake(m.From, p.box.Offer(&o.Offer, &Mail{Value: o, Kind: isOffer}))
+	w.Depend(o, waits.First)
 	for {
-		if done, err := s.Result(); done {
+		done, err := o.Result()
+		switch {
+		case done && err != nil && p.is(sendsRemote):
+			w.Close()
+			return p.AwaitRoom(ctx, self, m)
+		case done:
 			return err
 		}
 		if ended := w.Park("room in the mailbox"); ended != nil {
-			p.wake(w.self, p.box.Withdraw(s))
-			if done, err := s.Result(); done {
-				return err
+			if ok, seen := o.Withdraw(); ok {
+				p.Withdrawn(seen)
+				p.countRefusal(errs.Full)
+				return ended
 			}
-			return ended
 		}
 	}
 }
 
-// wake ends the sleep that the caller was told of.
-func (p *Proc) wake(from *Proc, sleep mailbox.Sleep) {
-	switch sleep {
-	case mailbox.Idle:
-		observed := p.loop.Observer() != nil
-		if w := from.workerOn(p.loop); w != nil {
-			if observed {
-				r := w.Local.(*runner)
-				if r.tally.wakes--; r.tally.wakes < 0 {
-					p.timeWake(r)
-				}
-			}
-			w.Ready(&p.task, !p.ran)
-		} else {
-			if observed {
-				p.timeWake(nil)
-			}
-			p.loop.sched.Submit(&p.task)
-		}
-	case mailbox.Parked:
-		p.Poke()
-	case mailbox.Awake:
-	default:
-		p.wake(from, sleep&^mailbox.High)
-		p.highWater()
-	}
-}
-
-// Poke ends the Park, if any, of the goroutine that runs p.
-func (p *Proc) Poke() {
-	if r := p.runner.Load(); r != nil {
-		r.waker.Wake()
-	}
-}
-
-// Accepting reports whether p, which may be nil, takes mail.
+// Accepting reports whether p takes mail.
 func (p *Proc) Accepting() bool {
 	if p == nil || !p.box.Closed() {
 		return p != nil
 	}
-	r := p.Remote()
-	return r != nil && !p.is(stopped) && r.Accepting()
+	return p.is(sendsRemote) && p.remoteAccepting()
 }
+
+// Serving reports whether p is past its Init and accepts mail.
+func (p *Proc) Serving() bool { return p.Accepting() && !p.is(starting|ctxCanceled) }

@@ -29,6 +29,11 @@ func (s *set[T]) add(v T) {
 	}
 }
 
+func (s *set[T]) has(v T) bool {
+	_, ok := s.more[v]
+	return ok || s.first == v
+}
+
 func (s *set[T]) remove(v T) bool {
 	if s.first == v {
 		var none T
@@ -74,4 +79,18 @@ func (s *set[T]) take() []T {
 	all := s.members()
 	*s = set[T]{}
 	return all
+}
+
+// Shrink returns m, or a smaller copy if m has lost most of its peak size. A map
+// never gives memory back by itself.
+func Shrink[K comparable, V any](m map[K]V, peak *int) map[K]V {
+	if *peak < 64 || len(m) > *peak/8 {
+		return m
+	}
+	*peak = len(m)
+	small := make(map[K]V, len(m))
+	for k, v := range m { // maps.Clone would keep the size
+		small[k] = v
+	}
+	return small
 }

@@ -1,20 +1,9 @@
 package core
 
 import (
-	"sync"
-	"sync/atomic"
-
 	"github.com/goxtc/goxtc/internal/list"
 	"github.com/goxtc/goxtc/internal/mailbox"
-)
-
-// A Kind is a sort of process that core cannot tell by itself.
-type Kind uint8
-
-// The values of Options.Kind.
-const (
-	Machine Kind = iota + 1
-	Supervisor
+	"github.com/goxtc/goxtc/internal/waits"
 )
 
 // A Snapshot is a process at one moment. Package proc explains the fields.
@@ -24,6 +13,7 @@ type Snapshot struct {
 	WaitsFor          string
 	WaitsOn           *Proc
 	Goroutine         int64
+	Received          uint64
 	Role              Role
 }
 
@@ -31,14 +21,10 @@ type Snapshot struct {
 func (p *Proc) Snapshot() (s Snapshot) {
 	p.box.Lock()
 	x, flags := p.extras.Load(), p.flags.Load()
-	s.Stats, s.Kind = p.box.StatsLocked(), p.kind(x)
-	starting := x != nil && x.startup != nil
+	s.Stats, s.Kind, s.Received = p.box.StatsLocked(), p.kind(x), p.handled.Load()
 	if x != nil {
-		if len(x.names) > 0 {
-			s.Name = x.names[0]
-		}
-		if role, ok := x.resources.first.(*Role); ok {
-			s.Role = *role
+		if s.Name = x.name(); x.role != nil {
+			s.Role = *x.role
 		}
 	}
 	handler := p.body != nil
@@ -46,22 +32,29 @@ func (p *Proc) Snapshot() (s Snapshot) {
 
 	if r := p.runner.Load(); r != nil && s.Sleep != mailbox.Idle {
 		s.Goroutine = r.id.Load()
-		s.WaitsFor, s.WaitsOn = r.wait.read(p, r.waker.Lent())
+		s.WaitsFor, s.WaitsOn = r.note.read(p)
 	}
 	if s.Sleep != mailbox.Awake {
 		s.WaitsFor, s.WaitsOn = forMail, nil
+	} else if s.WaitsFor == "" {
+		waits.Inspect(func(g *waits.Graph) { // which knows the waits under other contexts too
+			if w := p.longWait(g); w != nil {
+				s.WaitsFor, s.WaitsOn = w.What, partyOf(w.On)
+			}
+		})
 	}
-	if r := p.Remote(); r != nil {
-		s.Depth = r.Backlog()
+	if flags&sendsRemote != 0 {
+		s.Depth = p.Backlog()
 	}
+
 	switch {
-	case flags&exiting != 0:
+	case flags&bodyReturned != 0:
 		s.State = "exiting"
-	case flags&stopped != 0:
+	case flags&ctxCanceled != 0:
 		s.State = "stopping"
 	case flags&draining != 0:
 		s.State = "draining"
-	case starting:
+	case flags&starting != 0:
 		s.State = "starting"
 	case s.WaitsFor == "":
 		s.State = "running"
@@ -75,17 +68,11 @@ func (p *Proc) Snapshot() (s Snapshot) {
 
 func (p *Proc) kind(x *extras) string {
 	switch {
-	case x == nil:
-	case x.far != nil:
-		return "remote"
-	case x.kind == Supervisor:
-		return "supervisor"
-	case x.kind == Machine:
-		return "fsm"
-	case x.server != nil:
+	case x != nil && x.kind != "":
+		return x.kind
+	case p.server != nil:
 		return "server"
-	}
-	if p.body != nil {
+	case p.body != nil:
 		return "handler"
 	}
 	return "func"
@@ -117,73 +104,4 @@ func peers(l *list.List[Monitor], end func(*Monitor) *Proc) (found []*Proc) {
 		}
 	}
 	return found
-}
-
-// forMail is the one wait that the mailbox itself shows.
-const forMail = "mail"
-
-// A waitNote says what a runner of an observed loop is blocked in.
-type waitNote struct {
-	mu     sync.Mutex
-	by, on *Proc
-	what   string
-
-	// A call from a process's own goroutine takes no lock and never clears its note,
-	// which holds until the edge is resolved.
-	call   atomic.Pointer[Edge]
-	method atomic.Pointer[string]
-
-	// A call by a deputy mostly writes nothing: this holds while the runner's core is lent.
-	server atomic.Pointer[Proc]
-}
-
-func (n *waitNote) lend(server *Proc, method *string) {
-	if n.server.Load() != server {
-		n.server.Store(server)
-	}
-	n.name(method)
-}
-
-func (n *waitNote) name(method *string) {
-	if n.method.Load() != method {
-		n.method.Store(method)
-	}
-}
-
-func (n *waitNote) set(by, on *Proc, what string) {
-	n.mu.Lock()
-	n.by, n.on, n.what = by, on, what
-	n.mu.Unlock()
-}
-
-func (n *waitNote) read(p *Proc, lent bool) (what string, on *Proc) {
-	n.mu.Lock()
-	if n.by == p {
-		what, on = n.what, n.on
-	}
-	n.mu.Unlock()
-	e := n.call.Load()
-	method := n.method.Load()
-	switch {
-	case method == nil:
-		return what, on
-	case lent:
-		on = n.server.Load()
-	case what == "" && e != nil && e.State.Load()&Resolved == 0:
-		on = e.To
-	case on == nil || what != *method:
-		return what, on
-	}
-	return "the reply to " + *method, on
-}
-
-// NoteCall records, for snapshots, that w is to wait for the call that e belongs to. A
-// nil e says that it will not after all.
-func (w *Waiter) NoteCall(e *Edge, method *string) {
-	if r := w.own; r != nil {
-		r.wait.name(method)
-		if r.worker == nil {
-			r.wait.call.Store(e)
-		}
-	}
 }

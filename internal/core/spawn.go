@@ -4,9 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sync/atomic"
+	"time"
 
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/exits"
+	"github.com/goxtc/goxtc/internal/gid"
+	"github.com/goxtc/goxtc/internal/timerq"
+	"github.com/goxtc/goxtc/internal/waits"
 )
 
 // The default bounds of a mailbox.
@@ -15,8 +19,19 @@ const (
 	DefaultMailboxBytes = 64 << 20
 )
 
-// A Server is the part of a process that serves calls. Package call knows more.
-type Server any
+// A Role is a process's place under the one that answers for it, for logs and snapshots.
+type Role struct {
+	Supervisor *Proc
+	ID         string
+	Restarts   int
+}
+
+func (p *Proc) role() *Role {
+	if x := p.extras.Load(); x != nil {
+		return x.role
+	}
+	return nil
+}
 
 // Options say how to start a process.
 type Options struct {
@@ -26,14 +41,17 @@ type Options struct {
 	MailboxCap, MailboxBytes int
 	Drain, DrainSet          bool
 	Goroutine                bool
-	Supervised               bool     // Shutdown leaves it to its starter
-	Monitor                  *Monitor // attached before it runs
-	Keeper                   *Proc    // who has reserved Name
+	Supervised               bool          // Shutdown leaves it to its starter
+	KillWait                 time.Duration // if not zero, how long a Start that gives up waits for the exit
+	Monitor                  *Monitor      // attached before it runs
+	Keeper                   *Proc         // who has reserved Name
 	Role                     *Role
 	Server                   Server
-	Far                      *Far        // it is to be a front; given together with Server
+	Inline                   bool        // see Proc.Request
+	Postpones                bool        // the Server is a Postponer
+	Kind                     string      // for snapshots, if its body and Server do not tell
+	Far                      *Far        // it is to be a forwarder
 	Born                     func(*Proc) // called before it runs
-	Kind                     Kind        // given together with Server
 	Mark                     int         // the depth at which HighWater is called
 	HighWater                func(*Proc)
 	Err                      error // an option was invalid
@@ -56,19 +74,18 @@ func NewOptions[O ~func(*Options)](opts []O) Options {
 // runOptions are those that depend on which body an Init returns.
 type runOptions struct{ goroutine, drain, drainSet bool }
 
-// A startup is the wait of Start for an Init. It is guarded by the new process's
-// lock. Until it is ready, an exit is reported to the starter by Start alone.
+// A startup is the wait of Start for an Init. It is guarded by the new process's lock.
+// Until the Init has succeeded, an exit is reported to the starter by Start alone.
 type startup struct {
 	starter   *Proc
 	monitor   *Monitor
 	waker     Waker
 	abandoned bool
 	result    error
-	ready     atomic.Bool
 }
 
 // Spawn starts a process.
-func Spawn(ctx context.Context, vocab Vocabulary, body Body, o *Options) (*Proc, error) {
+func Spawn(ctx context.Context, body Body, o *Options) (*Proc, error) {
 	parent, l := From(ctx), o.Loop
 	if l == nil && parent != nil {
 		l = parent.loop
@@ -82,56 +99,64 @@ func Spawn(ctx context.Context, vocab Vocabulary, body Body, o *Options) (*Proc,
 		return nil, fmt.Errorf("%w: WithLink outside a process", errs.Invalid)
 	}
 	l.Enter("", nil)
-	l.vocabOnce.Do(func() { l.vocab = vocab })
 
-	p := &Proc{loop: l, ward: o.Supervised}
-	p.task.Runner = (*onWorker)(p)
-	p.box.SetLimits(cmp.Or(o.MailboxCap, DefaultMailboxCap), cmp.Or(o.MailboxBytes, DefaultMailboxBytes))
+	p := l.newProc(o)
 	run := runOptions{o.Goroutine || goroutinePerProc || l.driver != nil, o.Drain, o.DrainSet}
-	p.adopt(body, run)
+	p.setBody(body, run)
 	_, setsUp := body.(Init)
 	if setsUp {
 		if err := ErrOf(ctx, parent); err != nil {
 			return nil, err
 		}
+		p.flags.Store(starting)
 	}
-	var s *startup
-	if setsUp || o.Link || o.Name != "" || o.Monitor != nil || o.Server != nil || o.Born != nil || o.HighWater != nil {
-		s = &startup{starter: parent}
-		p.extras.Store(&extras{startup: s, server: o.Server, far: o.Far, kind: o.Kind, highWater: o.HighWater})
-		if o.HighWater != nil {
-			p.box.SetMark(o.Mark)
-		}
-	}
-	if err := l.admit(p, parent); err != nil {
+	if err := l.add(p, parent); err != nil {
 		return nil, err
 	}
 	if l.Observer() != nil {
 		p.box.Watch()
 	}
-	if s != nil {
-		if err := p.tie(s, o); err != nil {
-			p.lock().reported = true // Start reports it
-			p.unlock()
-			p.exit(err)
-			return nil, err
-		}
-		if setsUp {
-			return p.await(ctx, s, body, run)
-		}
-		p.lock().startup = nil
+	if err := p.connect(parent, o); err != nil {
+		x := p.lock()
+		x.failedStart, x.reported = &startup{starter: parent, monitor: o.Monitor}, true // Start reports it
 		p.unlock()
+		p.runner.Store(l.callingRunnerFor(p))
+		p.exit(err)
+		return nil, err
 	}
-	if p.body != nil && !run.goroutine {
-		p.activate(parent)
-	} else {
-		p.launch(body, run)
+	switch {
+	case setsUp:
+		return p.awaitInit(ctx, &startup{starter: parent, monitor: o.Monitor}, body, run, o.KillWait)
+	case p.body != nil && !run.goroutine:
+		p.release(parent)
+	default:
+		p.launch(body, run, nil)
 	}
 	return p, nil
 }
 
-// adopt sets what follows from the kind of body. An Init is never drained.
-func (p *Proc) adopt(body Body, o runOptions) {
+func (l *Loop) newProc(o *Options) *Proc {
+	p := &Proc{loop: l, supervised: o.Supervised, inline: o.Inline, server: o.Server}
+	p.task.Runner = (*asTask)(p)
+	p.box.SetLimits(cmp.Or(o.MailboxCap, DefaultMailboxCap), cmp.Or(o.MailboxBytes, DefaultMailboxBytes))
+	if o.Role != nil || o.Postpones || o.Kind != "" || o.Far != nil || o.HighWater != nil {
+		p.extras.Store(&extras{role: o.Role, postpones: o.Postpones, kind: o.Kind, far: o.Far, highWater: o.HighWater})
+	}
+	if o.HighWater != nil {
+		p.box.SetMark(o.Mark)
+	}
+	return p
+}
+
+// callingRunnerFor returns a runner that makes the calling goroutine p's.
+func (l *Loop) callingRunnerFor(p *Proc) *runner {
+	r := l.newRunner(p, nil)
+	r.id.Store(gid.ID())
+	return r
+}
+
+// setBody sets what follows from the kind of body. An Init is never drained.
+func (p *Proc) setBody(body Body, o runOptions) {
 	switch body := body.(type) {
 	case Handler:
 		p.body, p.drain = body, o.drain || !o.drainSet
@@ -140,8 +165,9 @@ func (p *Proc) adopt(body Body, o runOptions) {
 	}
 }
 
-func (p *Proc) launch(body Body, o runOptions) {
+func (p *Proc) launch(body Body, o runOptions, s *startup) {
 	r := p.loop.newRunner(p, nil)
+	r.startup = s
 	p.runner.Store(r)
 	if d := p.loop.driver; d != nil {
 		d.Enter("start", p)
@@ -151,22 +177,18 @@ func (p *Proc) launch(body Body, o runOptions) {
 	}
 }
 
-// tie makes the link, monitor and name that must exist before p runs.
-func (p *Proc) tie(s *startup, o *Options) error {
+// connect makes the link, monitor and name that must exist before p runs.
+func (p *Proc) connect(parent *Proc, o *Options) error {
 	if o.Born != nil {
 		o.Born(p)
 	}
 	if o.Link {
-		if err := p.Link(s.starter); err != nil {
+		if err := p.Link(parent); err != nil {
 			return err
 		}
 	}
-	if m := o.Monitor; m != nil {
-		s.monitor = m
-		m.Attach(p)
-	}
-	if o.Role != nil {
-		p.Attach(o.Role)
+	if o.Monitor != nil {
+		o.Monitor.Attach(p)
 	}
 	if o.Name != "" {
 		return p.loop.names.register(o.Name, p, o.Keeper)
@@ -174,56 +196,48 @@ func (p *Proc) tie(s *startup, o *Options) error {
 	return nil
 }
 
-// await runs an Init and waits until it is ready or has fully exited.
-func (p *Proc) await(ctx context.Context, s *startup, body Body, o runOptions) (*Proc, error) {
+// awaitInit runs an Init and waits until it has succeeded, or p has fully exited. The error
+// is p's, and must not pass for the starter's own wish to end.
+func (p *Proc) awaitInit(ctx context.Context, s *startup, body Body, o runOptions, killWait time.Duration) (*Proc, error) {
 	w := WaiterOf(ctx, s.starter, p.loop)
-	defer w.Close()
 	s.waker = w.Waker()
-	w.Depend(&Edge{To: p})
-	p.launch(body, o)
-	for !s.ready.Load() {
-		if p.is(gone) && !s.ready.Load() { // it may have got ready and exited since the first look
-			return nil, s.result
-		}
-		if err := w.Park("the set-up"); err != nil {
-			x := p.lock()
-			s.abandoned = !s.ready.Load()
-			x.reported = x.reported || s.abandoned
-			p.unlock()
-			if !s.abandoned {
-				break
-			}
-			p.Kill()
-			if p.role() != nil {
-				_ = p.WaitUntil(context.WithoutCancel(ctx), p.loop.Deadline(KillGrace)) // its supervisor goes on from there
-			} else {
-				_ = p.Wait(context.WithoutCancel(ctx)) // fails only if the starter is killed too
-			}
-			return nil, err
-		}
+	w.Depend(p, waits.Never)
+	p.launch(body, o, s)
+	var ended error
+	for ended == nil && p.is(starting) && !p.Gone() {
+		ended = w.Park("the set-up")
 	}
-	return p, nil
+	w.Close()
+
+	p.box.Lock()
+	failed, abandoned := p.is(starting), p.is(starting) && !p.Gone()
+	s.abandoned = abandoned
+	p.box.Unlock()
+	switch {
+	case !failed:
+		return p, nil
+	case !abandoned:
+		return nil, exits.Foreign(s.result)
+	}
+	p.Kill()
+	_ = p.WaitUntil(context.WithoutCancel(ctx), p.loop.Deadline(cmp.Or(killWait, timerq.Never))) // fails too if the starter is killed
+	return nil, ended
 }
 
 // ready ends the set-up, unless Start has given up on it.
-func (p *Proc) ready(body Body, o runOptions) bool {
-	x := p.lock()
-	s := x.startup
+func (p *Proc) ready(r *runner, body Body, o runOptions) bool {
+	s := r.startup
+	p.box.Lock()
 	ok := !s.abandoned && !p.is(killed)
 	if ok {
-		p.adopt(body, o)
-		x.startup = nil
-		s.ready.Store(true)
+		p.setBody(body, o)
+		p.flags.And(^uint32(starting))
+		r.startup = nil
 	}
-	p.unlock()
+	p.box.Unlock()
 	s.waker.Wake()
 	return ok
 }
 
-// Server returns what p was started with as Options.Server.
-func (p *Proc) Server() Server {
-	if x := p.extras.Load(); x != nil {
-		return x.server
-	}
-	return nil
-}
+// Supervised reports whether p was started with Options.Supervised.
+func (p *Proc) Supervised() bool { return p.supervised }

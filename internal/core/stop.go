@@ -1,9 +1,8 @@
 package core
 
 import (
-	"errors"
-
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/exits"
 )
 
 // Stop asks p, which may be nil, to exit with reason.
@@ -11,17 +10,19 @@ func (p *Proc) Stop(reason error) {
 	if p == nil {
 		return
 	}
-	if p.enter("stop"); p.IsProxy() {
+	p.enter("stop")
+	if p.IsProxy() {
 		p.Remote().Stop(reason)
-	} else if !p.is(stopped) {
-		orderly := errors.Is(reason, errs.Shutdown)
-		p.stopAndUnlock(p.lock(), reason, orderly, nil)
+	} else if !p.is(ctxCanceled) {
+		class := exits.ClassOf(reason)
+		p.stopAndUnlock(p.lock(), reason, class, nil)
 	}
 }
 
 // stopAndUnlock is Stop for a reason that may come from a linked peer.
-func (p *Proc) stopAndUnlock(x *extras, reason error, orderly bool, peer *Proc) {
-	if p.is(stopped) || orderly && x.cause != nil {
+func (p *Proc) stopAndUnlock(x *extras, reason error, class exits.Class, peer *Proc) {
+	orderly := class == exits.Shutdown
+	if p.is(ctxCanceled) || orderly && x.cause != nil {
 		p.unlock()
 		return
 	}
@@ -33,7 +34,7 @@ func (p *Proc) stopAndUnlock(x *extras, reason error, orderly bool, peer *Proc) 
 		p.cancel(x)
 	}
 	p.unlock()
-	p.alert(peer)
+	p.alert(x, peer)
 }
 
 // Kill stops p, which may be nil, with ErrKilled and ends all its waits.
@@ -41,58 +42,57 @@ func (p *Proc) Kill() {
 	if p == nil {
 		return
 	}
-	if p.enter("kill"); p.is(killed | dead) {
+	p.enter("kill")
+	switch {
+	case p.is(killed | noNewLinks):
 		return
-	}
-	if p.IsProxy() {
+	case p.IsProxy():
 		p.Remote().Kill()
 		return
 	}
 	x := p.lock()
 	p.flags.Or(killed)
-	if !p.is(stopped) {
+	if !p.is(ctxCanceled) {
 		x.cause = errs.Killed
 		p.cancel(x)
 	}
-	x.kill.fire(errs.Killed)
+	x.kill.Load().end(errs.Killed)
 	p.unlock()
-	p.alert(nil)
+	p.alert(x, nil)
 }
 
 // Fail makes p exit as if its code had returned err, from a place that cannot
-// return it. Only p's own goroutine calls it.
+// return it. Only p's receiver calls it.
 func (p *Proc) Fail(err error) {
-	if errors.Is(err, errs.Done) {
-		err = errs.Done
-	}
+	reason := exits.Reason(err)
 	x := p.lock()
-	defer p.unlock()
 	if x.failure == nil {
 		x.failure = err
 	}
-	if !p.is(stopped) {
-		if x.cause == nil && err != errs.Done { //nolint:errorlint // made exact above
-			x.cause = err
+	if !p.is(ctxCanceled) {
+		if x.cause == nil {
+			x.cause = reason
 		}
 		p.cancel(x)
 	}
+	p.unlock()
+	x.checkWatches()
 }
 
 // endDrain carries out the stop that a drain put off.
 func (p *Proc) endDrain() {
-	p.cancel(p.lock())
+	x := p.lock()
+	p.cancel(x)
 	p.unlock()
-}
-
-// cancel ends p's context. The lock is held.
-func (p *Proc) cancel(x *extras) {
-	p.flags.Or(stopped)
-	x.stop.fire(x.stopCause())
+	x.checkWatches()
 }
 
 // alert makes p look at its flags, wherever it waits.
-func (p *Proc) alert(from *Proc) {
-	sleep := p.box.Rouse()
+func (p *Proc) alert(x *extras, from *Proc) {
+	if p.is(ctxCanceled) {
+		x.checkWatches()
+	}
+	sleep := p.box.Interrupt()
 	p.Poke()
 	p.wake(from, sleep)
 }

@@ -4,8 +4,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/list"
+	"github.com/goxtc/goxtc/internal/mailbox"
 	"github.com/goxtc/goxtc/internal/timerq"
 )
 
@@ -44,8 +44,11 @@ func (p *Proc) setTimer(d time.Duration, t *Timer) *Timer {
 	deadline := p.loop.Deadline(d)
 	t.when = deadline.When
 	x := p.lock()
-	if !p.is(exiting) {
+	if !p.is(bodyReturned) {
 		x.timers.Push(&t.node, t)
+		if t.isWork() {
+			p.BeginWork()
+		}
 		p.loop.timers.Set(&t.timer, deadline, t)
 	}
 	p.unlock()
@@ -58,14 +61,20 @@ func (t *Timer) Stop() {
 	if t.stopped.Load() {
 		return
 	}
-	t.p.lock().timers.Remove(&t.node)
+	pending := t.p.lock().timers.Remove(&t.node)
 	t.cancel()
 	queued := t.queued
 	t.p.unlock()
+	if pending && t.isWork() {
+		t.p.EndWork()
+	}
 	if queued {
 		t.p.Withdraw()
 	}
 }
+
+// isWork reports whether t keeps its process from being idle: it is the user's, and has an end.
+func (t *Timer) isWork() bool { return t.period == 0 && t.kind == 0 }
 
 func (t *Timer) cancel() {
 	t.stopped.Store(true)
@@ -77,18 +86,19 @@ func (t *Timer) Fire() {
 	x := t.p.lock()
 	due := !t.stopped.Load()
 	t.queued = due
-	if t.period == 0 {
-		x.timers.Remove(&t.node)
-	}
+	pending := t.period == 0 && x.timers.Remove(&t.node)
 	t.p.unlock()
 	if due {
 		t.post()
+	}
+	if pending && t.isWork() {
+		t.p.EndWork()
 	}
 }
 
 // post is refused during a drain, which ticks could otherwise prolong for ever.
 func (t *Timer) post() {
-	_ = t.p.put(t.p, seal(t.p, buf.Buf{}, t, t.kind|isParcel|isSignal), 0)
+	_ = t.p.deliver(&Mail{From: t.p, Value: t, Kind: t.kind | isParcel | isSignal}, mailbox.Unmetered)
 }
 
 // Peek is Parcel's.
@@ -112,3 +122,19 @@ func (t *Timer) Take() (any, bool) {
 
 // Drop is Parcel's.
 func (t *Timer) Drop() {}
+
+// BeginWork says that p is not idle until EndWork, though it may have no mail.
+func (p *Proc) BeginWork() { p.needExtras().work.Add(1) }
+
+// EndWork follows the delivery of any mail that the work ends in.
+func (p *Proc) EndWork() {
+	x := p.extras.Load()
+	x.workEnded.Store(int64(p.loop.timers.Now()))
+	x.work.Add(-1)
+}
+
+// Working reports whether p has work, and when it last had on the loop's clock.
+func (p *Proc) Working() (now bool, last time.Duration) {
+	x := p.needExtras()
+	return x.work.Load() > 0, time.Duration(x.workEnded.Load())
+}

@@ -3,13 +3,16 @@ package core
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/gid"
 	"github.com/goxtc/goxtc/internal/list"
-	"github.com/goxtc/goxtc/internal/mailbox"
 	"github.com/goxtc/goxtc/internal/park"
 	"github.com/goxtc/goxtc/internal/timerq"
+	"github.com/goxtc/goxtc/internal/waits"
 )
 
 // A Waker ends a Park.
@@ -17,24 +20,13 @@ type Waker = *park.Spot
 
 // A parker is what one goroutine needs in order to wait.
 type parker struct {
-	waker  park.Spot
-	timer  timerq.Timer
-	sender mailbox.Sender
+	waker park.Spot
+	timer timerq.Timer
+	wait  waits.Wait
+	node  list.Node[parker] // in a WaitList
 }
 
 func (k *parker) Fire() { k.waker.Wake() }
-
-// A sleeper is a place in a list of waiting goroutines.
-type sleeper struct {
-	node  list.Node[sleeper]
-	waker Waker
-}
-
-func wakeAll(l *list.List[sleeper]) {
-	for s := l.Pop(); s != nil; s = l.Pop() {
-		s.waker.Wake()
-	}
-}
 
 // Poking is a context that can promise to Poke its process when it ends, which
 // spares that process's waits a Done channel.
@@ -56,8 +48,9 @@ type Waiter struct {
 	loop *Loop
 	k    *parker
 
-	depends bool
-	on      *Proc // whom it waits for, if anyone
+	on       waits.Dependency
+	priority waits.Priority
+	recorded bool // with the loop's monitor
 }
 
 // NewWaiter prepares the calling goroutine to wait under ctx. The loop lends a
@@ -69,12 +62,10 @@ func WaiterOf(ctx context.Context, self *Proc, l *Loop) Waiter {
 	if l == nil && self != nil {
 		l = self.loop
 	}
-	w := Waiter{ctx: ctx, self: self, loop: l}
-	if self != nil {
-		if w.own = self.here(); w.own != nil {
-			w.k = &w.own.parker
-			return w
-		}
+	w := Waiter{ctx: ctx, self: self, own: self.here(), loop: l}
+	if w.own != nil {
+		w.k = &w.own.parker
+		return w
 	}
 	if l != nil {
 		w.k, _ = l.parkers.Get().(*parker)
@@ -86,60 +77,82 @@ func WaiterOf(ctx context.Context, self *Proc, l *Loop) Waiter {
 	return w
 }
 
-// Close ends the use of w. Its Waker stays harmless.
+// Depend says, before the first Park, what w waits for. If that turns out to be waiting for
+// w's goroutine, and w is chosen by its priority, Park gives ErrDeadlock.
+func (w *Waiter) Depend(on waits.Dependency, priority waits.Priority) {
+	w.on, w.priority = on, priority
+}
+
+// Close ends the use of w, with no lock held. Its Waker stays harmless.
 func (w *Waiter) Close() {
-	if w.depends {
-		w.undepend()
+	if w.recorded {
+		w.loop.waits.End(&w.k.wait)
+		w.k.wait.On, w.recorded = nil, false
 	}
 	// A simulation must not depend on the stray wake-ups of a pooled parker.
-	if w.own == nil && w.loop != nil && w.loop.driver == nil {
+	if w.k != nil && w.own == nil && w.loop != nil && w.loop.driver == nil {
 		w.loop.parkers.Put(w.k)
 	}
+	w.k = nil
 }
 
 // Waker returns what ends w's Park.
 func (w *Waiter) Waker() Waker { return &w.k.waker }
 
-// Direct returns a Waker that can be waited on in place of Park, or nil if
-// the wait needs more than that. Every frame above a goroutine switch costs a
-// mispredicted return, which shows in the quickest waits.
-func (w *Waiter) Direct() Waker {
-	if r := w.own; r != nil && r.worker == nil && w.self.loop.driver == nil && w.self.flags.Load() == 0 && w.self.isContext(w.ctx) {
-		return &r.waker
+// Err returns why w must stop waiting, or nil.
+func (w *Waiter) Err() error {
+	if w.recorded && w.k.wait.Failed() {
+		return fmt.Errorf("%w: waiting for %s", errs.Deadlock, w.k.wait.What)
 	}
-	return nil
+	return ErrOf(w.ctx, w.self)
 }
 
-// Park returns [Err] at once if that is not nil. Otherwise it blocks until there
+// Park returns [Waiter.Err] at once if that is not nil. Otherwise it blocks until there
 // is reason to look again, and returns nil.
 func (w *Waiter) Park(what string) error {
-	if err := ErrOf(w.ctx, w.self); err != nil {
+	if err := w.Err(); err != nil {
 		return err
 	}
 	w.park(what)
 	return nil
 }
 
+// ParkUntil is Park with a deadline on the clock of w's loop, after which it
+// returns ErrTimeout.
+func (w *Waiter) ParkUntil(deadline Deadline, what string) error {
+	if deadline.When == timerq.Never {
+		return w.Park(what)
+	}
+	if err := w.Err(); err != nil {
+		return err
+	}
+	timers := w.loop.timers
+	if deadline.Now = timers.Now(); deadline.Now >= deadline.When {
+		return errs.Timeout
+	}
+	timers.Set(&w.k.timer, deadline, w.k)
+	w.park(what)
+	timers.Cancel(&w.k.timer)
+	return nil
+}
+
 // pokes reports whether the end of w's context wakes w's own process.
 func (w *Waiter) pokes() bool {
 	c, ok := w.ctx.(Poking)
-	// A receive may wait under the context of a call to another process.
-	return ok && c.PokesOnEnd() && From(w.ctx) == w.self || w.self.isContext(w.ctx)
+	// A receive may wait under the context of a call to another process. And the caller of
+	// an Inline server is this very goroutine, so it notices nothing.
+	return ok && c.PokesOnEnd() && len(w.own.callers) == 0 && From(w.ctx) == w.self || w.self.IsContext(w.ctx)
 }
 
 func (w *Waiter) park(what string) {
-	if d := w.loop.Driver(); d != nil {
-		d.Park(what, w.on)
-		defer w.k.waker.Clear() // whether a second wake-up came before or after the first must not matter
-		defer d.Unpark()
+	if w.on != nil && !w.recorded && w.loop != nil {
+		wait := &w.k.wait
+		wait.On, wait.What, wait.Priority, wait.Waker, w.recorded = w.on, what, w.priority, &w.k.waker, true
+		w.loop.waits.Begin(wait, gid.ID())
 	}
-	if r := w.own; r != nil {
-		if o := w.self.loop.Observer(); o != nil {
-			if r.tally.publish(o); what != forMail {
-				r.wait.set(w.self, w.on, what)
-				defer r.wait.set(nil, nil, "")
-			}
-		}
+	if w.loop != nil && w.loop.driver != nil || w.own != nil && w.self.loop.hooked() {
+		w.onPark(what)
+		defer w.onUnpark(what)
 	}
 	var done, kill <-chan struct{}
 	if w.own == nil || !w.pokes() {
@@ -157,22 +170,52 @@ func (w *Waiter) park(what string) {
 	}
 }
 
-// ParkUntil is Park with a deadline on the clock of w's loop, after which it
-// returns ErrTimeout.
-func (w *Waiter) ParkUntil(deadline Deadline, what string) error {
-	if deadline.When == timerq.Never {
-		return w.Park(what)
+// A WaitList is goroutines that wait for a change in what its owner's lock guards, oldest
+// first. The zero WaitList is empty.
+type WaitList struct{ parkers list.List[parker] }
+
+// WakeAll makes each look at its condition again.
+func (l *WaitList) WakeAll() {
+	for k := range l.parkers.All {
+		k.waker.Wake()
 	}
-	if err := ErrOf(w.ctx, w.self); err != nil {
-		return err
+}
+
+// WakeFirst is WakeAll for waiters that go on in order.
+func (l *WaitList) WakeFirst() {
+	if k := l.parkers.Front(); k != nil {
+		k.waker.Wake()
 	}
-	timers := w.loop.timers
-	if deadline.Now = timers.Now(); deadline.Now >= deadline.When {
-		return errs.Timeout
+}
+
+// Empty reports whether nobody waits.
+func (l *WaitList) Empty() bool { return l.parkers.Front() == nil }
+
+// IsFirst reports whether w has waited longest.
+func (l *WaitList) IsFirst(w *Waiter) bool { return l.parkers.Front() == w.k }
+
+// Join puts w at the back of l until Leave, for a wait that Await does not fit.
+func (w *Waiter) Join(l *WaitList)  { l.parkers.Push(&w.k.node, w.k) }
+func (w *Waiter) Leave(l *WaitList) { l.parkers.Remove(&w.k.node) }
+
+// Await waits in l until ready reports true, or fails as Park does. Mu, which guards l, is
+// held on entry, on return and for each call of ready.
+func (w *Waiter) Await(mu sync.Locker, l *WaitList, what string, ready func() bool) error {
+	return w.AwaitUntil(mu, l, Deadline{When: timerq.Never}, what, ready)
+}
+
+// AwaitUntil is Await with a deadline, as ParkUntil has.
+func (w *Waiter) AwaitUntil(mu sync.Locker, l *WaitList, deadline Deadline, what string, ready func() bool) (err error) {
+	w.Join(l)
+	defer w.Leave(l)
+	for !ready() {
+		if err != nil {
+			return err
+		}
+		mu.Unlock()
+		err = w.ParkUntil(deadline, what)
+		mu.Lock()
 	}
-	timers.Set(&w.k.timer, deadline, w.k)
-	w.park(what)
-	timers.Cancel(&w.k.timer)
 	return nil
 }
 
@@ -184,10 +227,8 @@ func (l *Loop) Deadline(d time.Duration) Deadline { return l.timers.Deadline(d) 
 
 // Block announces a wait that does not go through a Waiter.
 func Block(ctx context.Context) {
-	if p := From(ctx); p != nil {
-		if w := p.workerOn(p.loop); w != nil {
-			w.Handover()
-		}
+	if r := From(ctx).callingRunner(); r != nil && r.worker != nil {
+		r.worker.Handover()
 	}
 }
 
@@ -196,47 +237,70 @@ func (p *Proc) Sleep(d time.Duration) error {
 	p.enter("sleep")
 	w := WaiterOf(p.Context(), p, p.loop)
 	defer w.Close()
-	for deadline := p.loop.Deadline(d); ; {
-		if err := w.ParkUntil(deadline, "time to pass"); err != nil {
-			if p.is(stopped) {
-				return p.stopErr()
-			}
-			return nil
-		}
+	for deadline := p.loop.Deadline(d); w.ParkUntil(deadline, "time to pass") == nil; { //nolint:revive // the wait is the loop
 	}
+	if p.is(ctxCanceled) {
+		return p.stopErr()
+	}
+	return nil
 }
 
-// Wait returns once p, which may be nil, has exited and its ties have been told.
-func (p *Proc) Wait(ctx context.Context) error { return p.WaitUntil(ctx, Deadline{When: timerq.Never}) }
+// Wait returns once p, which may be nil, has exited and its links and monitors have been told.
+func (p *Proc) Wait(ctx context.Context) error {
+	return p.awaitExit(ctx, Deadline{When: timerq.Never}, waits.LastResort)
+}
 
-// WaitUntil is Wait with a deadline on the clock of p's loop.
+// WaitUntil is Wait with a deadline on the clock of p's loop. If it lies on a cycle, another
+// wait gives way.
 func (p *Proc) WaitUntil(ctx context.Context, deadline Deadline) error {
-	if p == nil {
+	return p.awaitExit(ctx, deadline, waits.Never)
+}
+
+func (p *Proc) awaitExit(ctx context.Context, deadline Deadline, priority waits.Priority) error {
+	p.Step("wait for")
+	if p.Gone() {
 		return nil
 	}
-	if p.enter("wait for"); p.is(gone) {
-		return nil
+	if p.Running() {
+		return fmt.Errorf("%w: a process cannot wait for its own exit", errs.Invalid)
 	}
 	w := NewWaiter(ctx, p.loop)
 	defer w.Close()
+	w.Depend(p, priority)
 	if p.IsProxy() {
-		return p.awaitFar(&w, deadline)
+		return p.awaitRemoteExit(&w, deadline)
 	}
-	if w.own != nil && w.self == p {
-		return fmt.Errorf("%w: a process cannot wait for its own exit", errs.Invalid)
+	x := p.lock()
+	defer p.unlock()
+	return w.AwaitUntil(&p.box, &x.waiters, deadline, "the exit", p.Gone)
+}
+
+// Next is waits.Dependency's: a process is held up by the long wait of its goroutine.
+func (p *Proc) Next(g *waits.Graph) waits.Dependency {
+	if p.is(sendsRemote) {
+		return p.Remote()
 	}
-	w.Depend(&Edge{To: p})
-	s := &sleeper{waker: w.Waker()}
-	p.lock().waiters.Push(&s.node, s)
-	p.unlock()
-	defer func() {
-		p.lock().waiters.Remove(&s.node)
-		p.unlock()
-	}()
-	for !p.is(gone) {
-		if err := w.ParkUntil(deadline, "the exit"); err != nil {
-			return err
+	if w := p.longWait(g); w != nil {
+		return w
+	}
+	return nil
+}
+
+func (p *Proc) longWait(g *waits.Graph) *waits.Wait {
+	if r := p.runner.Load(); r != nil {
+		if w := g.Of(r.id.Load()); w != nil && (r.current == p || slices.Contains(r.callers, p)) {
+			return w
 		}
+	}
+	return nil
+}
+
+// Party returns p. A Dependency with this method names the process that has to act.
+func (p *Proc) Party() *Proc { return p }
+
+func partyOf(d waits.Dependency) *Proc {
+	if d, ok := d.(interface{ Party() *Proc }); ok {
+		return d.Party()
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-//go:build gc
+//go:build gc && !go1.28 && !xtcportable
 
 #include "textflag.h"
 

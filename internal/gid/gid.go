@@ -53,6 +53,9 @@ func NewLock() Lock {
 // Quick reports whether Held is quick. It is not for the zero Lock.
 func (l Lock) Quick() bool { return l.word != nil }
 
+// QuickHeld is Held where that is quick, and otherwise false.
+func (l Lock) QuickHeld() bool { return l.word != nil && *l.word != 0 }
+
 // Held reports whether the goroutine is under runtime.LockOSThread.
 func (l Lock) Held() bool {
 	if l.word != nil {

@@ -33,6 +33,20 @@ func (l *List[T]) Push(n *Node[T], v *T) {
 	l.tail = n
 }
 
+// Insert puts v, whose node is n, after prev, or first if prev is nil.
+func (l *List[T]) Insert(prev, n *Node[T], v *T) {
+	next := &l.head
+	if prev != nil {
+		next = &prev.next
+	}
+	*n = Node[T]{prev: prev, next: *next, value: v}
+	if *next = n; n.next == nil {
+		l.tail = n
+	} else {
+		n.next.prev = n
+	}
+}
+
 // Remove unlinks n, which is in l or in no list, and reports whether it was in l.
 func (l *List[T]) Remove(n *Node[T]) bool {
 	if !n.Linked() {

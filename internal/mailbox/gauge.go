@@ -1,90 +1,94 @@
 package mailbox
 
-import "github.com/goxtc/goxtc/internal/list"
-
-// An annex is what most Boxes do without. The lock guards it.
-type annex struct {
-	senders list.List[Sender]
-	queued  uint64 // messages that were not handed over
+// A gauge is what a watched Box records.
+type gauge struct {
 	refused uint64
-	peak    uint32
-	mark    uint32 // see SetMark
-	high    bool   // the mark has been reported
+	peak    int
+	mark    int  // see SetMark
+	high    bool // the mark has been reported
 }
 
-func (b *Box) annexed() *annex {
-	if b.annex == nil {
-		b.annex = new(annex)
+func (b *Box[P]) lockedGauge() *gauge {
+	if b.gauge == nil {
+		b.gauge = new(gauge)
 	}
-	return b.annex
+	return b.gauge
 }
 
-func (b *Box) depth() uint32 { return uint32((b.in - b.out.Load()) >> byteBits) }
-
-// Watch makes the Box count from now on.
-func (b *Box) Watch() {
+// Watch makes the Box record its peak from now on.
+func (b *Box[P]) Watch() {
 	b.Lock()
 	defer b.Unlock()
-	if b.state.Or(watched)&watched == 0 && b.depth() > 0 {
-		a := b.annexed()
-		a.peak = b.depth()
-		a.queued = uint64(a.peak)
+	b.watched = true
+	if depth, _ := b.queue.depth(); depth > 0 {
+		b.lockedGauge().peak = depth
 	}
 }
 
-// SetMark makes the admission that brings a Box to n messages report High. It does so
-// again after the Box has been down to half that. The Box is not yet shared.
-func (b *Box) SetMark(n int) {
-	b.annexed().mark = uint32(min(n, MaxCount))
-	b.Watch()
+// SetMark makes the Put that brings a Box to n messages that take room report High. It does
+// so again after the Box has been down to half that. The Box is not yet shared.
+func (b *Box[P]) SetMark(n int) { b.lockedGauge().mark, b.watched = n, true }
+
+// CountRefusal counts a message that found no room.
+func (b *Box[P]) CountRefusal() {
+	b.Lock()
+	defer b.Unlock()
+	b.lockedGauge().refused++
 }
 
-// gauge follows a push to a watched Box.
-func (b *Box) gauge() {
-	a := b.annexed()
-	a.queued++
-	// What is known of the receiver's total bounds the depth, and mostly settles it.
-	if uint32((b.in-b.seen)>>byteBits) > a.peak || a.mark != 0 {
-		b.seen = b.out.Load()
-		depth := uint32((b.in - b.seen) >> byteBits)
-		a.peak = max(a.peak, depth)
-		a.high = a.high && depth > a.mark/2+1 // it was one less before this push
-	}
-}
-
-// crossed returns High if the latest push, which took room, is to report the mark.
-func (b *Box) crossed() Sleep {
-	a := b.annex
-	if a.mark == 0 || a.high || uint32((b.in-b.seen)>>byteBits) < a.mark {
+// measure follows a push, and returns High if that is to report the mark.
+func (b *Box[P]) measure(q *queue[P], tookRoom bool) Sleep {
+	g := b.lockedGauge()
+	// What is known of the receiver's total bounds the depth, and mostly spares a read of it.
+	if g.mark == 0 && tookRoom && int((q.added-q.seen)>>byteBits) <= g.peak && q.addedOther == q.seenOther {
 		return Awake
 	}
-	a.high = true
+	depth, _ := q.depth()
+	g.peak = max(g.peak, depth)
+	n := int((q.added - q.seen) >> byteBits)
+	g.high = g.high && n > g.mark/2+1 // it was one less before this push
+	if g.mark == 0 || g.high || !tookRoom || n < g.mark {
+		return Awake
+	}
+	g.high = true
 	return High
 }
 
-// CountRefusal counts a message that found no room.
-func (b *Box) CountRefusal() {
-	b.Lock()
-	b.annexed().refused++
-	b.Unlock()
+// depth returns how much mail waits in q, which may be nil. The lock is held.
+func (q *queue[P]) depth() (count, bytes int) {
+	if q == nil {
+		return 0, 0
+	}
+	q.seen, q.seenOther = q.freed.Load(), q.freedOther.Load()
+	room, other := q.added-q.seen, q.addedOther-q.seenOther
+	return int(room>>byteBits + other>>byteBits), int(room&byteMask + other&byteMask)
 }
 
-// Stats describe a Box. Mail that takes no room is never part of its depth, and counts
-// as received when it is admitted.
+// Backlog returns the number of messages that wait, plus one unless the receiver is asleep.
+func (b *Box[P]) Backlog() int {
+	b.Lock()
+	defer b.Unlock()
+	n, _ := b.queue.depth()
+	if b.state.Load()&asleep == 0 {
+		n++
+	}
+	return n
+}
+
+// Stats describe a Box.
 type Stats struct {
-	Sleep             Sleep
-	Depth, Bytes      int
-	Peak              int // this and the rest are since Watch
-	Received, Refused uint64
+	Sleep        Sleep
+	Depth, Bytes int
+	Peak         int // this and Refused are since Watch
+	Refused      uint64
 }
 
 // StatsLocked returns the Box's Stats.
-func (b *Box) StatsLocked() Stats {
-	state, used := b.state.Load(), b.in-b.out.Load()
-	s := Stats{Sleep: Sleep(state & asleep), Depth: int(used >> byteBits), Bytes: int(used & byteMask), Received: state / oneClaim}
-	if a := b.annex; a != nil {
-		s.Peak, s.Refused = int(a.peak), a.refused
-		s.Received += a.queued - min(a.queued, used>>byteBits)
+func (b *Box[P]) StatsLocked() Stats {
+	s := Stats{Sleep: Sleep(b.state.Load() & asleep)}
+	s.Depth, s.Bytes = b.queue.depth()
+	if g := b.gauge; g != nil {
+		s.Peak, s.Refused = g.peak, g.refused
 	}
 	s.Peak = max(s.Peak, s.Depth)
 	return s

@@ -1,16 +1,15 @@
-// Package mailbox is a bounded queue with many senders and one receiver, and
-// the protocol by which that receiver sleeps without missing a message.
+// Package mailbox is a bounded queue with many senders and one receiver, and the
+// protocol by which that receiver sleeps without missing a message.
 //
-// Senders append to a shared list under a lock. The receiver takes that whole
-// list at once and works through it alone, so the two sides meet once per batch
-// and otherwise keep to a cache line each. Room is the difference between two
-// running totals, one written by each side.
+// Senders append to a slice under a lock. The receiver swaps that whole slice for its own
+// empty one and works through it alone, so the two sides meet once for each batch. Room is
+// the difference between two running totals, one written by each side. The slices and the
+// totals are in a pooled queue, which a Box has only while it has mail.
 //
-// The receiver sleeps by one compare-and-swap, which fails if anything came
-// since it last looked. Whoever ends a sleep is told, and must wake it. A sender
-// that finds it [Idle] takes no lock: it claims the receiver and hands the
-// message over, as a channel does to a goroutine that is already receiving. So
-// does one that finds it [Parked] and ready for any message.
+// The receiver sleeps by one compare-and-swap, which fails if anything came since it last
+// looked. Whoever ends a sleep is told, and must wake it. A sender that finds it asleep and
+// ready for any message takes no lock: it hands the message over, as a channel does to a
+// goroutine that is already receiving.
 package mailbox
 
 import (
@@ -19,6 +18,39 @@ import (
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/errs"
+)
+
+// Mail is a message from a sender of type P.
+type Mail[P any] struct {
+	From  *P
+	Value any
+	Cell  *buf.Cell // its bytes, if it has any
+	Size  uint32    // what it counts against the limit on bytes; see SizeOf
+	Kind  uint8     // for the owner's use
+	slot  slotState
+}
+
+// SizeOf returns the Size of mail of n bytes.
+func SizeOf(n int) uint32 { return uint32(min(uint64(n), 1<<32-1)) }
+
+type slotState uint8
+
+const (
+	vacant slotState = iota
+	takesRoom
+	takesNoRoom
+	standsIn // for an Offer, which is counted only once it is accepted
+)
+
+// A Policy says what a message needs in order to be admitted.
+type Policy uint8
+
+// The policies.
+const (
+	Bounded   Policy = iota // room, and no waiting sender ahead of it
+	Forced                  // nothing, though it takes room
+	Unmetered               // nothing, and it takes no room: its sender has a bound of its own
+	Signal                  // as Unmetered, and it passes a close too
 )
 
 // Sleep says how the receiver sleeps, and so how to wake it.
@@ -30,241 +62,181 @@ const (
 	Idle   Sleep = 1 // it has no mail and no goroutine: schedule it
 	Parked Sleep = 2 // its goroutine waits for new mail
 
+	// Selective is Parked, for a receiver that may skip what comes.
+	Selective = Parked | noHandoff
+
 	// High is added to one of those, for the sender that has reached the mark.
-	High Sleep = 4
+	High Sleep = 1 << 7
 )
 
+// The bits of a Box's state.
 const (
-	asleep  = uint64(Idle | Parked)
-	holding = 1 << 2 // asleep with room held or mail to skip, so a hand-over could pass the limit
-	pending = 1 << 3 // the receiver must look again before it sleeps
-	closed  = 1 << 4 // only signals are admitted
-	sealed  = 1 << 5 // nothing is admitted
-	handing = 1 << 6 // a sender is writing to a parked receiver's list
-	watched = 1 << 7 // see Watch
-
-	// The rest of the word counts the claims of a watched Box, in the write that a claim
-	// makes anyway.
-	oneClaim = watched << 1
+	asleep    = uint32(Idle | Parked)
+	noHandoff = 1 << 2 // asleep with room held or mail to skip, so a hand-off could pass the limit
+	pending   = 1 << 3 // the receiver must look again before it sleeps
+	closed    = 1 << 4 // only signals are admitted
+	sealed    = 1 << 5 // nothing is admitted
+	handing   = 1 << 6 // a sender is writing to a parked receiver's slot
 )
 
-// A load is a count of messages above a count of bytes, so that one atomic store
-// frees both. The limits leave each field room for the overshoot of one message.
+// A load is a count of messages above a count of bytes, so that one atomic write frees both.
+type load = uint64
+
 const (
 	byteBits = 36
 	byteMask = 1<<byteBits - 1
+
+	// These limits leave each field of a load room for an overshoot.
 	MaxCount = 1 << 27
 	MaxBytes = 1 << 34
 )
 
-// Load returns the room that a message of n bytes takes.
-func Load(n int) uint64 { return 1<<byteBits | min(uint64(n), MaxBytes) }
+func loadOf(size uint32) load { return 1<<byteBits | load(size) }
 
-// A Box is a mailbox. Its lock is exported so that the owner can guard state of
-// its own with it; only the methods named Locked are called with it held.
-type Box struct {
+// A Box is a mailbox. Its lock is exported so that the owner can guard state of its own
+// with it; only the methods named Locked are called with it held.
+type Box[P any] struct {
 	sync.Mutex
-	head, tail *buf.Cell
-	in         uint64 // load ever admitted
-	seen       uint64 // a recent value of out
-	state      atomic.Uint64
-	limit      uint64 // a load
-	annex      *annex
+	state atomic.Uint32
+	watched bool // guarded by the lock
+	limit load
+	queue *queue[P] // guarded by the lock
+	gauge *gauge    // likewise
 
-	first, last *buf.Cell     // the receiver's list
-	out         atomic.Uint64 // load ever received
-	crowded     atomic.Bool   // senders wait
-	held        uint32
+	// The receiver's, or the sender's that has just ended its sleep.
+	handed Mail[P]
+	mine   *queue[P] // queue, once the receiver has seen it
 }
 
 // SetLimits sets the bounds of a Box that is not yet shared.
-func (b *Box) SetLimits(count, bytes int) {
-	b.limit = uint64(min(count, MaxCount))<<byteBits | min(uint64(bytes), MaxBytes)
+func (b *Box[P]) SetLimits(count, bytes int) {
+	b.limit = load(min(count, MaxCount))<<byteBits | min(load(bytes), MaxBytes)
 }
 
 // Limits returns the bounds.
-func (b *Box) Limits() (count, bytes int) { return int(b.limit >> byteBits), int(b.limit & byteMask) }
-
-// Put admits c, which takes load of the room; zero needs none.
-func (b *Box) Put(c *buf.Cell, load uint64) (Sleep, error) {
-	if b.Hand(c) {
-		return Idle, nil
-	}
-	return b.Queue(c, load)
+func (b *Box[P]) Limits() (count, bytes int) {
+	return int(b.limit >> byteBits), int(b.limit & byteMask)
 }
 
-// Queue is Put for a sender that has just tried Hand.
-func (b *Box) Queue(c *buf.Cell, load uint64) (Sleep, error) {
-	if s := b.state.Load(); s&(watched-1) == uint64(Parked) && b.state.CompareAndSwap(s, s-uint64(Parked)+handing+s&watched<<1) {
-		b.first, b.last = c, c
-		b.state.Add(^uint64(handing - 1))
+// Put admits a copy of m.
+func (b *Box[P]) Put(m *Mail[P], policy Policy) (Sleep, error) {
+	switch s := b.state.Load(); {
+	case s == uint32(Idle) && b.state.CompareAndSwap(s, 0):
+		b.handed.set(m, takesNoRoom)
+		return Idle, nil
+	case s == uint32(Parked) && b.state.CompareAndSwap(s, handing):
+		b.handed.set(m, takesNoRoom)
+		b.state.And(^uint32(handing))
 		return Parked, nil
 	}
-	if !b.TryLock() {
-		b.backOff()
-	}
-	if err := b.check(load); err != nil {
-		b.Unlock()
-		return Awake, err
-	}
-	s := b.push(c, load, true)
+	b.Lock()
+	sleep, err := b.PutLocked(m, policy)
 	b.Unlock()
-	return s, nil
+	return sleep, err
 }
 
-// backOff takes the lock after leaving it alone for a microsecond or two. Two cores
-// that take turns move its cache line for each message; this gives each a run.
-func (b *Box) backOff() {
-	var idle atomic.Bool
-	for range 4 {
-		for range 4000 {
-			idle.Load()
-		}
-		if b.TryLock() {
-			return
-		}
-	}
-	b.Lock()
+// set copies field by field. A copy of the whole would read wider than from was just
+// written, which stalls a core.
+func (m *Mail[P]) set(from *Mail[P], slot slotState) {
+	m.From, m.Value, m.Cell, m.Size, m.Kind, m.slot = from.From, from.Value, from.Cell, from.Size, from.Kind, slot
 }
 
-// Check returns the error that Put would return now.
-func (b *Box) Check(load uint64) error {
-	b.Lock()
-	defer b.Unlock()
-	return b.check(load)
-}
-
-// SignalLocked admits c without room, even after a close.
-func (b *Box) SignalLocked(c *buf.Cell) (Sleep, error) {
-	if b.state.Load()&sealed != 0 {
+// PutLocked is Put.
+func (b *Box[P]) PutLocked(m *Mail[P], policy Policy) (Sleep, error) {
+	if s := b.state.Load(); s&sealed != 0 || s&closed != 0 && policy != Signal {
 		return Awake, errs.NoProc
 	}
-	return b.push(c, 0, false), nil
-}
-
-// Claim makes the caller the receiver, if that is idle and the Box open and empty.
-func (b *Box) Claim() bool {
-	s := b.state.Load()
-	return s&(watched-1) == uint64(Idle) && b.state.CompareAndSwap(s, s-uint64(Idle)+s&watched<<1)
-}
-
-// Hand is Claim that also delivers c.
-func (b *Box) Hand(c *buf.Cell) bool {
-	if !b.Claim() {
-		return false
+	q := b.lockedQueue()
+	if policy >= Unmetered {
+		q.addedOther += loadOf(m.Size)
+		return b.push(q, m, takesNoRoom), nil
 	}
-	b.first, b.last = c, c
-	return true
-}
-
-// Rouse ends the receiver's sleep, or makes its next attempt to sleep fail.
-func (b *Box) Rouse() Sleep {
-	for {
-		s := b.state.Load()
-		next := s&^(asleep|holding) | pending
-		if s == next || b.state.CompareAndSwap(s, next) {
-			return Sleep(s & asleep)
-		}
+	size, block := q.charge(m)
+	if policy == Bounded && (q.offers.Front() != nil || !b.fits(q, size)) {
+		return Awake, errs.Full
 	}
+	m.Size, q.block = size, block
+	q.added += loadOf(size)
+	return b.push(q, m, takesRoom), nil
 }
 
-// Closed reports whether the Box has been closed or sealed.
-func (b *Box) Closed() bool { return b.state.Load()&closed != 0 }
-
-// CloseLocked refuses all further mail but signals, and fails the waiting senders.
-func (b *Box) CloseLocked() { b.shut(closed) }
-
-// CloseIfEmpty is CloseLocked, if there is no mail. Only the receiver calls it.
-func (b *Box) CloseIfEmpty() bool {
+// Check returns the error that Put would return now for Bounded mail of a size.
+func (b *Box[P]) Check(size uint32) error {
 	b.Lock()
 	defer b.Unlock()
-	empty := b.first == nil && b.head == nil
-	if empty {
-		b.shut(closed)
-	}
-	return empty
-}
-
-// Backlog returns the number of messages that take room, plus one unless the
-// receiver is asleep.
-func (b *Box) Backlog() int {
-	b.Lock()
-	n := int(b.depth())
-	b.Unlock()
-	if b.state.Load()&asleep == 0 {
-		n++
-	}
-	return n
-}
-
-// Seal refuses everything. Only the receiver calls it.
-func (b *Box) Seal() {
-	b.Lock()
-	b.shut(closed | sealed)
-	b.Unlock()
-}
-
-// SealIfEmptyLocked is Seal, if there is no mail.
-func (b *Box) SealIfEmptyLocked() bool {
-	empty := b.first == nil && b.head == nil
-	if empty {
-		b.shut(closed | sealed)
-	}
-	return empty
-}
-
-func (b *Box) shut(bits uint64) {
-	b.state.Or(bits)
-	if a := b.annex; a != nil {
-		for s := a.senders.Pop(); s != nil; s = a.senders.Pop() {
-			s.finish(refused).Wake()
-		}
-		b.crowded.Store(false)
-	}
-}
-
-func (b *Box) check(load uint64) error {
-	switch {
-	case b.state.Load()&closed != 0:
+	switch q := b.queue; {
+	case b.Closed():
 		return errs.NoProc
-	case load != 0 && (b.annex != nil && b.annex.senders.Front() != nil || !b.fits(load)):
+	case q != nil && (q.offers.Front() != nil || !b.fits(q, size)):
 		return errs.Full
 	}
 	return nil
 }
 
 // fits reads the receiver's total only if its last known value says no.
-func (b *Box) fits(load uint64) bool {
-	if b.within(load) {
+func (b *Box[P]) fits(q *queue[P], size uint32) bool {
+	if b.within(q.added - q.seen + loadOf(size)) {
 		return true
 	}
-	b.seen = b.out.Load()
-	return b.in == b.seen || b.within(load)
+	q.seen = q.freed.Load()
+	return q.added == q.seen || b.within(q.added-q.seen+loadOf(size))
 }
 
-func (b *Box) within(load uint64) bool {
-	used := b.in - b.seen + load
+func (b *Box[P]) within(used load) bool {
 	return used>>byteBits <= b.limit>>byteBits && used&byteMask <= b.limit&byteMask
 }
 
-// push queues c. If bySender is set, the result may have High.
-func (b *Box) push(c *buf.Cell, load uint64, bySender bool) (high Sleep) {
-	c.Load = load
-	b.in += load
-	// Until a cell's Ahead is set, it names the oldest cell whose Ahead is not.
-	if last := b.tail; last == nil {
-		b.head, c.Ahead, c.Place = c, c, 0
-	} else if last.Next = c; last.Place < buf.Lookahead {
-		c.Ahead, c.Place = last.Ahead, last.Place+1
-	} else {
-		behind := last.Ahead
-		behind.Ahead, c.Ahead, c.Place = c, behind.Next, buf.Lookahead
+func (b *Box[P]) push(q *queue[P], m *Mail[P], slot slotState) (high Sleep) {
+	n := len(q.in)
+	if n == cap(q.in) {
+		q.in = append(q.in, Mail[P]{})
 	}
-	b.tail = c
-	if b.state.Load()&watched != 0 {
-		if b.gauge(); bySender && load != 0 {
-			high = b.crossed()
+	q.in = q.in[:n+1]
+	q.in[n].set(m, slot)
+	if b.watched {
+		high = b.measure(q, slot == takesRoom)
+	}
+	return high | b.Interrupt()
+}
+
+// Interrupt ends the receiver's sleep, or makes its next attempt to sleep fail.
+func (b *Box[P]) Interrupt() Sleep {
+	for {
+		s := b.state.Load()
+		next := s&^(asleep|noHandoff) | pending
+		if s == next || b.state.CompareAndSwap(s, next) {
+			return Sleep(s & asleep)
 		}
 	}
-	return high | b.Rouse()
+}
+
+// Asleep reports whether the receiver sleeps.
+func (b *Box[P]) Asleep() bool { return b.state.Load()&asleep != 0 }
+
+// Closed reports whether the Box has been closed or sealed.
+func (b *Box[P]) Closed() bool { return b.state.Load()&closed != 0 }
+
+// CloseLocked refuses all further mail but signals, and fails the waiting senders.
+func (b *Box[P]) CloseLocked() { b.shut(closed) }
+
+// SealLocked refuses everything. Only the receiver calls it.
+func (b *Box[P]) SealLocked() { b.shut(closed | sealed) }
+
+func (b *Box[P]) shut(bits uint32) {
+	b.state.Or(bits)
+	if q := b.queue; q != nil {
+		for o := q.offers.Front(); o != nil; o = q.offers.Front() {
+			if o.inUse || o.seen {
+				q.accept(o)
+			} else {
+				q.finish(o, refused)
+			}
+		}
+	}
+}
+
+// EmptyLocked reports whether there is no mail. Only the receiver calls it.
+func (b *Box[P]) EmptyLocked() bool {
+	q := b.queue
+	return b.handed.slot == vacant && (q == nil || len(q.in) == 0 && len(q.out) == 0)
 }

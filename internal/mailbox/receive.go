@@ -1,137 +1,172 @@
 package mailbox
 
-import (
-	"runtime"
-
-	"github.com/goxtc/goxtc/internal/buf"
-)
+import "runtime"
 
 // The methods in this file are the receiver's alone.
 
-// Pop removes and returns the oldest message, or nil.
-func (b *Box) Pop() *buf.Cell {
-	if b.first == nil && (b.state.Load()&pending == 0 || !b.refill()) {
-		return nil
+// Pop moves the oldest message to m, if there is one.
+func (b *Box[P]) Pop(m *Mail[P]) bool {
+	if b.handed.slot != vacant {
+		m.set(&b.handed, takesNoRoom)
+		b.handed = Mail[P]{}
+		return true
 	}
-	c := b.first
-	b.Remove(nil, c)
-	return c
-}
-
-// First returns the oldest message that the receiver has already fetched, or nil.
-func (b *Box) First() *buf.Cell { return b.first }
-
-// Handed removes and returns the one message, if that is all that the receiver has
-// fetched and it takes no room, as after a hand-over.
-func (b *Box) Handed() *buf.Cell {
-	c := b.first
-	if c == nil || c.Load != 0 || c.Next != nil || c.Ahead != nil {
-		return nil
+	if (b.mine == nil || len(b.mine.out) == 0) && (b.state.Load()&pending == 0 || !b.fetch()) {
+		return false
 	}
-	b.first, b.last = nil, nil
-	return c
+	b.take(b.mine, b.mine.head, m)
+	return true
 }
 
 // Ready reports whether there may be mail.
-func (b *Box) Ready() bool { return b.first != nil || b.state.Load()&pending != 0 }
-
-// After returns the message after prev, or the oldest if prev is nil.
-func (b *Box) After(prev *buf.Cell) *buf.Cell {
-	if prev == b.last && b.state.Load()&pending != 0 {
-		b.refill()
-	}
-	if prev == nil {
-		return b.first
-	}
-	return prev.Next
+func (b *Box[P]) Ready() bool {
+	return b.handed.slot != vacant || b.mine != nil && len(b.mine.out) != 0 || b.state.Load()&pending != 0
 }
 
-// Remove takes out c, which After(prev) returned, and frees its room.
-func (b *Box) Remove(prev, c *buf.Cell) {
-	if prev == nil {
-		b.first = c.Next
-	} else {
-		prev.Next = c.Next
-	}
-	if c.Next == nil {
-		b.last = prev
-	} else {
-		buf.Prefetch(c.Ahead)
-	}
-	c.Next, c.Ahead = nil, nil
-	if load := c.Load; load != 0 {
-		c.Load = 0
-		b.free(load)
+// A selective receive moves a cursor over the mail with Rewind, Peek, Skip and Take.
+
+// Rewind puts the cursor before the oldest message.
+func (b *Box[P]) Rewind() {
+	if b.mine != nil {
+		b.mine.cursor = 0
 	}
 }
 
-// Hold takes load of the room for a message that the receiver keeps for later.
-func (b *Box) Hold(load uint64) {
-	b.held++
+// Peek returns the message at the cursor, or nil. It is valid until the next call.
+func (b *Box[P]) Peek() *Mail[P] {
+	if b.handed.slot != vacant {
+		return &b.handed
+	}
+	for {
+		if q := b.mine; q != nil {
+			for q.cursor = max(q.cursor, q.head); q.cursor < len(q.out); q.cursor++ {
+				if m := &q.out[q.cursor]; m.slot != vacant {
+					return m
+				}
+			}
+		}
+		if b.state.Load()&pending == 0 || !b.fetch() {
+			return nil
+		}
+	}
+}
+
+// Skip moves the cursor past what Peek returned.
+func (b *Box[P]) Skip() {
+	if b.handed.slot != vacant {
+		b.fetch()
+	}
+	b.mine.cursor++
+}
+
+// Take moves what Peek returned to m.
+func (b *Box[P]) Take(m *Mail[P]) {
+	if b.handed.slot != vacant {
+		b.Pop(m)
+	} else {
+		b.take(b.mine, b.mine.cursor, m)
+	}
+}
+
+// Skipped reports whether there is mail before the cursor, when Peek has found none at it.
+func (b *Box[P]) Skipped() bool { return b.mine != nil && len(b.mine.out) != 0 }
+
+func (b *Box[P]) take(q *queue[P], i int, m *Mail[P]) {
+	m.set(&q.out[i], q.out[i].slot)
+	q.vacate(i)
+	b.free(q, m)
+}
+
+// free writes the total and then reads hasOffers, and a sender about to wait does the
+// reverse, so one of them sees the other.
+func (b *Box[P]) free(q *queue[P], m *Mail[P]) {
+	switch m.slot {
+	case takesNoRoom:
+		q.freedOther.Add(loadOf(m.Size))
+	case takesRoom:
+		if q.freed.Add(loadOf(m.Size)); q.hasOffers.Load() {
+			b.Lock()
+			b.acceptOffers(q)
+			b.Unlock()
+		}
+	}
+}
+
+// fetch moves the mail that has come to the receiver's side, and reports whether any had.
+func (b *Box[P]) fetch() bool {
 	b.Lock()
-	b.in += load
+	b.state.And(^uint32(pending))
+	if b.handed.slot != vacant { // it is the oldest, as the receiver had no mail
+		q := b.lockedQueue()
+		q.addedOther += loadOf(b.handed.Size)
+		q.out, b.handed = append(q.out, b.handed), Mail[P]{}
+	}
+	q := b.queue
+	if b.mine = q; q == nil || len(q.in) == 0 {
+		b.Unlock()
+		return false
+	}
+	q.withdrawnIn = 0
+	if len(q.out) == 0 {
+		q.in, q.out = q.out, q.in
+	} else {
+		if q.head > len(q.out)/2 {
+			q.compact()
+		}
+		q.out = append(q.out, q.in...)
+		clear(q.in)
+		q.in = q.in[:0]
+	}
 	b.Unlock()
+	return true
+}
+
+// Hold counts a message that the receiver keeps for later. It takes room if metered is set.
+func (b *Box[P]) Hold(size uint32, metered bool) {
+	b.Lock()
+	defer b.Unlock()
+	b.mine = b.lockedQueue()
+	if b.mine.held++; metered {
+		b.mine.added += loadOf(size)
+	}
 }
 
 // Unhold undoes Hold.
-func (b *Box) Unhold(load uint64) {
-	b.held--
-	b.free(load)
+func (b *Box[P]) Unhold(size uint32, metered bool) {
+	if b.mine.held--; metered {
+		b.free(b.mine, &Mail[P]{Size: size, slot: takesRoom})
+	}
 }
 
-// Sleep reports whether the receiver now sleeps. If not, it must look again.
-// Only a receiver with no mail may sleep Idle; it then touches the Box no more.
-func (b *Box) Sleep(how Sleep) bool { return b.sleep(uint64(how)) }
-
-// SleepSelective is a Parked sleep of a receiver that may skip what comes.
-func (b *Box) SleepSelective() bool { return b.sleep(uint64(Parked) | holding) }
-
-func (b *Box) sleep(bits uint64) bool {
-	if b.held != 0 {
-		bits |= holding
+// Sleep reports whether the receiver now sleeps. If not, it must look again. Only a
+// Selective one may have mail. If Idle, it then touches the Box no more.
+func (b *Box[P]) Sleep(how Sleep) bool {
+	bits := uint32(how)
+	if b.mine != nil && b.state.Load()&pending == 0 {
+		if b.releaseQueue(); b.mine != nil {
+			bits |= noHandoff
+		}
 	}
 	s := b.state.Load()
 	return s&pending == 0 && b.state.CompareAndSwap(s, s|bits)
 }
 
 // Unpark follows a Parked sleep, and ends it if no sender has.
-func (b *Box) Unpark() {
+func (b *Box[P]) Unpark() {
 	if b.state.Load()&(asleep|handing) != 0 {
 		b.unpark()
 	}
 }
 
-func (b *Box) unpark() {
-	for b.state.And(^(asleep|holding))&handing != 0 {
-		runtime.Gosched() // the sender is two writes from done
+func (b *Box[P]) unpark() {
+	for b.state.And(^(asleep|noHandoff))&handing != 0 {
+		runtime.Gosched() // the sender is a few writes from done
 	}
 }
 
-func (b *Box) refill() bool {
-	if !b.TryLock() {
-		b.backOff()
-	}
-	head, tail := b.head, b.tail
-	b.head, b.tail = nil, nil
-	b.state.And(^uint64(pending))
-	b.Unlock()
-	if head == nil {
-		return false
-	}
-	if b.last == nil {
-		b.first = head
-	} else {
-		b.last.Next = head
-	}
-	b.last = tail
-	return true
-}
-
-// free writes out and then reads crowded, and a sender about to wait does the
-// reverse, so one of them sees the other.
-func (b *Box) free(load uint64) {
-	b.out.Add(load)
-	if b.crowded.Load() {
-		b.admit()
+// Close lets go of the memory of a sealed Box whose mail has all been taken.
+func (b *Box[P]) Close() {
+	if b.mine != nil {
+		b.releaseQueue()
 	}
 }

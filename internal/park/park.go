@@ -5,6 +5,7 @@
 // each was the channel's own lock and queue, so the plain wait goes straight to
 // the runtime's scheduler. A channel remains for waits with a select, and where
 // the wait must be visible: to the race detector, or in a synctest bubble.
+// It also serves on the Go releases and architectures where the other is not tested.
 package park
 
 import (
@@ -12,8 +13,7 @@ import (
 	"time"
 )
 
-// A spot's states. Any other value is the goroutine that is parked there or, if it is
-// odd, a Loan's token.
+// A Spot's states. Any other value is the goroutine that is parked there.
 const (
 	empty = iota
 	woken
@@ -26,7 +26,6 @@ const (
 type Spot struct {
 	state atomic.Uintptr
 	ch    chan struct{}
-	loan  *Loan
 
 	// Quick, which is fixed before the first use, promises that the goroutine is
 	// not in a bubble.
@@ -50,60 +49,22 @@ func (s *Spot) Wake() {
 	case onChannel:
 		s.ch <- struct{}{}
 	default:
-		if old&1 == 0 {
-			goready(old, 0)
-		} else {
-			s.loan.Relieve()
-		}
+		goready(old, 0)
 	}
 }
 
 // Wait returns after a Wake.
 func (s *Spot) Wait() {
-	if s.CanSleep() {
-		s.Sleep()
-		s.Woken()
+	if canPark && s.Quick {
+		s.sleep()
+		s.state.Store(empty)
 	} else {
 		s.Select(nil, nil)
 	}
 }
 
-// CanSleep reports whether Sleep and then Woken may stand in for Wait. They are inlined,
-// and each frame above a goroutine switch costs a mispredicted return.
-func (s *Spot) CanSleep() bool { return canPark && s.Quick }
-
-// Woken follows Sleep.
-func (s *Spot) Woken() { s.state.Store(empty) }
-
 // Clear forgets a wake-up. The goroutine must test its condition afterwards.
 func (s *Spot) Clear() { s.state.Swap(empty) }
-
-// Forget is Clear for a goroutine that shares no memory with those who have woken it.
-func (s *Spot) Forget() {
-	if s.state.Load() != empty {
-		s.Clear()
-	}
-}
-
-// A Loan is a wait that is not a park: the goroutine has given its core to another,
-// and Relieve is what makes it run before that one has finished. It is called once.
-type Loan struct{ Relieve func() }
-
-// Lend is called by that other goroutine, which has no other use for l after a Wake.
-func (s *Spot) Lend(l *Loan) {
-	if s.loan = l; !s.state.CompareAndSwap(empty, l.token()) {
-		l.Relieve()
-	}
-}
-
-// Lent reports whether a loan is under way.
-func (s *Spot) Lent() bool {
-	state := s.state.Load()
-	return state != woken && state&1 != 0
-}
-
-// Reclaim ends a loan, unless a Wake has.
-func (s *Spot) Reclaim(l *Loan) bool { return s.state.CompareAndSwap(l.token(), empty) }
 
 // Select returns after a Wake, or once a or b, which may be nil, is closed.
 func (s *Spot) Select(a, b <-chan struct{}) {

@@ -8,17 +8,19 @@ import (
 // maxBatch bounds how many tasks one visit to the inbox or to a victim moves.
 const maxBatch = 64
 
+// A queue is the tasks that wait for one worker. Every part is safe for any goroutine.
 type queue struct {
 	next atomic.Pointer[Task]
-	size atomic.Int32 // of line and fresh together
+	size atomic.Int32 // of line
 
 	mu    sync.Mutex
-	line  deque
-	fresh deque
+	line  deque // a nil entry stands for one task of stack
+	stack deque
 
-	owner  atomic.Pointer[Worker]
-	index  int
-	poller pollerVisit
+	owner atomic.Pointer[Worker]
+	index int
+
+	slots atomic.Pointer[[]*directSlot] // for callers on the core with this index
 
 	_ [64]byte
 }
@@ -32,57 +34,68 @@ func (q *queue) takeNext() *Task {
 	return q.next.Swap(nil)
 }
 
-func (q *queue) push(d *deque, tasks ...*Task) {
+// push adds t, which has just become runnable, to the back of the line.
+func (q *queue) push(t *Task) {
+	stacked := t.stacked // once it is marked, a caller may take it
+	if !t.markQueued() {
+		return
+	}
+	q.mu.Lock()
+	if stacked {
+		q.stack.push(t)
+		t = nil
+	}
+	q.line.push(t)
+	q.size.Add(1)
+	q.mu.Unlock()
+}
+
+// moveIn adds tasks that come from another queue or from the inbox.
+func (q *queue) moveIn(tasks []*Task) {
 	q.mu.Lock()
 	for _, t := range tasks {
-		d.push(t)
+		q.line.push(t)
 	}
 	q.size.Add(int32(len(tasks)))
 	q.mu.Unlock()
 }
 
-// source names a place to take a task from.
-type source int
-
-const (
-	anyWaiting source = iota // the line, else the newest spawn
-	newestSpawn
-	oldestSpawn
-)
-
-func (q *queue) take(from source) (t *Task) {
-	if q.size.Load() == 0 {
-		return nil
-	}
-	q.mu.Lock()
-	switch {
-	case from == anyWaiting && q.line.len() > 0:
-		t = q.line.popOldest()
-	case q.fresh.len() == 0:
-	case from == oldestSpawn:
-		t = q.fresh.popOldest()
-	default:
-		t = q.fresh.popNewest()
-	}
-	if t != nil {
+// take returns the task at the front of the line, or nil. For an entry of the stack that
+// is its newest task, or its oldest if *oldest is set, which take then clears.
+func (q *queue) take(oldest *bool) (t *Task) {
+	for q.size.Load() > 0 {
+		q.mu.Lock()
+		if q.line.len() == 0 {
+			q.mu.Unlock()
+			break
+		}
+		switch t = q.line.popOldest(); {
+		case t != nil:
+		case *oldest:
+			t, *oldest = q.stack.popOldest(), false
+		default:
+			t = q.stack.popNewest()
+		}
 		q.size.Add(-1)
+		q.mu.Unlock()
+		if t.markTaken() {
+			return t
+		}
 	}
-	q.mu.Unlock()
-	return t
+	return nil
 }
 
-// steal takes half the line, or else the oldest spawn: in a tree that is the
+// steal takes half the line, but of the stack only its oldest task: in a tree that is the
 // largest piece of work.
 func (q *queue) steal(into []*Task) []*Task {
-	if q.size.Load() == 0 {
-		return into
-	}
 	q.mu.Lock()
 	for range min((q.line.len()+1)/2, cap(into)) {
-		into = append(into, q.line.popOldest())
-	}
-	if len(into) == 0 && q.fresh.len() > 0 {
-		into = append(into, q.fresh.popOldest())
+		t := q.line.popOldest()
+		if t == nil {
+			into = append(into, q.stack.popOldest())
+			break
+		}
+		into = append(into, t)
 	}
 	q.size.Add(int32(-len(into)))
 	q.mu.Unlock()

@@ -3,12 +3,22 @@
 // # The model
 //
 // A scheduler has a fixed number of queues and any number of workers. A worker
-// is a goroutine, and runs tasks only while it owns a queue. A queue has three
-// parts: a run-next slot for the task that the running one woke last, a line for
-// those it displaced, and a stack for tasks that have never run, so that a tree
-// of spawns unfolds depth first. Work from outside goes straight to an idle
-// queue's new worker, or else waits in a shared inbox. A worker with nothing to
-// do steals, then gives up its queue and parks as a spare.
+// is a goroutine, and runs tasks only while it owns a queue. A queue has a run-next
+// slot for the task that the running one woke last, and a line for those it displaced.
+// New tasks that other new tasks have woken take their places in the line newest
+// first, from a stack, so that a tree of spawns unfolds depth first. Work from outside
+// goes straight to an idle queue's new worker, or else waits in a shared inbox. A worker
+// with nothing to do steals, then gives up its queue and parks as a spare.
+//
+// A goroutine that has nothing to do but wait for a task can lend it its core instead of
+// queueing it: see [Scheduler.RunDirect].
+//
+// # Fairness
+//
+// Whatever runs, a worker serves the front of its line at least once in 128 turns, and
+// moves the task in its run-next slot to the back. It serves the bottom of the stack about
+// once in 2,048 turns. So a task waits for at most [MaxWait] turns of its worker for each
+// task that was runnable before it, and for that many more.
 //
 // A task may block. If it says so ([Worker.Handover]) its queue passes to another
 // worker at once. If not, the watcher finds out: it marks the owner of each queue
@@ -17,7 +27,8 @@
 //
 // # The invariant
 //
-// While any queue or the inbox holds a task, a watcher exists. Whoever adds a
+// While any queue or the inbox holds a task, or a direct run is under way, a watcher
+// exists. Whoever adds a
 // task then reads the watching flag; the watcher clears the flag and then reads
 // the queues; so one sees the other. Every other wake-up serves speed alone, and
 // every part of a queue is safe for any goroutine, so that a worker that has not
@@ -39,6 +50,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/labels"
 	"github.com/goxtc/goxtc/internal/park"
 )
 
@@ -50,16 +62,43 @@ const maxSpares = 128
 type Runner interface{ Run(w *Worker) }
 
 // A Task is a unit of work. It may be queued again once it has begun to run.
-type Task struct{ Runner Runner }
+type Task struct {
+	Runner Runner
+
+	state   atomic.Uint32
+	stacked bool // see Place.Ready
+}
+
+// The states of a Task. The run-next slot does not count as a queue.
+const (
+	unqueued = iota
+	queued
+	takenEarly // it has run out of turn, and its entry is still in a queue
+)
+
+// markQueued reports whether t needs an entry, or can use the one that it left behind.
+func (t *Task) markQueued() bool { return t.state.Swap(queued) == unqueued }
+
+// markTaken follows the removal of t's entry, and reports whether t is to run.
+func (t *Task) markTaken() bool { return t.state.Swap(unqueued) == queued }
+
+// TakeEarly reports whether t was waiting in a line, or in the run-next slot of from. The
+// caller must then run it or queue it again.
+func (t *Task) TakeEarly(from Place) bool {
+	return t.state.Load() == queued && t.state.CompareAndSwap(queued, takenEarly) ||
+		from.q != nil && from.q.next.Load() == t && from.q.next.CompareAndSwap(t, nil)
+}
 
 // A Scheduler runs tasks. An idle one has no running goroutine and no timer.
 type Scheduler struct {
 	queues  []queue
 	epoch   time.Time
+	poller  pollerVisit
 	virtual bool // in a testing/synctest bubble
 	cores   int
 
 	watching  atomic.Bool
+	growing   atomic.Bool // a slot for direct runs is being made
 	searching atomic.Bool // a worker has been woken to steal
 	idleLen   atomic.Int32
 	inboxLen  atomic.Int32
@@ -106,8 +145,10 @@ func (s *Scheduler) Submit(t *Task) {
 		s.startAndUnlock(q, t, false)
 		return
 	}
-	s.inbox.push(t)
-	s.inboxLen.Add(1)
+	if t.markQueued() {
+		s.inbox.push(t)
+		s.inboxLen.Add(1)
+	}
 	s.mu.Unlock()
 	s.watch()
 }
@@ -130,19 +171,17 @@ func (s *Scheduler) Close() {
 	s.ended()
 }
 
-// Go runs f on a goroutine that Done waits for. It is not called after Close.
+// Go runs f on a goroutine that Done waits for, unless that is closed already.
 func (s *Scheduler) Go(f func()) {
 	s.mu.Lock()
 	s.running++
 	s.mu.Unlock()
 	go func() {
 		defer s.ended()
+		labels.Clear()
 		f()
 	}()
 }
-
-// Closing is closed by Close.
-func (s *Scheduler) Closing() <-chan struct{} { return s.closing }
 
 // Done is closed after Close, once every goroutine of s has ended.
 func (s *Scheduler) Done() <-chan struct{} { return s.done }
@@ -154,9 +193,7 @@ func (s *Scheduler) ended() {
 	if s.running--; s.running > 0 || !s.closed {
 		return
 	}
-	for i := range s.queues {
-		s.queues[i].poller.close()
-	}
+	s.poller.close()
 	select {
 	case <-s.done:
 	default:

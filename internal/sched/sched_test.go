@@ -17,7 +17,7 @@ type runFunc func(w *Worker)
 
 func (f runFunc) Run(w *Worker) { f(w) }
 
-func task(f runFunc) *Task { return &Task{f} }
+func task(f runFunc) *Task { return &Task{Runner: f} }
 
 func start(t *testing.T, queues int) *Scheduler {
 	s := New(queues)
@@ -44,8 +44,8 @@ func TestEveryTaskRunsOnce(t *testing.T) {
 					return
 				}
 				r, child := rand.New(rand.NewPCG(uint64(i), 0)), make(chan struct{})
-				w.Ready(node(2*i, make(chan struct{})), r.IntN(2) == 0)
-				w.Ready(node(2*i+1, child), r.IntN(2) == 0)
+				s.Ready(w.Place(), node(2*i, make(chan struct{})), r.IntN(2) == 0)
+				s.Ready(w.Place(), node(2*i+1, child), r.IntN(2) == 0)
 				switch r.IntN(100) {
 				case 0:
 					<-child // only the watcher can end this
@@ -81,14 +81,14 @@ func TestRunNextStarvesNothing(t *testing.T) {
 			close(done)
 			return
 		}
-		w.Ready(task(func(*Worker) {}), true) // keeps the stack of spawns from emptying
-		w.Ready(chain, false)
+		s.Ready(w.Place(), task(func(*Worker) {}), true) // keeps the stack of spawns from emptying
+		s.Ready(w.Place(), chain, false)
 	})
 	s.Submit(task(func(w *Worker) {
-		w.Ready(other(), true)
-		w.Ready(other(), true)
-		w.Ready(other(), false)
-		w.Ready(chain, false)
+		s.Ready(w.Place(), other(), true)
+		s.Ready(w.Place(), other(), true)
+		s.Ready(w.Place(), other(), false)
+		s.Ready(w.Place(), chain, false)
 		s.Submit(other())
 	}))
 	<-done

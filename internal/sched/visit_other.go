@@ -12,4 +12,5 @@ func (*pollerVisit) visit() bool {
 	return true
 }
 
-func (*pollerVisit) close() {}
+func (*pollerVisit) open() bool { return false }
+func (*pollerVisit) close()     {}

@@ -4,13 +4,17 @@ package sched
 
 import (
 	"os"
+	"sync"
 	"syscall"
 )
 
 // A pollerVisit parks its goroutine on a pipe that is already readable. The core
 // then has nothing to run, so Go polls the network and wakes that goroutine along
 // with every other whose socket is ready. runtime.Gosched never gets that far.
+//
+// One visit at a time is enough. The pipe is open only while workers are busy.
 type pollerVisit struct {
+	mu     sync.Mutex
 	r, w   *os.File
 	conn   syscall.RawConn
 	onRead func(fd uintptr) bool
@@ -20,6 +24,10 @@ type pollerVisit struct {
 
 // visit reports whether it could be done: the program may be out of descriptors.
 func (v *pollerVisit) visit() bool {
+	if !v.mu.TryLock() {
+		return false
+	}
+	defer v.mu.Unlock()
 	if v.r == nil {
 		r, w, err := os.Pipe()
 		if err != nil {
@@ -27,7 +35,7 @@ func (v *pollerVisit) visit() bool {
 		}
 		v.r, v.w, v.onRead = r, w, v.step
 		if v.conn, err = r.SyscallConn(); err != nil {
-			v.close()
+			v.closeLocked()
 			return false
 		}
 	}
@@ -47,10 +55,22 @@ func (v *pollerVisit) step(fd uintptr) (done bool) {
 	return err != nil
 }
 
+func (v *pollerVisit) open() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.r != nil
+}
+
 func (v *pollerVisit) close() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.closeLocked()
+}
+
+func (v *pollerVisit) closeLocked() {
 	if v.r != nil {
 		v.r.Close()
 		v.w.Close()
-		*v = pollerVisit{}
+		v.r, v.w, v.conn = nil, nil, nil
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"slices"
 	"time"
+
+	"github.com/goxtc/goxtc/internal/labels"
 )
 
 const (
@@ -30,6 +32,7 @@ type watcherState struct {
 	main     func()
 	timer    *time.Timer
 	suspects []suspect
+	swept    time.Duration // when it last looked at the direct runs
 }
 
 // watch upholds the invariant. It follows every addition of a task.
@@ -52,7 +55,8 @@ func (s *Scheduler) startWatcher() {
 func (s *Scheduler) watcher() {
 	defer s.ended()
 	w := &s.watcherState
-	eager, idle := 0, 0
+	labels.Clear()
+	eager, idle := 0, lingerRounds-1
 	for {
 		w.suspects = s.probe(w.suspects[:0])
 		looks := patience
@@ -80,9 +84,14 @@ func (s *Scheduler) watcher() {
 		}
 		if idle++; s.busy() {
 			idle = 0
-		} else if eager == 0 && idle >= lingerRounds {
+		}
+		if s.sweepDirect() {
+			idle = min(idle, lingerRounds-1)
+		}
+		if eager == 0 && idle >= lingerRounds {
+			s.poller.close()
 			s.watching.Store(false)
-			if !s.busy() || s.watching.Swap(true) {
+			if !s.busy() && !s.runningDirect() && !s.poller.open() || s.watching.Swap(true) {
 				return
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/gid"
+	"github.com/goxtc/goxtc/internal/labels"
 	"github.com/goxtc/goxtc/internal/park"
 )
 
@@ -27,9 +28,15 @@ const (
 	firstStride = 4
 	maxStride   = 128
 
-	// The oldest spawn gets a turn at one checkpoint in so many. Each such turn may open
-	// another branch of a tree, so more of them would only bury the rest deeper.
-	oldestEvery = 1024
+	// The bottom of the stack gets a turn after so many. Each such turn may open another
+	// branch of a tree, so more of them would only bury the rest deeper.
+	oldestEvery = 2048
+
+	// MaxWait is the bound that the package's comment gives.
+	MaxWait = 2 * oldestEvery
+
+	// Where finding a thread lock is slow, a worker looks only this often.
+	slowLockCheck = time.Millisecond
 )
 
 // A Worker is a goroutine that runs tasks. Only that goroutine may use it.
@@ -41,15 +48,20 @@ type Worker struct {
 	// at the end of a time slice, at a hand-over and before it parks.
 	OnLeave func()
 
-	s         *Scheduler
-	q         *queue
-	state     atomic.Uint32
-	lock      gid.Lock
-	turns     int  // until the next checkpoint
-	nextFresh bool // the task in q.next has never run
+	s        *Scheduler
+	q        *queue
+	state    atomic.Uint32
+	lock     gid.Lock
+	turns    int         // until the next checkpoint
+	direct   *directSlot // set if it runs tasks for callers, and so never has a queue
+	host     Place       // that of its present caller
+	until    Condition
+	runState uint64 // that of direct, during this run
 
 	stride            int
-	checks            uint
+	sinceOldest       int
+	oldestDue         bool
+	lockChecked       time.Duration
 	checked, sliceEnd time.Duration // zero until the first checkpoint after a park
 
 	wake      park.Spot
@@ -59,36 +71,53 @@ type Worker struct {
 	_ [64]byte
 }
 
-// Index returns the number of the worker's queue, or 0 if it has none.
-func (w *Worker) Index() int {
-	if w.q == nil {
-		return 0
-	}
-	return w.q.index
+// A Place is the queue that a worker has at one moment. Any goroutine may use it, also once
+// the worker has moved on. The zero Place is outside the workers.
+type Place struct {
+	w *Worker
+	q *queue
 }
 
-// Ready makes t the next task to run. It is fresh if it has never run.
-func (w *Worker) Ready(t *Task, fresh bool) {
-	q := w.q
-	if w.state.Load() >= evicted {
-		w.s.Submit(t)
+// Place returns where the tasks that w wakes should go. A nil Worker has the zero Place.
+func (w *Worker) Place() Place {
+	switch {
+	case w == nil:
+		return Place{}
+	case w.q == nil:
+		return w.host
+	}
+	return Place{w, w.q}
+}
+
+// Index returns the number of the queue, or 0 outside the workers.
+func (at Place) Index() int {
+	if at.q == nil {
+		return 0
+	}
+	return at.q.index
+}
+
+// Ready makes t the next task to run at a Place, or else submits it. If it is displaced
+// from there, stacked says that it goes on the stack.
+func (s *Scheduler) Ready(at Place, t *Task, stacked bool) {
+	if at.q == nil || at.w.state.Load() >= evicted {
+		s.Submit(t)
 		return
 	}
-	if old := q.next.Swap(t); old != nil {
-		if w.nextFresh {
-			q.push(&q.fresh, old)
-		} else {
-			q.push(&q.line, old)
-		}
-		w.s.share()
+	t.stacked = stacked
+	if old := at.q.next.Swap(t); old != nil {
+		at.q.push(old)
+		s.share()
 	}
-	w.nextFresh = fresh
-	w.s.watch()
+	s.watch()
 }
 
 // Continue counts a turn and reports whether the task may take another. If not,
 // and it has more to do, it calls Yield and returns.
 func (w *Worker) Continue() bool {
+	if w.direct != nil {
+		return !w.until.Met() && w.direct.state.Load() == w.runState
+	}
 	w.turns--
 	return w.turns > 0 && w.state.Load() != probed
 }
@@ -97,7 +126,7 @@ func (w *Worker) Continue() bool {
 // way of running that at once. A task that has finished may then do so itself, which
 // saves a return and a call, or else must give it to Decline and return.
 func (w *Worker) Successor() *Task {
-	if w.turns <= 1 || w.state.Load() != running || w.lock.Held() {
+	if w.turns <= 1 || w.q == nil || w.state.Load() != running || w.lock.QuickHeld() {
 		return nil
 	}
 	if w.q.next.Load() == nil {
@@ -112,11 +141,12 @@ func (w *Worker) Decline(t *Task) { w.first = t }
 
 // Yield queues the running task t behind the others.
 func (w *Worker) Yield(t *Task) {
-	if w.state.Load() >= evicted || !w.q.busy() {
-		w.Ready(t, false)
+	if w.q == nil || w.state.Load() >= evicted || !w.q.busy() {
+		w.s.Ready(w.Place(), t, false)
 		return
 	}
-	w.q.push(&w.q.line, t)
+	t.stacked = false
+	w.q.push(t)
 	w.s.share()
 	w.s.watch()
 }
@@ -124,9 +154,16 @@ func (w *Worker) Yield(t *Task) {
 // Evicted reports whether the watcher caught the running task blocking.
 func (w *Worker) Evicted() bool { return w.state.Load() == evicted }
 
-// Handover passes the worker's queue on, because its task is about to block.
+// Direct reports whether w runs its task for a caller.
+func (w *Worker) Direct() bool { return w.direct != nil }
+
+// Handover lets what waits for w go on without it, because its task is about to block: its
+// queue, or the caller of a direct run.
 func (w *Worker) Handover() {
-	if w.q != nil && w.leave() {
+	if w.direct != nil {
+		w.host = Place{}
+		w.direct.releaseCaller(w.runState)
+	} else if w.q != nil && w.leave() {
 		q := w.q
 		w.q = nil
 		w.s.release(q)
@@ -147,6 +184,7 @@ func (w *Worker) leave() bool {
 func (w *Worker) main() {
 	defer w.s.ended()
 	defer w.Handover() // after runtime.Goexit or a leftover thread lock
+	labels.Clear()     // they are those of whoever happened to start it
 	w.lock = gid.NewLock()
 	for w.q != nil {
 		w.state.Store(running)
@@ -165,9 +203,12 @@ func (w *Worker) main() {
 		}
 		for ; t != nil; t = w.pick() {
 			t.Runner.Run(w)
-			if w.lock.Held() {
+			if w.lock.QuickHeld() {
 				return // the thread may be altered; it ends with this goroutine
 			}
+		}
+		if w.slowLockHeld() {
+			return
 		}
 		if w.rest() {
 			w.wake.Wait()
@@ -185,12 +226,12 @@ func (w *Worker) pick() *Task {
 		if !w.checkpoint() {
 			return nil
 		}
-		if t := w.overdue(); t != nil {
-			return t
+		// Whatever keeps waking itself or others must not hold up the line.
+		if w.fetch(); w.q.size.Load() > 0 {
+			if t := w.q.takeNext(); t != nil {
+				w.q.push(t)
+			}
 		}
-	}
-	if t := w.q.takeNext(); t != nil {
-		return t
 	}
 	return w.find()
 }
@@ -200,27 +241,11 @@ func (w *Worker) find() *Task {
 	if t := q.takeNext(); t != nil {
 		return t
 	}
-	if t := q.take(anyWaiting); t != nil {
-		return t
+	for {
+		if t := q.take(&w.oldestDue); t != nil || !w.fetch() && !w.steal() {
+			return t
+		}
 	}
-	if w.fetch() || w.steal() {
-		return q.take(anyWaiting)
-	}
-	return nil
-}
-
-// overdue serves the parts of the queue in rotation, so that none starves.
-func (w *Worker) overdue() *Task {
-	w.fetch()
-	switch w.checks++; {
-	case w.checks%oldestEvery == 0:
-		return w.q.take(oldestSpawn)
-	case w.checks%4 == 0:
-		return w.q.take(newestSpawn)
-	case w.checks%4 == 2:
-		return nil // run-next
-	}
-	return w.q.take(anyWaiting)
 }
 
 // fetch moves a share of the inbox to the line.
@@ -254,7 +279,7 @@ func (w *Worker) keep(tasks []*Task) bool {
 	if len(tasks) == 0 {
 		return false
 	}
-	w.q.push(&w.q.line, tasks...)
+	w.q.moveIn(tasks)
 	w.s.watch()
 	return true
 }
@@ -275,19 +300,40 @@ func (w *Worker) checkpoint() bool {
 		w.stride = max(int(time.Duration(w.stride)*(timeSlice/4)/took), 1)
 	}
 	if now >= w.sliceEnd {
+		if w.slowLockHeld() {
+			runtime.Goexit()
+		}
 		if !w.leave() {
 			return false
 		}
 		// Go polls the network only when a core has nothing to run, or every 10 ms.
-		if s := w.s; len(s.queues)-int(s.idleLen.Load()) < s.cores || s.virtual || !w.q.poller.visit() {
+		if s := w.s; len(s.queues)-int(s.idleLen.Load()) < s.cores || s.virtual || !s.poller.visit() {
 			runtime.Gosched()
+		} else {
+			s.watch() // which closes the poller's pipe
 		}
 		w.state.Store(running)
 		now = time.Since(w.s.epoch) + 1
 		w.sliceEnd = now + timeSlice
 	}
+	if w.sinceOldest += w.stride; w.sinceOldest >= oldestEvery {
+		w.sinceOldest, w.oldestDue = 0, true
+	}
 	w.checked, w.turns = now, w.stride
 	return true
+}
+
+// slowLockHeld stands in for a look after each turn, on a build where that is slow.
+func (w *Worker) slowLockHeld() bool {
+	if w.lock.Quick() {
+		return false
+	}
+	now := time.Since(w.s.epoch) + slowLockCheck
+	if now-w.lockChecked < slowLockCheck && !w.s.virtual {
+		return false
+	}
+	w.lockChecked = now
+	return w.lock.Held()
 }
 
 // rest gives up w's queue, unless work has come, and reports whether w is now a

@@ -1,0 +1,147 @@
+package call
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
+)
+
+// MaxResolves bounds how many exited processes one send or call tries in turn.
+const MaxResolves = 1000
+
+// A Sending is one message or request on its way to a Target.
+type Sending struct {
+	Mail core.Mail
+	Call *Call // nil for a message
+	Sync bool  // the caller goes on to wait for the answer
+
+	// What Send has found out.
+	To     *core.Proc // the last process that it tried
+	Timing *Timing
+}
+
+// Load makes r, the request of s.Call, the mail. If that is a Buf, b points to it; Load moves
+// it, and returns the sender's handle.
+func (s *Sending) Load(r core.Turn, b *buf.Buf) (lent buf.Buf) {
+	size := 0
+	if b != nil {
+		size = b.Footprint()
+		lent, *b = *b, b.Move()
+	}
+	s.Mail = core.TurnMail(s.Call.From, r, size)
+	return lent
+}
+
+// Send delivers s to the first process of t's that takes it, waiting under ctx for the
+// address to resolve, for what was sent to it before, and for room.
+func (t Target) Send(ctx context.Context, self *core.Proc, s *Sending) error {
+	self.Sync()
+	var ticket uint64
+	for tries := 0; ; {
+		if err := core.ErrOf(ctx, self); err != nil {
+			return err
+		}
+		p := t.Proc
+		if t.Addr != nil {
+			var err error
+			if p, err = find(ctx, t.Addr); err != nil {
+				if s.To != nil && s.Call != nil && errors.Is(err, errs.NoProc) {
+					return s.gone()
+				}
+				return err
+			}
+			// This comes after Find, since a successor exists only once the mail that its
+			// predecessor left is in the backlog.
+			if backlogs := activeBacklogs(t.Addr); backlogs != nil && p.Accepting() {
+				if waited, err := backlogs.await(ctx, self, t.Addr, &ticket); err != nil {
+					return err
+				} else if waited {
+					continue
+				}
+			}
+		}
+		if tries++; p == s.To || tries > MaxResolves {
+			return s.gone()
+		}
+		if err := s.deliver(ctx, self, p); err == nil || !errors.Is(err, errs.NoProc) {
+			return err
+		}
+	}
+}
+
+func (s *Sending) gone() error {
+	if s.Call == nil {
+		return s.To.Refused(errs.NoProc)
+	}
+	return s.To.Refused(s.To.Exited())
+}
+
+// deliver is one try. An error that matches ErrNoProc says that another may be tried.
+func (s *Sending) deliver(ctx context.Context, self, p *core.Proc) (err error) {
+	s.To = p
+	if s.Call == nil {
+		p.Step("send")
+	} else if err := s.aim(p); err != nil {
+		return err
+	}
+	if !s.Sync {
+		err = p.TrySend(&s.Mail)
+	} else if p == self && p.Running() {
+		return errSelf
+	} else {
+		err = p.Request(&s.Mail, s.Call)
+	}
+	switch {
+	case err != errs.Full: //nolint:errorlint // the mailbox's own
+		if err != nil && errors.Is(err, errs.NodeDown) {
+			return p.Refused(err)
+		}
+		return err
+	case p == self && p.Running() && s.Call == nil: // only the sender could make room
+		return p.Refused(err)
+	case p == self && p.Running():
+		return errSelf
+	}
+	return p.AwaitRoom(ctx, self, &s.Mail)
+}
+
+var errSelf = fmt.Errorf("%w: a process would wait for itself", errs.Deadlock)
+
+// aim makes p the server of s's request.
+func (s *Sending) aim(p *core.Proc) error {
+	if ServerOf(p) == nil {
+		if p.Accepting() {
+			return errs.Unhandled
+		}
+		return errs.NoProc
+	}
+	p.Step("request")
+	if o := p.Loop().Observer(); o != nil && s.Call.To() == nil {
+		if p.Loop().CountMoved(int(s.Mail.Size)); !s.Call.IsCast {
+			s.Timing = s.Call.Method.time(p.Loop(), o)
+		}
+	}
+	s.Call.to.Store(p)
+	return nil
+}
+
+// Start is Send for a call that does not wait for its address to resolve. If that would
+// take a wait, the call joins the address's backlog, and any error becomes its answer.
+func (t Target) Start(ctx context.Context, self *core.Proc, s *Sending) error {
+	if t.Addr == nil {
+		return t.Send(ctx, self, s)
+	}
+	if p := Current(t.Addr); p != nil && !hasBacklog(t.Addr) {
+		if err := s.deliver(ctx, self, p); err == nil || !errors.Is(err, errs.NoProc) {
+			return err
+		}
+	}
+	if backlogsOf(t.Addr).append(&item{mail: s.Mail}, maxBacklog) {
+		return nil
+	}
+	return t.Send(ctx, self, s)
+}
