@@ -189,7 +189,7 @@ func (f *File) close() error {
 // enter lets a simulation order what the caller is about to do.
 func (f *File) enter() {
 	if f.backend == Sim {
-		f.loop.Enter("", nil)
+		f.loop.SimEnter("", nil)
 	}
 }
 

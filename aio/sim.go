@@ -20,7 +20,7 @@ type simEngine struct{ file *simdisk.File }
 
 func (e simEngine) submit(r *request) {
 	mark := e.file.Mark() // a sync owes nothing to writes that end after it began
-	go r.File.loop.Fork(func() {
+	go r.File.loop.SimGo(func() {
 		if r.Op.isSync() {
 			r.advance(0, e.file.Sync(mark))
 		} else {

@@ -110,7 +110,7 @@ func (r *request) take() {
 }
 
 func (r *request) deliver() {
-	if !r.to.SignalParcel(r) { // a draining process may be waiting for it
+	if !r.to.SignalTracked(r) { // a draining process may be waiting for it
 		r.Drop()
 	}
 }
@@ -122,7 +122,7 @@ func (r *request) vacate() {
 	r.File.started--
 }
 
-// Peek is core.Parcel's. A match function only borrows the Bufs.
+// Peek is core.TrackedMsg's. A match function only borrows the Bufs.
 func (r *request) Peek() (any, bool) {
 	c := r.Completion
 	c.Buf, c.Bufs = xtc.Buf(buf.Buf(c.Buf).Lend()), slices.Clone(c.Bufs)
@@ -132,13 +132,13 @@ func (r *request) Peek() (any, bool) {
 	return c, true
 }
 
-// Take is core.Parcel's.
+// Take is core.TrackedMsg's.
 func (r *request) Take() (any, bool) {
 	r.vacate()
 	return r.Completion, true
 }
 
-// Drop is core.Parcel's.
+// Drop is core.TrackedMsg's.
 func (r *request) Drop() {
 	r.vacate()
 	r.Release()

@@ -104,8 +104,8 @@ func (r *runner[R]) run(p *proc.Proc) error {
 	var ready, over []*Ticket
 	var jobs []*Job[R]
 	for {
-		if d := self.Loop().Driver(); d != nil {
-			d.Yield()
+		if d := self.Loop().Simulator(); d != nil {
+			d.NextMail()
 		}
 		if over = r.sweep(over[:0]); len(over) > 0 {
 			for _, t := range over {
@@ -136,7 +136,7 @@ func (r *runner[R]) run(p *proc.Proc) error {
 		clear(ready)
 		err := r.driver.Step(p, jobs)
 		clear(jobs)
-		if self.Sync(); err != nil && self.Stopped() {
+		if self.SimYield(); err != nil && self.Stopped() {
 			return err
 		}
 		r.endStep(err)

@@ -44,7 +44,7 @@ func reserve(p *core.Proc) (release func(), err error) {
 // is it run if ctx has already ended.
 func Call(ctx context.Context, f func() error) error {
 	self := core.From(ctx)
-	self.Sync()
+	self.SimYield()
 	if err := core.Err(ctx); err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func Call(ctx context.Context, f func() error) error {
 	w := core.NewWaiter(ctx, loop)
 	defer w.Close()
 	waker, result := w.Waker(), make(chan error, 1)
-	go loop.Fork(func() {
+	go loop.SimGo(func() {
 		var err error
 		returned := false
 		defer func() {
@@ -70,7 +70,7 @@ func Call(ctx context.Context, f func() error) error {
 				}
 				err = inUse(&proc.PanicError{Value: v, Stack: debug.Stack()})
 			}
-			self.Sync()
+			self.SimYield()
 			release()
 			result <- err
 			waker.Wake()

@@ -31,14 +31,14 @@ func (g *group) shared() *group { return g }
 // poke makes the driver look again.
 func (g *group) poke() {
 	if p := g.self.Load(); p != nil {
-		p.Poke()
+		p.Unpark()
 	}
 }
 
 // enter orders an operation among the others of a simulation.
 func (g *group) enter(op string) {
 	if p := g.self.Load(); p != nil {
-		p.Loop().Enter(op, p)
+		p.Loop().SimEnter(op, p)
 	}
 }
 

@@ -36,7 +36,7 @@ func Submit[R any](ctx context.Context, to proc.Addr, req R, cost int64) (*Ticke
 			return nil, p.Exited()
 		}
 		last = p
-		if p.Loop().Enter("submit", p); leaving(p) {
+		if p.Loop().SimEnter("submit", p); leaving(p) {
 			// A name leads to a stopped process for as long as its last step lasts.
 			if _, fixed := to.(proc.PID); !fixed && p.Accepting() && !p.Running() {
 				if err := p.Wait(ctx); err != nil {
@@ -80,7 +80,7 @@ func resolve(ctx context.Context, to proc.Addr) (*core.Proc, error) {
 	switch {
 	case p == nil:
 		return nil, xtc.ErrNoProc
-	case p.Far() != nil:
+	case p.RemoteState() != nil:
 		return nil, fmt.Errorf("%w: batch: %v is on another node, and shares no memory", xtc.ErrInvalid, pid)
 	}
 	return p, nil
@@ -99,7 +99,7 @@ func shut(ctx context.Context, to proc.Addr, cancel bool) error {
 	if err != nil {
 		return err
 	}
-	p.Loop().Enter("close", p)
+	p.Loop().SimEnter("close", p)
 	r, ok := p.Server().(interface{ shared() *group })
 	if !ok && leaving(p) {
 		return p.Wait(ctx)

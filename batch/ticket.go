@@ -147,7 +147,7 @@ func (t *Ticket) Wait(ctx context.Context) error {
 // room. If p exits first, fn is not called.
 func (t *Ticket) Then(p *proc.Proc, fn func(error) error) {
 	w := &watcher{t: t, p: (*core.Proc)(p), fn: fn}
-	if w.p.Sync(); !t.watch(w) {
+	if w.p.SimYield(); !t.watch(w) {
 		w.p.SignalTurn(w.p, w)
 	}
 }

@@ -59,7 +59,7 @@ func (p *port[T]) lock() error {
 // enter locks p for an operation that may wait, unless it has been called off.
 func (p *port[T]) enter(ctx context.Context) (self *core.Proc, err error) {
 	self = core.From(ctx)
-	self.Sync()
+	self.SimYield()
 	if err := core.ErrOf(ctx, self); err != nil {
 		return nil, err
 	}

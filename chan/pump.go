@@ -48,10 +48,10 @@ func (p *port[T]) pump(source any, to proc.PID, window int, once bool) (stop fun
 	if err := positive("pump window", window); err != nil {
 		return nil, err
 	}
-	if core.PID(to).Proc().Far() != nil {
+	if core.PID(to).Proc().RemoteState() != nil {
 		return nil, fmt.Errorf("%w: xchan: a pump cannot deliver to a process of another node", xtc.ErrInvalid)
 	}
-	core.PID(to).Proc().Sync()
+	core.PID(to).Proc().SimYield()
 	if err := p.lock(); err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func (p *port[T]) pump(source any, to proc.PID, window int, once bool) (stop fun
 	}
 	pm.queue()
 	p.src.Settle()
-	return func() { pm.to.Sync(); pm.stop() }, nil
+	return func() { pm.to.SimYield(); pm.stop() }, nil
 }
 
 func (pm *pump[T]) queue() {
@@ -127,7 +127,7 @@ func (pm *pump[T]) end() {
 	p.src.Settle()
 }
 
-// Peek, Take and Drop make a parcel a core.Parcel.
+// Peek, Take and Drop make a parcel a core.TrackedMsg.
 func (pc *parcel[T]) Peek() (any, bool) {
 	pm := pc.pump
 	pm.port.mu.Lock()

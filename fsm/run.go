@@ -34,7 +34,7 @@ func (m *Machine[S, D]) inspect(r call.Request) error {
 	if err := m.settle(); err != nil {
 		return err
 	}
-	if c, ok := r.(*call.Of[func(*Machine[S, D]), struct{}]); !ok {
+	if c, ok := r.(*call.Typed[func(*Machine[S, D]), struct{}]); !ok {
 		call.Reject(r, svr.ErrUnhandled)
 	} else {
 		call.Inspect(&c.Call, func() { c.Req(m) })

@@ -174,7 +174,7 @@ func (b *budget) release(cl *claim) {
 func (b *budget) grant(cl *claim) {
 	b.charge(cl, cl.size)
 	cl.waits, cl.strikes = false, 0
-	go cl.c.cfg.sim.Fork(cl.c.resume)()
+	go cl.c.cfg.sim.SimGo(cl.c.resume)()
 }
 
 func (b *budget) waits(cl *claim) bool {
@@ -185,7 +185,7 @@ func (b *budget) waits(cl *claim) bool {
 
 func (b *budget) startChecks() {
 	if b.checking == nil && len(b.waiting) > 0 {
-		b.checking = time.AfterFunc(checkEvery, b.waiting[0].c.cfg.sim.Fork(b.check))
+		b.checking = time.AfterFunc(checkEvery, b.waiting[0].c.cfg.sim.SimGo(b.check))
 	}
 }
 

@@ -60,7 +60,7 @@ func (c *Conn) close(patience time.Duration) error {
 // flushLast waits until the queue is written, or the connection has been given up.
 func (c *Conn) flushLast(patience time.Duration) {
 	if d := c.cfg.closeTimeout; d > 0 {
-		defer time.AfterFunc(d, c.cfg.sim.Fork(func() {
+		defer time.AfterFunc(d, c.cfg.sim.SimGo(func() {
 			_ = c.abort(fmt.Errorf("%w with frames unsent: %w", errClosed, xtc.ErrTimeout))
 		})).Stop()
 	} else {

@@ -91,7 +91,7 @@ func (c *Conn) closeGently() error {
 		defer done()
 		return c.closeStream(false) // the peer has gone, and misses nothing
 	}
-	go c.cfg.sim.Fork(func() {
+	go c.cfg.sim.SimGo(func() {
 		defer done()
 		c.linger(ctx, r)
 		_ = c.closeStream(false) // nobody is left to tell

@@ -60,7 +60,7 @@ func (c *PacketConn) Pump(to proc.PID, window int) (stop func(), err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	w := core.NewWaiter(ctx, pm.to.Loop()) // never closed, as in pump.carry
 	pm.carrier = carrier{cancel: cancel, credit: w.Waker()}
-	go pm.to.Loop().Fork(func() { pm.halt(pm.run(ctx, &w)) })()
+	go pm.to.Loop().SimGo(func() { pm.halt(pm.run(ctx, &w)) })()
 	return func() {
 		c.cfg.enter("stop a pump")
 		pm.halt(nil)
@@ -128,7 +128,7 @@ func (pm *packetPump) run(ctx context.Context, w *core.Waiter) error {
 			err = w.Park("room in the pump's window")
 		case len(c.held) == 0:
 			err = pm.read(ctx, int(min(room, int64(len(pm.batch)))))
-			pm.to.Sync()
+			pm.to.SimYield()
 		case !pm.deliver(int(min(room, int64(len(c.held))))):
 			return nil
 		}
@@ -212,7 +212,7 @@ func (pm *packetPump) halt(reason error) {
 	}
 }
 
-// A packetSource is the core.Parcel of a run of datagrams of like size from one address.
+// A packetSource is the core.TrackedMsg of a run of datagrams of like size from one address.
 type packetSource struct {
 	pm    *packetPump
 	addr  netip.AddrPort

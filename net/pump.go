@@ -65,7 +65,7 @@ func checkPump(to proc.PID, window int) error {
 	if window < 1 {
 		return invalid("pump window %d is less than 1", window)
 	}
-	if core.PID(to).Proc().Far() != nil {
+	if core.PID(to).Proc().RemoteState() != nil {
 		return invalid("a pump cannot deliver to a process of another node")
 	}
 	return nil
@@ -203,7 +203,7 @@ func (pm *pump) carry() {
 	w := core.NewWaiter(ctx, pm.to.Loop())
 	pm.carrier = &carrier{cancel: cancel, credit: w.Waker()}
 	// The Waiter is never closed: late credits would wake its next user.
-	go pm.to.Loop().Fork(func() {
+	go pm.to.Loop().SimGo(func() {
 		r, err := pm.c.lockRead(ctx, pm)
 		if err == nil {
 			err = pm.relay(ctx, &w, r)
@@ -225,7 +225,7 @@ func (pm *pump) relay(ctx context.Context, w *core.Waiter, r *rareState) error {
 			}
 		}
 		frame, err := pm.c.recv(ctx, r, pm.raw)
-		pm.to.Sync()
+		pm.to.SimYield()
 		if err != nil {
 			return err
 		}

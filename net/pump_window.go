@@ -15,7 +15,7 @@ func (pm *pump) full() bool {
 
 // weigh counts a frame's memory against the window, and returns the parcel that gives it
 // back. The first piece that is cut from a block pays for the block. The caller is the reader.
-func (pm *pump) weigh(frame xtc.Buf) core.Parcel {
+func (pm *pump) weigh(frame xtc.Buf) core.TrackedMsg {
 	size := frame.Len()
 	if size <= tinyFrame && !pm.raw {
 		return pm
@@ -29,7 +29,7 @@ func (pm *pump) weigh(frame xtc.Buf) core.Parcel {
 	return p
 }
 
-// Peek, Take and Drop make the pump itself the core.Parcel of each tiny frame.
+// Peek, Take and Drop make the pump itself the core.TrackedMsg of each tiny frame.
 func (pm *pump) Peek() (any, bool) { return pm.c, true }
 
 func (pm *pump) Take() (any, bool) {
@@ -39,7 +39,7 @@ func (pm *pump) Take() (any, bool) {
 
 func (pm *pump) Drop() { pm.credit(context.Background(), 0) }
 
-// A weighedParcel is the core.Parcel of any other frame.
+// A weighedParcel is the core.TrackedMsg of any other frame.
 type weighedParcel struct {
 	pm   *pump
 	size int32

@@ -73,7 +73,7 @@ func (c *Conn) drain(q *sendQueue, wait bool) {
 		}
 		if !wait && (err == poll.ErrAgain || c.raw == nil || batch == maxBatches) {
 			c.mu.Unlock()
-			go c.cfg.sim.Fork(func() { c.drain(q, true) })()
+			go c.cfg.sim.SimGo(func() { c.drain(q, true) })()
 			return
 		}
 		q.gather()

@@ -44,8 +44,8 @@ func Relay(ctx context.Context, a, b *Conn) (aToB, bToA Transfer, err error) {
 	r := &relay{loop: cmp.Or(a.cfg.sim, b.cfg.sim), cancel: cancel}
 	there, back := &flow{src: a, dst: b}, &flow{src: b, dst: a}
 	if err = core.Err(ctx); err == nil {
-		go r.loop.Fork(func() { r.run(inner, there) })()
-		go r.loop.Fork(func() { r.run(inner, back) })()
+		go r.loop.SimGo(func() { r.run(inner, there) })()
+		go r.loop.SimGo(func() { r.run(inner, back) })()
 		err = r.wait(ctx)
 	}
 	for _, c := range []*Conn{a, b} {
@@ -104,7 +104,7 @@ func (r *relay) run(ctx context.Context, f *flow) {
 	case r.ended == 2:
 	case f.refused || untold != nil:
 		// A peer that stopped reading may have sent its answer first.
-		r.grace = time.AfterFunc(cmp.Or(f.dst.cfg.closeTimeout, defaultCloseTimeout), r.loop.Fork(func() {
+		r.grace = time.AfterFunc(cmp.Or(f.dst.cfg.closeTimeout, defaultCloseTimeout), r.loop.SimGo(func() {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.err = cmp.Or(r.err, untold)

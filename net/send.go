@@ -83,7 +83,7 @@ func (c *Conn) sendOwned(ctx context.Context, it item) error {
 	if p := core.From(ctx); p != nil && c.raw != nil {
 		p.Loop().Submit(ctx, &q.task)
 	} else {
-		go c.cfg.sim.Fork(func() { q.flush(true) })()
+		go c.cfg.sim.SimGo(func() { q.flush(true) })()
 	}
 	return nil
 }

@@ -120,7 +120,7 @@ func (s *server) accept(starts context.Context) error {
 		case err == nil:
 			pause = 0
 			ss := s.open(c)
-			go s.loop.Fork(func() { ss.start(starts) })()
+			go s.loop.SimGo(func() { ss.start(starts) })()
 			continue
 		case s.p.Err() != nil:
 			return nil // a stop's reason becomes the exit reason
@@ -214,7 +214,7 @@ func (ss *session) exited() {
 	if quick {
 		ss.finish()
 	} else {
-		go ss.srv.loop.Fork(ss.close)()
+		go ss.srv.loop.SimGo(ss.close)()
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 // the caller up, so no lock is held.
 func (c *config) enter(op string) {
 	if c.sim != nil {
-		c.sim.Enter(op, nil)
+		c.sim.SimEnter(op, nil)
 	}
 }
 

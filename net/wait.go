@@ -123,7 +123,7 @@ func (g *guard) Blocking() {
 		})
 	}
 	if plain { // OnEnd knows no loop then
-		ring = g.target.simulation().Fork(ring)
+		ring = g.target.simulation().SimGo(ring)
 	}
 	a.stop = core.OnEnd(g.ctx, ring)
 }

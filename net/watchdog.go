@@ -223,7 +223,7 @@ func (w *watchdog) arm(d time.Duration) {
 		// Always a new timer, since a simulation tells each run of fire from the others.
 		t := new(weakTimer)
 		t.owner.Store(w)
-		t.Timer = time.AfterFunc(d, w.c.cfg.sim.Fork(t.fire))
+		t.Timer = time.AfterFunc(d, w.c.cfg.sim.SimGo(t.fire))
 		w.timer, w.left = t, d
 	}
 }

@@ -38,7 +38,7 @@ func (l *link) onward(a author) author {
 
 // unread returns the call that req is, if that is from another node and still encoded.
 func unread(req call.Request) *inCall {
-	if f, ok := req.(*call.Foreign); ok && !f.Opened() {
+	if f, ok := req.(*call.RemoteRequest); ok && !f.Opened() {
 		return (*inCall)(f.Origin.(*origin))
 	}
 	return nil

@@ -18,7 +18,7 @@ const maxMethods = 1024
 
 // An inCall is a call or a cast from another node, and stands in for its caller.
 type inCall struct {
-	call.Foreign
+	call.RemoteRequest
 	cold     call.Cold
 	room     receipt
 	link     *link
@@ -82,15 +82,15 @@ func (c *inCall) refuse(err error, outOfReach bool) {
 	switch {
 	case !errors.Is(err, errs.NoProc):
 		c.SetServer(in.to)
-		call.Reject(&c.Foreign, err)
+		call.Reject(&c.RemoteRequest, err)
 	case c.IsCast:
 		c.Body.Release()
 		c.link.lose(in, c.Method.Label)
 	case outOfReach:
-		call.Reject(&c.Foreign, errs.NodeDown)
+		call.Reject(&c.RemoteRequest, errs.NodeDown)
 	default:
 		c.Addr = nil
-		call.Conclude(&c.Foreign, call.Missed, &proc.ExitError{PID: pidOf(c.link.node.resolve(in.ref)), Reason: in.to.Fate()}, nil)
+		call.Conclude(&c.RemoteRequest, call.Missed, &proc.ExitError{PID: pidOf(c.link.node.resolve(in.ref)), Reason: in.to.ExitReason()}, nil)
 	}
 }
 
@@ -198,7 +198,7 @@ func (l *link) onCancel(rec *record) {
 	case c == nil:
 	case rec.flags&flagTimeout != 0 && c.cancel != nil:
 		// Its own deadline is a moment away, and gives the handler the right error.
-		context.AfterFunc(c.Ctx, l.node.loop.Fork(c.leave))
+		context.AfterFunc(c.Ctx, l.node.loop.SimGo(c.leave))
 	default:
 		c.leave()
 	}

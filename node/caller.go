@@ -40,7 +40,7 @@ func (r *remote) request(m *outMail) error {
 	var oc *outCall
 	if !c.IsCast {
 		oc = &outCall{req: req, to: r}
-		c.SetAway(oc)
+		c.SetRemote(oc)
 	}
 	if !c.Start() { // its caller left while it was in a forwarder's mailbox
 		if m.admitted != nil {
@@ -60,7 +60,7 @@ func (r *remote) request(m *outMail) error {
 		return err
 	}
 	if err != nil {
-		if c.SetAway(nil); !c.Recall() {
+		if c.SetRemote(nil); !c.Recall() {
 			release(req.Buf())
 		}
 	} else if oc.left {

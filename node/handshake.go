@@ -180,7 +180,7 @@ func (n *Node) shake(ctx context.Context, c Conn, half func(context.Context) (*l
 // attach gives c to the link that is being dialled, or to a new one.
 func (rt *route) attach(ctx context.Context, c Conn, peer hello, answer bool) (*link, error) {
 	for {
-		rt.node.loop.Enter("", nil)
+		rt.node.loop.SimEnter("", nil)
 		l, old, err := rt.tryAttach(c, peer, answer)
 		if old == nil {
 			return l, err

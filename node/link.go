@@ -32,7 +32,7 @@ func (l *Link) Wait(ctx context.Context) error {
 // Close refuses new mail, writes what it has, and waits for the peer to close its end.
 // After 2 s, or the end of ctx, it breaks the link instead; only the latter is an error.
 func (l *Link) Close(ctx context.Context) error {
-	l.node.loop.Enter("close a link", nil)
+	l.node.loop.SimEnter("close a link", nil)
 	return closeAll(ctx, []*link{(*link)(l)})
 }
 
@@ -100,7 +100,7 @@ func (rt *route) newLink() (*link, error) {
 // spawn starts one of l's goroutines. The lock is held.
 func (l *link) spawn(f func()) {
 	l.goroutines++
-	go l.node.loop.Fork(func() {
+	go l.node.loop.SimGo(func() {
 		f()
 		l.route.mu.Lock()
 		l.goroutines--

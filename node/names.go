@@ -91,10 +91,10 @@ func watched(p *core.Proc) bool { return !p.IsProxy() || p.Remote().Watch() == n
 // direct answers a call to the node itself. It keeps its room in the window until then,
 // which bounds the goroutines that wait for a restart.
 func (l *link) direct(c *inCall) {
-	name, reply, err := call.Open[string, proc.PID](&c.Foreign, (*call.Opaque)(whereis).Method())
+	name, reply, err := call.Open[string, proc.PID](&c.RemoteRequest, (*call.Opaque)(whereis).Method())
 	if err != nil || c.Method.Label != whereis.Name() {
 		c.room.Done()
-		call.Reject(&c.Foreign, svr.ErrUnhandled)
+		call.Reject(&c.RemoteRequest, svr.ErrUnhandled)
 		return
 	}
 	ctx, cancel := context.WithCancel(c.Ctx)
@@ -111,7 +111,7 @@ func (l *link) direct(c *inCall) {
 		c.WaitOn(waits.Helper(gid.ID()))
 		p, err := loop.Resolve(ctx, *name)
 		c.room.Done()
-		call.Conclude(&c.Foreign, call.Ran, err, func() error {
+		call.Conclude(&c.RemoteRequest, call.Ran, err, func() error {
 			*reply.Slot() = pidOf(p)
 			return err
 		})

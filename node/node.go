@@ -42,7 +42,7 @@ func New(l *xtc.Loop, c Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	strong := loop.Driver() != nil // a simulation must not depend on the collector
+	strong := loop.Simulator() != nil // a simulation must not depend on the collector
 	return &Node{
 		cfg: c, loop: loop, hub: h, enc: enc,
 		routes: newWeakMap[ID, route](strong), proxies: newWeakMap[Ref, remote](strong),
@@ -65,7 +65,7 @@ func (n *Node) Links() (up []*Link) {
 // Disconnect breaks the link to a node at once, or ends the dial for it. The reason
 // is given beside [xtc.ErrNodeDown] to all that were tied across it.
 func (n *Node) Disconnect(id ID, reason error) {
-	n.loop.Enter("disconnect", nil)
+	n.loop.SimEnter("disconnect", nil)
 	if rt := n.routes.find(id); rt != nil {
 		if l := rt.current(); l != nil {
 			l.abort(reason)
@@ -75,7 +75,7 @@ func (n *Node) Disconnect(id ID, reason error) {
 
 // Close closes every link as [Link.Close] does, and allows no more.
 func (n *Node) Close(ctx context.Context) error {
-	n.loop.Enter("close a node", nil)
+	n.loop.SimEnter("close a node", nil)
 	n.closed.Store(true)
 	var mine []*link
 	for _, l := range n.hub.all() {
@@ -148,7 +148,7 @@ func (n *Node) resolve(r Ref) *core.Proc {
 // borrows reports whether n uses p, which another node of this program knows. Via is surer
 // than another loop's link, and the runs of a simulation repeat each other's IDs.
 func (n *Node) borrows(p *core.Proc) bool {
-	return !p.IsProxy() || p.Loop() == n.loop || n.cfg.Via == 0 && n.loop.Driver() == nil && p.Loop().Driver() == nil
+	return !p.IsProxy() || p.Loop() == n.loop || n.cfg.Via == 0 && n.loop.Simulator() == nil && p.Loop().Simulator() == nil
 }
 
 func (n *Node) route(id ID) *route {

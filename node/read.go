@@ -54,7 +54,7 @@ func (l *link) read() {
 	if errors.Is(err, io.EOF) {
 		err = fmt.Errorf("the connection ended: %w", err)
 	}
-	l.node.loop.Enter("", nil)
+	l.node.loop.SimEnter("", nil)
 	l.abort(err)
 	l.from, l.methods = nil, nil
 	l.tearDown()

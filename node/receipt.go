@@ -66,7 +66,7 @@ func (r *receipt) Done() {
 	}
 }
 
-// A delivery is a message from another node, as a core.Parcel.
+// A delivery is a message from another node, as a core.TrackedMsg.
 type delivery struct {
 	receipt
 	value any

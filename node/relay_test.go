@@ -210,13 +210,13 @@ func TestAProcessBeyondABrokenRelayHasNotExited(t *testing.T) {
 // startFront starts a front for target, a process of the far side. It forwards once
 // the function is called, and exits with its target.
 func startFront(t *testing.T, w pair, target proc.PID, opts ...proc.Option) (front proc.PID, forward func()) {
-	far, ready := new(core.Far), make(chan struct{})
+	far, ready := new(core.RemoteState), make(chan struct{})
 	front = w.near.start(t, proc.Func(func(p *proc.Proc) error {
 		<-ready
 		(*core.Proc)(p).Forward()
 		reason := make(chan error, 1)
 		if _, ok := far.Target.Load().Watch(func(err error) { reason <- err }); !ok {
-			return far.Target.Load().Fate()
+			return far.Target.Load().ExitReason()
 		}
 		select {
 		case err := <-reason:
@@ -224,8 +224,8 @@ func startFront(t *testing.T, w pair, target proc.PID, opts ...proc.Option) (fro
 		case <-p.Done():
 			return nil
 		}
-	}), append(opts, func(o *core.Options) { o.Far, o.Server = far, call.Elsewhere{} })...)
-	core.PID(w.real(front)).Proc().Remote().Represent(core.PID(target).Proc())
+	}), append(opts, func(o *core.Options) { o.Remote, o.Server = far, call.Elsewhere{} })...)
+	core.PID(w.real(front)).Proc().Remote().SetAlias(core.PID(target).Proc())
 	synctest.Wait()
 	return front, func() { close(ready) }
 }

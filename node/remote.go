@@ -48,7 +48,7 @@ func (r *remote) face() *core.Proc {
 
 // front returns the process whose mail goes to r, if that is not the proxy.
 func (r *remote) front() *core.Proc {
-	if p := r.alias.Load(); p.Far() != nil {
+	if p := r.alias.Load(); p.RemoteState() != nil {
 		return p
 	}
 	return nil

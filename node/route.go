@@ -82,7 +82,7 @@ func (rt *route) retire(l *link) {
 func (l *link) dial(ctx context.Context, retryAt time.Time) {
 	n := l.node
 	err := l.pause(ctx, time.Until(retryAt))
-	if n.loop.Driver() != nil { // the simulated network is found through a context's process
+	if n.loop.Simulator() != nil { // the simulated network is found through a context's process
 		ctx = context.WithValue(ctx, core.ProcKey{}, n.remote(Ref{Node: l.route.id}).proxy)
 	}
 	var c Conn
@@ -100,7 +100,7 @@ func (l *link) dial(ctx context.Context, retryAt time.Time) {
 	if errors.Is(err, errCrossed) {
 		err = l.pause(ctx, xtc.Forever) // until the peer's arrives, or time is up
 	}
-	n.loop.Enter("", nil)
+	n.loop.SimEnter("", nil)
 	l.route.mu.Lock()
 	mine := !l.claimed
 	if l.claimed = true; mine && err == nil {

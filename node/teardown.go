@@ -18,12 +18,12 @@ func (l *link) tearDown() {
 	rt.mu.Lock()
 	rt.retire(l)
 	l.out.reset()
-	var ties []core.Ties
+	var ties []core.Dependents
 	var admitted []func()
 	for _, ref := range slices.SortedFunc(maps.Keys(l.held), compareRefs) {
 		r := l.held[ref]
 		if r.watched {
-			ties = append(ties, r.proxy.Sever(l.err, false))
+			ties = append(ties, r.proxy.TakeDependents(l.err, false))
 		}
 		admitted = append(admitted, r.forget()...)
 	}
@@ -56,7 +56,7 @@ func (l *link) tearDown() {
 		calls[id].lose(l.err, calls[id].batch != unwritten)
 	}
 	for _, t := range ties {
-		t.Tell()
+		t.Notify()
 	}
 	for _, f := range admitted {
 		f()

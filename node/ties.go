@@ -30,8 +30,8 @@ func (r *remote) Stop(reason error) {
 // Kill is core.Remote's.
 func (r *remote) Kill() { r.tell(&record{kind: kindKill}) }
 
-// Represent is core.Remote's.
-func (r *remote) Represent(p *core.Proc) {
+// SetAlias is core.Remote's.
+func (r *remote) SetAlias(p *core.Proc) {
 	n := r.route.node
 	r.alias.Store(p)
 	p.Attach((*represented)(r))
@@ -39,7 +39,7 @@ func (r *remote) Represent(p *core.Proc) {
 }
 
 // A represented is a remote that its alias keeps from the collector, since one that was
-// made anew would have no alias. A front keeps its own by core.Far.Target.
+// made anew would have no alias. A front keeps its own by core.RemoteState.Target.
 type represented remote
 
 func (*represented) Release(*core.Proc) {}
@@ -83,14 +83,14 @@ func (r *remote) tie(p, q *core.Proc, from Ref) (*link, error) {
 	if q.Dead() {
 		return nil, q.Exited()
 	}
-	if p.Severing(q) { // the Exit that is on its way would undo this end alone
+	if p.AwaitsNotice(q) { // the Exit that is on its way would undo this end alone
 		return nil, nil
 	}
 	l, err := r.route.open()
 	if err != nil && q == r.proxy { // a front exits by itself if its link is down
 		return nil, err
 	}
-	if failed := p.Tie(q); failed != nil || err != nil {
+	if failed := p.LinkLocal(q); failed != nil || err != nil {
 		return nil, failed
 	}
 	r.announce(l, from)
@@ -125,7 +125,7 @@ func (r *remote) Unlink(p, q *core.Proc) {
 	from := r.route.node.export(p)
 	r.route.mu.Lock()
 	defer r.route.mu.Unlock()
-	p.Untie(q)
+	p.UnlinkLocal(q)
 	if l := r.route.link; l != nil && l.err == nil {
 		l.lastID++
 		l.unlinking[[2]Ref{from, r.ref}] = l.lastID
@@ -173,7 +173,7 @@ func (l *link) watch(ref Ref, p *core.Proc, wasAlive bool) {
 	case l.outOfReach(ref, p):
 		down(errs.NodeDown)
 	case wasAlive:
-		down(p.Fate())
+		down(p.ExitReason())
 	default:
 		down(errs.NoProc)
 	}
@@ -197,7 +197,7 @@ func (l *link) onDown(rec *record) error {
 	}
 	var admitted []func()
 	l.route.mu.Lock()
-	ties := r.proxy.Sever(reason, exited)
+	ties := r.proxy.TakeDependents(reason, exited)
 	if r.watched = false; exited {
 		admitted = r.forget()
 	}
@@ -205,7 +205,7 @@ func (l *link) onDown(rec *record) error {
 		delete(l.held, r.ref)
 	}
 	l.route.mu.Unlock()
-	ties.Tell()
+	ties.Notify()
 	for _, f := range admitted {
 		f()
 	}
@@ -235,7 +235,7 @@ func (l *link) onLink(rec *record) {
 		r.expectDown(l)
 	}
 	if !crossed && onward == nil {
-		_ = from.Tie(to) // if that has exited, the watch says so
+		_ = from.LinkLocal(to) // if that has exited, the watch says so
 	}
 	l.route.mu.Unlock()
 	if !crossed && onward != nil {
@@ -243,7 +243,7 @@ func (l *link) onLink(rec *record) {
 	}
 	if from.IsProxy() && r.route != l.route { // it came by way of the peer, and its down will not
 		if err := r.Watch(); err != nil {
-			from.Sever(err, false).Tell()
+			from.TakeDependents(err, false).Notify()
 		}
 	}
 }
@@ -258,7 +258,7 @@ func (l *link) onUnlink(rec *record) {
 	l.route.mu.Lock()
 	defer l.route.mu.Unlock()
 	if from != nil && onward == nil {
-		from.Untie(to)
+		from.UnlinkLocal(to)
 	}
 	l.push(&record{kind: kindUnlinked, to: rec.from, from: rec.to, id: rec.id})
 }
@@ -275,7 +275,7 @@ func (l *link) onUnlinked(rec *record) {
 func (l *link) onAlias(rec *record) error {
 	front := l.target(rec.to)
 	r, err := l.sender(rec.from)
-	if err != nil || front.Far() == nil || front.Remote() != nil || r.route != l.route {
+	if err != nil || front.RemoteState() == nil || front.Remote() != nil || r.route != l.route {
 		return err
 	}
 	l.route.mu.Lock()
@@ -283,7 +283,7 @@ func (l *link) onAlias(rec *record) error {
 	l.route.mu.Unlock()
 	r.alias.Store(front)
 	l.from = nil
-	if old := front.Far().Target.Swap(r.proxy); old != nil && old != r.proxy {
+	if old := front.RemoteState().Target.Swap(r.proxy); old != nil && old != r.proxy {
 		old.Remote().(*remote).alias.Store(nil) // a helper, or an earlier try
 	}
 	return nil

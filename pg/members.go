@@ -34,7 +34,7 @@ func (g Group) table() (*table, error) {
 	if g.loop == nil {
 		return nil, fmt.Errorf("%w: a Group needs a loop", xtc.ErrInvalid)
 	}
-	g.loop.Enter("", nil)
+	g.loop.SimEnter("", nil)
 	return core.Local(g.loop, func() (*table, error) { return &table{groups: map[string]*roster{}}, nil })
 }
 

@@ -90,7 +90,7 @@ func Run(ctx context.Context, root Func, opts ...xtc.Option) error {
 	defer cancel()
 	_ = pid.Wait(grace) // root goes first; if it is late, Shutdown says so
 	err = l.Shutdown(grace)
-	reason := pid.core().Fate()
+	reason := pid.core().ExitReason()
 	if exits.ClassOf(reason).Orderly() || ctx.Err() != nil && errors.Is(reason, ctx.Err()) {
 		reason = nil
 	}

@@ -12,7 +12,7 @@ import (
 // worldOf returns the run that ctx's process is in, or nil.
 func worldOf(ctx context.Context) *world {
 	if p := core.From(ctx); p != nil {
-		w, _ := p.Loop().Driver().(*world)
+		w, _ := p.Loop().Simulator().(*world)
 		return w
 	}
 	return nil
@@ -30,7 +30,7 @@ func mustWorld(ctx context.Context) *world {
 // is in. It panics outside a simulation.
 func Rand(ctx context.Context) *rand.Rand {
 	w := mustWorld(ctx)
-	w.Enter("", nil)
+	w.SimEnter("", nil)
 	return rand.New(rand.NewPCG(w.draw("user"), w.draw("user")))
 }
 
@@ -38,7 +38,7 @@ func Rand(ctx context.Context) *rand.Rand {
 // check that the system recovers. It panics outside a simulation.
 func Calm(ctx context.Context) {
 	w := mustWorld(ctx)
-	w.Enter("calm", nil)
+	w.SimEnter("calm", nil)
 	w.endFaults()
 }
 
@@ -51,7 +51,7 @@ func Settle(ctx context.Context) {
 		synctest.Wait()
 		return
 	}
-	w.Enter("settle", nil)
+	w.SimEnter("settle", nil)
 	for again := true; again; {
 		w.mu.Lock()
 		t := w.self()

@@ -58,7 +58,7 @@ func WithDiskTearing(rate float64) Option {
 // no process, and panics outside a simulation.
 func CrashDisk(ctx context.Context) {
 	w := mustWorld(ctx)
-	w.Enter("crash the disk", nil)
+	w.SimEnter("crash the disk", nil)
 	w.disk.Crash()
 }
 

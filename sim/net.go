@@ -43,14 +43,14 @@ func WithNetPartitions(rate float64, longest time.Duration) Option {
 // and lose nothing. Dials wait, and time out after 127 s. It panics outside a simulation.
 func Partition(ctx context.Context, addr string) {
 	w := mustWorld(ctx)
-	w.Enter("partition "+addr, nil)
+	w.SimEnter("partition "+addr, nil)
 	w.net.SetCut(addr, true)
 }
 
 // Heal ends the partition of addr, if there is one. It panics outside a simulation.
 func Heal(ctx context.Context, addr string) {
 	w := mustWorld(ctx)
-	w.Enter("heal "+addr, nil)
+	w.SimEnter("heal "+addr, nil)
 	w.net.SetCut(addr, false)
 }
 

@@ -99,8 +99,8 @@ func (w *world) sleep(t *task) {
 	w.mu.Lock()
 }
 
-// Fork is core.Driver's.
-func (w *world) Fork(p *core.Proc, f func()) func() {
+// SimGo is core.Simulator's.
+func (w *world) SimGo(p *core.Proc, f func()) func() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.forks++
@@ -123,8 +123,8 @@ func (w *world) Fork(p *core.Proc, f func()) func() {
 	}
 }
 
-// Enter is core.Driver's.
-func (w *world) Enter(op string, target *core.Proc) {
+// SimEnter is core.Simulator's.
+func (w *world) SimEnter(op string, target *core.Proc) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	t := w.self()
@@ -152,14 +152,14 @@ func (w *world) Enter(op string, target *core.Proc) {
 	}
 }
 
-// Yield is core.Driver's.
-func (w *world) Yield() {
+// NextMail is core.Simulator's.
+func (w *world) NextMail() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.await(w.self())
 }
 
-// Park is core.Driver's.
+// Park is core.Simulator's.
 func (w *world) Park(what string, on *core.Proc) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -167,7 +167,7 @@ func (w *world) Park(what string, on *core.Proc) {
 	t.waitsFor, t.waitsOn = what, on
 }
 
-// Unpark is core.Driver's.
+// Unpark is core.Simulator's.
 func (w *world) Unpark() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -176,7 +176,7 @@ func (w *world) Unpark() {
 	w.await(t)
 }
 
-// Received is core.Driver's. It shows a message's type and size, not its contents.
+// Received is core.Simulator's. It shows a message's type and size, not its contents.
 func (w *world) Received(from *core.Proc, n int, v any) {
 	what := fmt.Sprintf("receive %T", v)
 	if r, ok := v.(call.Request); ok {

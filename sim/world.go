@@ -26,7 +26,7 @@ import (
 // grace is the virtual time that a shutdown gets, as in proc.Run.
 const grace = 30 * time.Second
 
-// A world is one run. It is its loop's core.Driver.
+// A world is one run. It is its loop's core.Simulator.
 type world struct {
 	*config
 	seed         uint64
@@ -79,7 +79,7 @@ func (w *world) run(root proc.Func) {
 			opt(&c)
 		}
 	}
-	c.Driver, c.Workers = w, 1
+	c.Simulator, c.Workers = w, 1
 	w.loop = core.NewLoop(c)
 	w.net = simnet.New(w.loop, w.netFaults, w.draw, func(event string) { w.note(event, nil) })
 	w.disk = simdisk.New(w.loop, w.diskFaults, w.draw, func(event string) { w.note(event, nil) })
@@ -91,7 +91,7 @@ func (w *world) run(root proc.Func) {
 	if w.root = core.PID(pid).Proc(); err != nil {
 		w.fail(err)
 	}
-	go w.Fork(nil, w.conclude)()
+	go w.SimGo(nil, w.conclude)()
 	w.schedule()
 }
 
@@ -115,7 +115,7 @@ func (w *world) endFaults() {
 	w.disk.Calm()
 }
 
-// Exited is core.Driver's.
+// Exited is core.Simulator's.
 func (w *world) Exited(p *core.Proc, reason error) {
 	what := "exit"
 	if reason != nil {
@@ -140,7 +140,7 @@ func (w *world) checkTest() {
 	}
 }
 
-// Rand is core.Driver's.
+// Rand is core.Simulator's.
 func (w *world) Rand() uint64 { return w.draw("loop") }
 
 func (w *world) draw(stream string) uint64 {

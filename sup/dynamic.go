@@ -62,7 +62,7 @@ func (l local) Resolve(ctx context.Context) (none proc.PID, err error) {
 		return none, nil
 	}
 	pid, err := l.tree.Resolve(ctx)
-	if err == nil && procOf(pid).Far() != nil {
+	if err == nil && procOf(pid).RemoteState() != nil {
 		return none, fmt.Errorf("%w: the tree %v is on another node", xtc.ErrInvalid, pid)
 	}
 	return pid, err

@@ -42,7 +42,7 @@ func (d *onDemand) Key() call.Key  { return call.Key{Name: d.name} }
 func (d *onDemand) Loop() *core.Loop {
 	switch tree := d.tree.(type) {
 	case proc.PID:
-		if p := procOf(tree); p != nil && p.Far() == nil {
+		if p := procOf(tree); p != nil && p.RemoteState() == nil {
 			return p.Loop()
 		}
 	case call.Address:
@@ -107,7 +107,7 @@ func (d *onDemand) Find(ctx context.Context) (*core.Proc, error) {
 				return procOf(pid), err
 			}
 			starts++
-			if p := procOf(l.flight.pid); !exits.ClassOf(p.Fate()).Orderly() {
+			if p := procOf(l.flight.pid); !exits.ClassOf(p.ExitReason()).Orderly() {
 				if crashes++; crashes == maxCrashes {
 					return nil, p.Exited()
 				}

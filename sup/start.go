@@ -67,8 +67,8 @@ func (l *launcher) Value(key any) any {
 	return l.Context.Value(key)
 }
 
-// PokesOnEnd is core.Poking's: the context is a process or a call to one.
-func (*launcher) PokesOnEnd() bool { return true }
+// UnparksOnEnd is core.Unparking's: the context is a process or a call to one.
+func (*launcher) UnparksOnEnd() bool { return true }
 
 // run starts the child, monitored by the process that l comes from.
 func (l *launcher) run() (proc.PID, proc.MonitorRef, error) {
@@ -103,7 +103,7 @@ func (l *launcher) Start(_ context.Context, opts ...proc.Option) (pid proc.PID, 
 
 func (l *launcher) configure(o *core.Options) {
 	o.Loop, o.Link, o.Supervised = l.role.Supervisor.Loop(), false, true
-	o.Keeper, o.Role, o.KillWait = l.keeper, l.role, killGrace
+	o.ReservedBy, o.Role, o.KillWait = l.keeper, l.role, killGrace
 	if l.spec.Name != "" {
 		o.Name = l.spec.Name
 	}

@@ -141,7 +141,7 @@ func Run(ctx context.Context, t Tree, opts ...xtc.Option) error {
 	}, []proc.Option{proc.WithLoop(l)})
 	if err == nil {
 		if err = pid.Wait(lasting); err == nil {
-			err = procOf(pid).Fate()
+			err = procOf(pid).ExitReason()
 		}
 		pid.Kill() // in case it was the caller's own Kill that ended the wait
 	}

@@ -27,7 +27,7 @@ func (m *Method[Req, Resp]) Go(ctx context.Context, to proc.Addr, req Req) Futur
 	s := call.Sending{Call: &c.Call}
 	f.lent = s.Load(c, c.Buf())
 	c.Listen(f, &f.cold)
-	self.Sync()
+	self.SimYield()
 	f.begin()
 	err := core.ErrOf(ctx, self)
 	if err == nil {
@@ -53,7 +53,7 @@ func (f Future[T]) Wait(ctx context.Context) (resp T, err error) {
 	if x == nil {
 		return resp, errZeroFuture
 	}
-	core.From(ctx).Sync()
+	core.From(ctx).SimYield()
 	if err = x.await(ctx, x.call); err != nil && core.Err(x.call.Ctx) != nil {
 		// The call itself has ended. That takes a moment at most to be known, and only its
 		// result says who owns the request.
@@ -78,7 +78,7 @@ func (f Future[T]) Then(p *proc.Proc, fn func(T, error) error) {
 		x = &future[T]{done: true, err: errZeroFuture}
 	}
 	t := &then[T]{x, (*core.Proc)(p), fn}
-	t.p.Sync()
+	t.p.SimYield()
 	x.mu.Lock()
 	done := x.done
 	x.unread++
@@ -118,9 +118,9 @@ func (f *future[T]) begin() {
 	}
 	if self != nil {
 		self.BeginWork()
-		self.Watches().Add(&f.watch, f, ctx, done, self.Loop().Fork)
+		self.Watches().Add(&f.watch, f, ctx, done, self.Loop().SimGo)
 	} else if done != nil {
-		f.call.Method.Futures.Add(&f.watch, f, ctx, done, (*core.Loop)(nil).Fork)
+		f.call.Method.Futures.Add(&f.watch, f, ctx, done, (*core.Loop)(nil).SimGo)
 	}
 }
 

@@ -22,7 +22,7 @@ func Inspect[S any](ctx context.Context, to proc.Addr, f func(S)) error {
 }
 
 func (s *server[S]) inspect(r call.Request) {
-	if c, ok := r.(*call.Of[func(S), struct{}]); !ok {
+	if c, ok := r.(*call.Typed[func(S), struct{}]); !ok {
 		call.Reject(r, ErrUnhandled)
 	} else {
 		call.Inspect(&c.Call, func() { c.Req(s.state) })

@@ -46,7 +46,7 @@ type Reply[T any] call.Reply[T]
 func (r Reply[T]) Send(v T, err error) error {
 	refused := call.Reply[T](r).Send(&v, err)
 	if refused == nil {
-		call.Reply[T](r).Call().To().Poke() // it may be waiting under the context that has just ended
+		call.Reply[T](r).Call().To().Unpark() // it may be waiting under the context that has just ended
 	}
 	return refused
 }

@@ -33,7 +33,7 @@ func Listen(ctx context.Context, network, addr string, cfg *tls.Config, opts ...
 		return nil, err
 	}
 	l := &listener{plain: plain, options: o, cfg: cfg, sim: simLoop(ctx)}
-	go l.sim.Fork(l.run)()
+	go l.sim.SimGo(l.run)()
 	return xnet.WrapListener(l, o.conn...)
 }
 
@@ -130,7 +130,7 @@ func (l *listener) admit(c *conn) bool {
 			oldest := e.Value.(*attempt)
 			if left := time.Until(oldest.evictable); left > 0 {
 				stopAlarm()
-				alarm = time.AfterFunc(left, l.sim.Fork(func() {
+				alarm = time.AfterFunc(left, l.sim.SimGo(func() {
 					l.mu.Lock()
 					defer l.mu.Unlock()
 					l.wake()
@@ -148,7 +148,7 @@ func (l *listener) admit(c *conn) bool {
 	ctx, cancel := context.WithCancel(context.Background())
 	a := &attempt{conn: c, cancel: cancel, evictable: time.Now().Add(l.timeout / 10)}
 	e := l.pending.PushBack(a)
-	go l.sim.Fork(func() { l.finish(e, l.handshake(ctx, l.sim, c, l.cfg)) })()
+	go l.sim.SimGo(func() { l.finish(e, l.handshake(ctx, l.sim, c, l.cfg)) })()
 	return true
 }
 
@@ -177,7 +177,7 @@ func (l *listener) finish(e *list.Element, err error) {
 // AcceptContext is what the xnet.Listener calls.
 func (l *listener) AcceptContext(ctx context.Context) (net.Conn, error) {
 	if l.sim != nil {
-		l.sim.Enter("accept", nil)
+		l.sim.SimEnter("accept", nil)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -126,10 +126,10 @@ func (o *options) handshake(ctx context.Context, sim *core.Loop, c *conn, cfg *t
 			cancel()
 		})
 	}
-	timer := time.AfterFunc(o.timeout, sim.Fork(end))
+	timer := time.AfterFunc(o.timeout, sim.SimGo(end))
 	defer timer.Stop()
 	if core.From(ctx) == nil {
-		end = sim.Fork(end) // OnEnd knows no loop then
+		end = sim.SimGo(end) // OnEnd knows no loop then
 	}
 	defer core.OnEnd(ctx, end)()
 	core.Block(ctx)

@@ -32,7 +32,7 @@ type child struct {
 
 // command calls a user's function for the command that p is to run.
 func command(p *proc.Proc, f func() *exec.Cmd) (*exec.Cmd, error) {
-	if (*core.Loop)(p.Loop()).Driver() != nil {
+	if (*core.Loop)(p.Loop()).Simulator() != nil {
 		return nil, fmt.Errorf("xproc: a child OS process in a simulation: %w", errors.ErrUnsupported)
 	}
 	cmd := f()

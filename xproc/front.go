@@ -57,7 +57,7 @@ func (f *front) start(ctx context.Context, opts []proc.Option) (proc.PID, error)
 		if o.DrainSet {
 			f.order.Drain = new(o.Drain)
 		}
-		o.Server, o.Far, o.Kind = call.Elsewhere{}, new(core.Far), "remote"
+		o.Server, o.Remote, o.Kind = call.Elsewhere{}, new(core.RemoteState), "remote"
 		o.Drain, o.DrainSet = false, true
 	})...)
 }
@@ -227,7 +227,7 @@ func (f *front) run(p *proc.Proc) error {
 }
 
 // root returns the proxy that f stands for.
-func (f *front) root() *core.Proc { return (*core.Proc)(f.p).Far().Target.Load() }
+func (f *front) root() *core.Proc { return (*core.Proc)(f.p).RemoteState().Target.Load() }
 
 // attend returns when the child has been reaped or must be killed, and then says why.
 func (f *front) attend(fate <-chan struct{}) error {

@@ -137,9 +137,9 @@ func (h *host) startRoot(boot *proc.Proc, spec proc.Spec, front core.Remote) err
 		return invalid("the entry %q gave a nil Spec", h.Entry)
 	}
 	pid, err := spec.Start(boot, func(o *core.Options) {
-		o.Born = func(p *core.Proc) { // so that the root's Init may pass its PID on
+		o.BeforeRun = func(p *core.Proc) { // so that the root's Init may pass its PID on
 			h.root = p
-			front.Represent(p)
+			front.SetAlias(p)
 		}
 		if h.Name != "" {
 			o.Name = h.Name
@@ -162,7 +162,7 @@ func (h *host) startRoot(boot *proc.Proc, spec proc.Spec, front core.Remote) err
 		return invalid("the Spec of the entry %q returned no process of the child", h.Entry)
 	case root != h.root:
 		h.root = root
-		front.Represent(root)
+		front.SetAlias(root)
 	}
 	return nil
 }
@@ -172,7 +172,7 @@ func (h *host) fate(_ context.Context, _ struct{}, reply svr.Reply[bool]) error 
 	root := h.root
 	context.AfterFunc(root.StopContext(), func() {
 		late := root.WaitUntil(context.Background(), root.Loop().Deadline(h.Grace)) != nil
-		reason := root.Fate()
+		reason := root.ExitReason()
 		if late {
 			reason = overdue(h.Grace)
 		}

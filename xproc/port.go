@@ -243,7 +243,7 @@ func (s *port) watchDrain() {
 		return
 	}
 	time.AfterFunc(drainCheck, func() {
-		if (*core.Proc)(s.p).Fate() != nil {
+		if (*core.Proc)(s.p).ExitReason() != nil {
 			s.beginGrace()
 			return
 		}

@@ -190,5 +190,5 @@ func (b Buf) stale() {
 	if b.c.gen.Load() == b.gen&^lent {
 		panic("xtc: move of a Buf that is still in a mailbox")
 	}
-	panic("xtc: use of a Buf that was " + b.c.checks.fate(b.gen&^lent))
+	panic("xtc: use of a Buf that was " + b.c.checks.staleReason(b.gen&^lent))
 }

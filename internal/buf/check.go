@@ -31,8 +31,8 @@ func (h *checks) consumed(gen uint64, verb string) {
 	h.events[gen%uint64(len(h.events))] = event{gen, verb, here()}
 }
 
-// fate finishes the panic about a stale handle.
-func (h *checks) fate(gen uint64) string {
+// staleReason finishes the panic about a stale handle.
+func (h *checks) staleReason(gen uint64) string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if e := h.events[gen%uint64(len(h.events))]; e.gen == gen && e.verb != "" {

@@ -6,7 +6,7 @@ package buf
 type checks struct{}
 
 func (*checks) consumed(uint64, string) {}
-func (*checks) fate(uint64) string {
+func (*checks) staleReason(uint64) string {
 	return "moved or released; build with -tags xtccheck to see where"
 }
 func (*checks) poison([]byte) {}

@@ -283,9 +283,9 @@ func (b *backlog) deliver(ctx context.Context, it *item, p *core.Proc) (err erro
 	if !c.IsCast {
 		c.WaitOn(nil)
 	}
-	if _, foreign := it.mail.Value.(*Foreign); !foreign && it.source == nil {
+	if _, foreign := it.mail.Value.(*RemoteRequest); !foreign && it.source == nil {
 		err = s.deliver(ctx, core.From(ctx), p)
-	} else if err = s.aim(p); err == nil {
+	} else if err = s.setServer(p); err == nil {
 		err = p.Force(&s.Mail)
 	}
 	switch {
@@ -353,7 +353,7 @@ func drop(r Request, p *core.Proc) {
 // for may be nil. So may the report, unless a server left the request and it is a cast.
 func giveUp(r Request, last *core.Proc, report *loss.Report, err error) {
 	c := r.Header()
-	if f, ok := r.(*Foreign); ok {
+	if f, ok := r.(*RemoteRequest); ok {
 		f.Origin.Done()
 	}
 	gone := errors.Is(err, errs.NoProc)

@@ -95,7 +95,7 @@ type Cold struct {
 	err      error
 	listener Listener
 	end      atomic.Pointer[ending]
-	away     atomic.Pointer[Away]
+	remote   atomic.Pointer[RemoteCall]
 	heldBy   atomic.Pointer[waits.Dependency] // see WaitOn
 	node     list.Node[Call]
 }
@@ -103,13 +103,13 @@ type Cold struct {
 // A Listener is told when a call has been answered. OnAnswer must not block.
 type Listener interface{ OnAnswer() }
 
-// An Away is a call's record on a link to another node.
-type Away interface {
+// A RemoteCall is a call's record on a link to another node.
+type RemoteCall interface {
 	waits.Remote
 	Left() // the caller has given up
 }
 
-// A Request is a Foreign, or an Of whatever its types.
+// A Request is a RemoteRequest, or a Typed whatever its types.
 type Request interface {
 	core.Turn
 	Header() *Call
@@ -130,9 +130,9 @@ func (c *Call) Listen(l Listener, cold *Cold) {
 	c.cold.Store(cold)
 }
 
-// SetAway says that c has gone to another node.
+// SetRemote says that c has gone to another node.
 // Nil undoes that.
-func (c *Call) SetAway(a Away) { c.needCold().away.Store(&a) }
+func (c *Call) SetRemote(a RemoteCall) { c.needCold().remote.Store(&a) }
 
 // WaitOn says that c waits for d rather than for a server, until it is called with nil.
 func (c *Call) WaitOn(d waits.Dependency) { c.needCold().heldBy.Store(&d) }
@@ -144,9 +144,9 @@ func (c *Call) needCold() *Cold {
 	return c.cold.Load()
 }
 
-func (c *Call) away() Away {
+func (c *Call) remote() RemoteCall {
 	if cold := c.cold.Load(); cold != nil {
-		if a := cold.away.Load(); a != nil {
+		if a := cold.remote.Load(); a != nil {
 			return *a
 		}
 	}
@@ -188,7 +188,7 @@ func (c *Call) Next(*waits.Graph) waits.Dependency {
 			return *d
 		}
 	}
-	if a := c.away(); a != nil {
+	if a := c.remote(); a != nil {
 		return a
 	}
 	if to := c.To(); to != nil {
@@ -243,11 +243,11 @@ func (c *Call) Leave() bool {
 		return false
 	}
 	c.resolved(s)
-	switch to, away := c.To(), c.away(); {
-	case away != nil:
-		away.Left()
+	switch to, remote := c.To(), c.remote(); {
+	case remote != nil:
+		remote.Left()
 	case to != nil:
-		to.Poke() // its handler may be waiting under this call's context
+		to.Unpark() // its handler may be waiting under this call's context
 		to.Withdrawn(s&started != 0)
 	}
 	return true

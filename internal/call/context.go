@@ -113,8 +113,8 @@ func (c *Call) Value(key any) any {
 	return c.Ctx.Value(key)
 }
 
-// PokesOnEnd is core.Poking's: a caller that leaves pokes the server.
-func (c *Call) PokesOnEnd() bool { return true }
+// UnparksOnEnd is core.Unparking's: a caller that leaves unparks the server.
+func (c *Call) UnparksOnEnd() bool { return true }
 
 // A chain of casts has no end, and each handler may wrap its context before it casts again.
 // So a cast keeps the values that were added in the chain's first keptHops wrappings and in

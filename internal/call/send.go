@@ -39,7 +39,7 @@ func (s *Sending) Load(r core.Turn, b *buf.Buf) (lent buf.Buf) {
 // Send delivers s to the first process of t's that takes it, waiting under ctx for the
 // address to resolve, for what was sent to it before, and for room.
 func (t Target) Send(ctx context.Context, self *core.Proc, s *Sending) error {
-	self.Sync()
+	self.SimYield()
 	var ticket uint64
 	for tries := 0; ; {
 		if err := core.ErrOf(ctx, self); err != nil {
@@ -84,8 +84,8 @@ func (s *Sending) gone() error {
 func (s *Sending) deliver(ctx context.Context, self, p *core.Proc) (err error) {
 	s.To = p
 	if s.Call == nil {
-		p.Step("send")
-	} else if err := s.aim(p); err != nil {
+		p.SimStep("send")
+	} else if err := s.setServer(p); err != nil {
 		return err
 	}
 	if !s.Sync {
@@ -111,15 +111,15 @@ func (s *Sending) deliver(ctx context.Context, self, p *core.Proc) (err error) {
 
 var errSelf = fmt.Errorf("%w: a process would wait for itself", errs.Deadlock)
 
-// aim makes p the server of s's request.
-func (s *Sending) aim(p *core.Proc) error {
+// setServer makes p the server of s's request.
+func (s *Sending) setServer(p *core.Proc) error {
 	if ServerOf(p) == nil {
 		if p.Accepting() {
 			return errs.Unhandled
 		}
 		return errs.NoProc
 	}
-	p.Step("request")
+	p.SimStep("request")
 	if o := p.Loop().Observer(); o != nil && s.Call.To() == nil {
 		if p.Loop().CountMoved(int(s.Mail.Size)); !s.Call.IsCast {
 			s.Timing = s.Call.Method.time(p.Loop(), o)

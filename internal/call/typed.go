@@ -10,19 +10,19 @@ import (
 	"github.com/goxtc/goxtc/internal/errs"
 )
 
-// An Of is a call with its request and the room for its response.
-type Of[Req, Resp any] struct {
+// A Typed is a call with its request and the room for its response.
+type Typed[Req, Resp any] struct {
 	Call
 	Req  Req
 	Resp Resp
 }
 
 // New returns a call of m by the process that ctx comes from.
-func New[Req, Resp any](ctx context.Context, from *core.Proc, m *Method, to Addr, isCast bool) *Of[Req, Resp] {
+func New[Req, Resp any](ctx context.Context, from *core.Proc, m *Method, to Addr, isCast bool) *Typed[Req, Resp] {
 	if isCast {
 		ctx = castValues(ctx, from)
 	}
-	return &Of[Req, Resp]{Call: Call{IsCast: isCast, From: from, Method: m, Ctx: ctx, Addr: to}}
+	return &Typed[Req, Resp]{Call: Call{IsCast: isCast, From: from, Method: m, Ctx: ctx, Addr: to}}
 }
 
 // MailOf returns r as mail.
@@ -31,7 +31,7 @@ func MailOf(r Request) core.Mail {
 	if b := r.Buf(); b != nil {
 		size = b.Footprint()
 	}
-	if f, ok := r.(*Foreign); ok {
+	if f, ok := r.(*RemoteRequest); ok {
 		return core.WithReceipt(core.TurnMail(f.From, r, size+len(f.Encoded)))
 	}
 	return core.TurnMail(r.Header().From, r, size)
@@ -64,34 +64,34 @@ func Release[T any](is IsBuf, v *T) {
 }
 
 // Slots is Request's.
-func (c *Of[Req, Resp]) Slots() (req, resp any) { return &c.Req, &c.Resp }
+func (c *Typed[Req, Resp]) Slots() (req, resp any) { return &c.Req, &c.Resp }
 
 // Answer is Request's.
-func (c *Of[Req, Resp]) Answer() *buf.Buf { return bufIn(c.Method.RespBuf, &c.Resp) }
+func (c *Typed[Req, Resp]) Answer() *buf.Buf { return bufIn(c.Method.RespBuf, &c.Resp) }
 
 // Open returns r's request and the slot for its answer, if it is a call of m's types.
 // The error says why not. Only r's server calls it.
 func Open[Req, Resp any](r Request, m *Method) (*Req, Reply[Resp], error) {
 	switch c := r.(type) {
-	case *Of[Req, Resp]:
+	case *Typed[Req, Resp]:
 		return &c.Req, c.Reply(), nil
-	case *Foreign:
-		return openForeign[Req, Resp](c, m)
+	case *RemoteRequest:
+		return openRemote[Req, Resp](c, m)
 	}
 	return nil, Reply[Resp]{}, errs.Unhandled
 }
 
 // Buf is Request's.
-func (c *Of[Req, Resp]) Buf() *buf.Buf { return bufIn(c.Method.ReqBuf, &c.Req) }
+func (c *Typed[Req, Resp]) Buf() *buf.Buf { return bufIn(c.Method.ReqBuf, &c.Req) }
 
 // Run is core.Turn's.
-func (c *Of[Req, Resp]) Run(p *core.Proc) error { return p.Server().(Server).Serve(p, c) }
+func (c *Typed[Req, Resp]) Run(p *core.Proc) error { return p.Server().(Server).Serve(p, c) }
 
 // Drop is core.Turn's.
-func (c *Of[Req, Resp]) Drop(p *core.Proc) { drop(c, p) }
+func (c *Typed[Req, Resp]) Drop(p *core.Proc) { drop(c, p) }
 
 // Reply returns the slot for c's answer.
-func (c *Of[Req, Resp]) Reply() Reply[Resp] { return Reply[Resp]{&c.Call, &c.Resp} }
+func (c *Typed[Req, Resp]) Reply() Reply[Resp] { return Reply[Resp]{&c.Call, &c.Resp} }
 
 // A Reply is the slot for a call's answer.
 type Reply[T any] struct {
@@ -112,7 +112,7 @@ func (r Reply[T]) Send(v *T, err error) error {
 		return fmt.Errorf("%w: zero Reply", errs.Invalid)
 	}
 	loop := c.To().Loop()
-	loop.Enter("reply", c.From)
+	loop.SimEnter("reply", c.From)
 	is := c.Method.RespBuf
 	if c.IsCast {
 		Release(is, v)

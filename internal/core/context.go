@@ -148,11 +148,11 @@ func OnEnd(ctx context.Context, f func()) (stop func() bool) {
 	if self == nil {
 		return context.AfterFunc(ctx, f)
 	}
-	stopEnd := context.AfterFunc(ctx, self.loop.Fork(f))
+	stopEnd := context.AfterFunc(ctx, self.loop.SimGo(f))
 	if self.IsContext(ctx) {
 		return stopEnd
 	}
-	stopKill := context.AfterFunc(self.killContext(), self.loop.Fork(f))
+	stopKill := context.AfterFunc(self.killContext(), self.loop.SimGo(f))
 	return func() bool {
 		a, b := stopEnd(), stopKill()
 		return a && b

@@ -9,7 +9,7 @@
 //   - A runner is a goroutine as core knows it: a worker, a process's own, or a caller that
 //     is running an Inline server.
 //   - A turn is the handling of one message. A [Turn] is mail that is run, such as a call.
-//   - A [Parcel] is mail whose sender follows its fate, such as a tick or a pumped frame.
+//   - A [TrackedMsg] is mail whose sender learns what becomes of it, such as a tick or a pumped frame.
 //   - A signal is mail from the runtime. It needs no room, and arrives during a drain.
 //   - An offer is the message of a sender that waits for room. See [mailbox.Offer].
 //   - A proxy is a process of another node, and a forwarder a local process whose mail goes

@@ -52,8 +52,8 @@ func (p *Proc) AtExit(f func(reason error)) {
 	}
 }
 
-// Fate returns why p, which may be nil, has exited or is draining.
-func (p *Proc) Fate() error {
+// ExitReason returns why p, which may be nil, has exited or is draining.
+func (p *Proc) ExitReason() error {
 	if p == nil || p.extras.Load() == nil {
 		return nil
 	}
@@ -66,7 +66,7 @@ func (p *Proc) Fate() error {
 }
 
 // Exited returns the error which says that p, which may be nil, has exited.
-func (p *Proc) Exited() error { return Public.Exited(p, p.Fate()) }
+func (p *Proc) Exited() error { return Public.Exited(p, p.ExitReason()) }
 
 // Gone reports whether Wait would return at once.
 func (p *Proc) Gone() bool { return p == nil || p.is(exitNotified) }
@@ -76,7 +76,7 @@ func (p *Proc) exit(err error) {
 	if (err == nil || err == errs.Done) && p.exitFast() { //nolint:errorlint // any other goes the long way
 		return
 	}
-	p.enter("")
+	p.simEnter("")
 	reason, class := p.setExitReason(err)
 	p.onExit(reason, class)
 	defer p.notifyExit(reason, class) // also after a runtime.Goexit in the cleanup
@@ -86,7 +86,7 @@ func (p *Proc) exit(err error) {
 
 // exitFast is the whole of a normal exit, for a process with no mail and no extras.
 func (p *Proc) exitFast() bool {
-	if p.extras.Load() != nil || p.server != nil || p.is(starting) || p.loop.driver != nil {
+	if p.extras.Load() != nil || p.server != nil || p.is(starting) || p.loop.simulator != nil {
 		return false
 	}
 	p.box.Lock()
@@ -222,7 +222,7 @@ func (p *Proc) runCleanup(f func(error), reason error) {
 // notifyExit frees what p holds and then tells the others.
 func (p *Proc) notifyExit(reason error, class exits.Class) {
 	p.report(reason, class)
-	p.enter("") // the cleanup may have blocked
+	p.simEnter("") // the cleanup may have blocked
 
 	x := p.lock()
 	resources, lost := x.resources.take(), x.lost
@@ -248,8 +248,8 @@ func (p *Proc) notifyExit(reason error, class exits.Class) {
 	x.stack, x.failedStart = nil, nil
 	p.unlock()
 	p.dropMonitors()
-	p.tellLinks(reason, s)
-	p.tellMonitors(reason, s)
+	p.notifyLinks(reason, s)
+	p.notifyMonitors(reason, s)
 	p.markGone(awaited)
 	if s != nil {
 		s.waker.Wake()

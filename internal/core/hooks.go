@@ -18,83 +18,83 @@ import (
 // branch on a loop that has neither.
 //
 // When the library needs a hook for the simulator:
-//   - Enter or Step begins each operation that another process could observe, before its
+//   - SimEnter or SimStep begins each operation that another process could observe, before its
 //     first read or write of shared state and with no lock held. Give it a name if a failure's
 //     report should list it. What follows up to the next wait is atomic and needs no more.
-//   - Enter also follows any block outside a Waiter, such as user code that may have slept.
-//   - Fork wraps whatever the library gives to another goroutine.
+//   - SimEnter also follows any block outside a Waiter, such as user code that may have slept.
+//   - SimGo wraps whatever the library gives to another goroutine.
 //   - A wait goes through a Waiter, and a random choice through Loop.Rand.
 //
 // The observer needs none outside this package: it sees receives, waits, refusals and exits.
 
-// A Driver takes over a loop's scheduling and randomness, for simulation. Under one,
-// each process has a goroutine, and the Driver lets one run at a time by holding up
+// A Simulator takes over a loop's scheduling and randomness, for simulation. Under one,
+// each process has a goroutine, and the Simulator lets one run at a time by holding up
 // the others in these methods. They are called with no lock held.
-type Driver interface {
-	// Enter comes before the calling goroutine does op, to target if that is not nil.
-	Enter(op string, target *Proc)
-	// Yield comes before a process takes its next message.
-	Yield()
+type Simulator interface {
+	// SimEnter comes before the calling goroutine does op, to target if that is not nil.
+	SimEnter(op string, target *Proc)
+	// NextMail comes before a process takes its next message.
+	NextMail()
 	// Received follows a receive of n bytes and v, which may be a Turn.
 	Received(from *Proc, n int, v any)
 	// Park comes before a wait for what, and Unpark after it.
 	Park(what string, on *Proc)
 	Unpark()
-	// Fork returns the function for a new goroutine that is to run f. If p is not
+	// SimGo returns the function for a new goroutine that is to run f. If p is not
 	// nil, that goroutine is p's.
-	Fork(p *Proc, f func()) func()
+	SimGo(p *Proc, f func()) func()
 	// Exited reports p's exit reason.
 	Exited(p *Proc, reason error)
 	Rand() uint64
 }
 
-// Driver returns l's Driver, or nil if l is nil or a real loop.
-func (l *Loop) Driver() Driver {
+// Simulator returns l's Simulator, or nil if l is nil or a real loop.
+func (l *Loop) Simulator() Simulator {
 	if l == nil {
 		return nil
 	}
-	return l.driver
+	return l.simulator
 }
 
-// Enter marks a point at which a simulation can order what goroutines do.
-func (l *Loop) Enter(op string, target *Proc) {
-	if l.driver != nil {
-		l.driver.Enter(op, target)
+// SimEnter marks a point at which a simulation can order what goroutines do.
+func (l *Loop) SimEnter(op string, target *Proc) {
+	if l.simulator != nil {
+		l.simulator.SimEnter(op, target)
 	}
 }
 
-// Step is Enter for an operation on p, which may be nil.
-func (p *Proc) Step(op string) {
-	if p != nil && p.loop.driver != nil {
-		p.loop.driver.Enter(op, p)
+// SimStep is SimEnter for an operation on p, which may be nil.
+func (p *Proc) SimStep(op string) {
+	if p != nil && p.loop.simulator != nil {
+		p.loop.simulator.SimEnter(op, p)
 	}
 }
 
-// Sync is Step for an operation with no name.
-func (p *Proc) Sync() { p.Step("") }
+// SimYield is SimStep for an operation with no name.
+func (p *Proc) SimYield() { p.SimStep("") }
 
-func (p *Proc) enter(op string) { p.loop.Enter(op, p) }
+func (p *Proc) simEnter(op string) { p.loop.SimEnter(op, p) }
 
-// Fork wraps f, which another goroutine will run, so that a simulation can name that
+// SimGo wraps f, which another goroutine will run, so that a simulation can name that
 // goroutine and order it among the others. The loop may be nil.
-func (l *Loop) Fork(f func()) func() {
-	if d := l.Driver(); d != nil {
-		return d.Fork(nil, f)
+func (l *Loop) SimGo(f func()) func() {
+	if d := l.Simulator(); d != nil {
+		return d.SimGo(nil, f)
 	}
 	return f
 }
 
 // Rand returns a random number, for jitter and the like.
 func (l *Loop) Rand() uint64 {
-	if l.driver != nil {
-		return l.driver.Rand()
+	if l.simulator != nil {
+		return l.simulator.Rand()
 	}
 	return rand.Uint64()
 }
 
-func (l *Loop) simYield() {
-	if l.driver != nil {
-		l.driver.Yield()
+func (l *Loop) simNextMail() {
+	if l.simulator != nil {
+		l.simulator.NextMail()
 	}
 }
 
@@ -129,7 +129,7 @@ const tallyBatch = 16
 
 // onReceive follows the opening of m by p, which r runs.
 func (p *Proc) onReceive(r *runner, m *Mail) {
-	if d := p.loop.driver; d != nil {
+	if d := p.loop.simulator; d != nil {
 		d.Received(m.From, m.Cell.Len(), m.Value)
 	}
 	o := p.loop.Observer()
@@ -283,7 +283,7 @@ func (n *waitNote) read(p *Proc) (what string, on *Proc) {
 }
 
 func (w *Waiter) onPark(what string) {
-	if d := w.loop.Driver(); d != nil {
+	if d := w.loop.Simulator(); d != nil {
 		d.Park(what, partyOf(w.on))
 	}
 	if r := w.own; r != nil {
@@ -299,7 +299,7 @@ func (w *Waiter) onUnpark(what string) {
 	if w.own != nil && what != forMail {
 		w.own.note.set(nil, nil, "")
 	}
-	if d := w.loop.Driver(); d != nil {
+	if d := w.loop.Simulator(); d != nil {
 		d.Unpark()
 		w.k.waker.Clear() // whether a second wake-up came before or after the first must not matter
 	}
@@ -307,7 +307,7 @@ func (w *Waiter) onUnpark(what string) {
 
 // onExit runs as p's receiver, once the reason is known.
 func (p *Proc) onExit(reason error, class exits.Class) {
-	if d := p.loop.driver; d != nil {
+	if d := p.loop.simulator; d != nil {
 		d.Exited(p, reason)
 	}
 	if o := p.loop.Observer(); o != nil {

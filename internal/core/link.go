@@ -5,21 +5,21 @@ import (
 	"github.com/goxtc/goxtc/internal/mailbox"
 )
 
-// Link ties p and q both ways, or fails if either has exited.
+// Link links p and q both ways, or fails if either has exited.
 func (p *Proc) Link(q *Proc) error {
-	p.loop.Enter("link", q)
+	p.loop.SimEnter("link", q)
 	if r := q.Remote(); r != nil && p != q {
 		return r.Link(p, q)
 	}
-	err := p.Tie(q)
-	if r := q.Remote(); r != nil && p != q && err == nil { // it has just become a front
-		_ = r.Link(p, q) // if q has exited, the tie says so
+	err := p.LinkLocal(q)
+	if r := q.Remote(); r != nil && p != q && err == nil { // it has just become a forwarder
+		_ = r.Link(p, q) // if q has exited, the local link says so
 	}
 	return err
 }
 
-// Tie is the part of Link that happens on this node.
-func (p *Proc) Tie(q *Proc) error {
+// LinkLocal is the part of Link that happens on this node.
+func (p *Proc) LinkLocal(q *Proc) error {
 	if q == nil || q.is(noNewLinks) {
 		return q.Exited()
 	}
@@ -41,43 +41,43 @@ func (p *Proc) Tie(q *Proc) error {
 	return nil
 }
 
-// Unlink unties p and q.
+// Unlink undoes Link.
 func (p *Proc) Unlink(q *Proc) {
-	p.loop.Enter("unlink", q)
+	p.loop.SimEnter("unlink", q)
 	if q.Remote() == nil {
-		p.Untie(q)
+		p.UnlinkLocal(q)
 	}
 	if r := q.Remote(); r != nil { // perhaps only by now
 		r.Unlink(p, q)
 	}
 }
 
-// Untie is the part of Unlink that happens on this node.
-func (p *Proc) Untie(q *Proc) {
+// UnlinkLocal is the part of Unlink that happens on this node.
+func (p *Proc) UnlinkLocal(q *Proc) {
 	if q != nil {
 		px, qx := lockBoth(p, q)
 		px.links.remove(q)
 		qx.links.remove(p)
-		qx.far.unlink(p)
+		qx.remote.unlink(p)
 		unlockBoth(p, q)
 	}
 }
 
 // TrapExits sets whether the exits of p's links reach it as mail.
 func (p *Proc) TrapExits(on bool) {
-	p.enter("")
+	p.simEnter("")
 	p.lock().trap = on
 	p.unlock()
 }
 
-// tellLinks passes p's exit on. The starter of a failed start s hears nothing.
-func (p *Proc) tellLinks(reason error, s *startup) {
+// notifyLinks passes p's exit on. The starter of a failed start s hears nothing.
+func (p *Proc) notifyLinks(reason error, s *startup) {
 	peers := p.lock().links.take()
 	p.unlock()
-	p.tell(peers, reason, s)
+	p.notifyPeers(peers, reason, s)
 }
 
-func (p *Proc) tell(peers []*Proc, reason error, s *startup) {
+func (p *Proc) notifyPeers(peers []*Proc, reason error, s *startup) {
 	class := exits.ClassOf(reason)
 	for _, q := range peers {
 		// The link takes effect in the step that removes it, so none does after Unlink.

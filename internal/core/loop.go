@@ -26,25 +26,25 @@ const maxWorkers = 4096
 
 // Config is what a loop is made from. Zero fields get their defaults.
 type Config struct {
-	Workers  int
-	MaxProcs int
-	Logger   *slog.Logger
-	Driver   Driver
+	Workers   int
+	MaxProcs  int
+	Logger    *slog.Logger
+	Simulator Simulator
 }
 
 // A Loop holds processes and everything that they share.
 type Loop struct {
-	id       uint64 // random, so that PIDs differ across loops and programs
-	driver   Driver
-	sched    *sched.Scheduler
-	timers   *timerq.Queue
-	logger   *slog.Logger
-	shards   []shard
-	maxProcs int64
-	quick    bool // see park.Spot
-	hasHooks atomic.Bool
-	observer atomic.Pointer[meter.Loop]
-	locals   locals
+	id        uint64 // random, so that PIDs differ across loops and programs
+	simulator Simulator
+	sched     *sched.Scheduler
+	timers    *timerq.Queue
+	logger    *slog.Logger
+	shards    []shard
+	maxProcs  int64
+	quick     bool // see park.Parker
+	hasHooks  atomic.Bool
+	observer  atomic.Pointer[meter.Loop]
+	locals    locals
 
 	// These are of this loop only: a channel must not leave its synctest bubble.
 	parkers, spareRunners sync.Pool
@@ -85,21 +85,21 @@ func NewLoop(c Config) *Loop {
 	}
 	c.Workers = min(c.Workers, maxWorkers)
 	id := rand.Uint64() | 1
-	if c.Driver != nil {
+	if c.Simulator != nil {
 		id = id>>16 | 1<<47 // PIDs then print alike in every run, and their text is as long
 	}
 	l := &Loop{
-		id:       id,
-		driver:   c.Driver,
-		sched:    sched.New(c.Workers),
-		timers:   timerq.New(),
-		logger:   c.Logger,
-		shards:   make([]shard, c.Workers),
-		quick:    !park.InBubble(),
-		maxProcs: int64(c.MaxProcs),
+		id:        id,
+		simulator: c.Simulator,
+		sched:     sched.New(c.Workers),
+		timers:    timerq.New(),
+		logger:    c.Logger,
+		shards:    make([]shard, c.Workers),
+		quick:     !park.InBubble(),
+		maxProcs:  int64(c.MaxProcs),
 	}
-	l.hasHooks.Store(c.Driver != nil)
-	l.waits.Fork, l.waits.Rand = l.Fork, l.Rand
+	l.hasHooks.Store(c.Simulator != nil)
+	l.waits.SimGo, l.waits.Rand = l.SimGo, l.Rand
 	return l
 }
 
@@ -125,7 +125,7 @@ func (l *Loop) Go(f func()) {
 	if l == nil {
 		go f()
 	} else {
-		l.sched.Go(l.Fork(f))
+		l.sched.Go(l.SimGo(f))
 	}
 }
 
@@ -207,7 +207,7 @@ func (l *Loop) Stats() Stats {
 
 // Shutdown stops the loop's processes and waits for them and for its goroutines.
 func (l *Loop) Shutdown(ctx context.Context) error {
-	l.Enter("shutdown", nil)
+	l.SimEnter("shutdown", nil)
 	if !l.closing.Swap(true) {
 		l.close()
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/goxtc/goxtc/internal/list"
 )
 
-// A Monitor reports one process's exit to another, once. As mail it is a Parcel.
+// A Monitor reports one process's exit to another, once. As mail it is a TrackedMsg.
 type Monitor struct {
 	owner, target *Proc
 	held          list.Node[Monitor] // in owner's list, under its lock
@@ -28,7 +28,7 @@ func (m *Monitor) Target() *Proc { return m.target }
 
 // Attach points m at target, which may be nil or have exited.
 func (m *Monitor) Attach(target *Proc) {
-	m.owner.loop.Enter("monitor", target)
+	m.owner.loop.SimEnter("monitor", target)
 	m.target = target
 	if target == nil || target.is(noNewLinks) {
 		m.fire(errs.NoProc)
@@ -50,7 +50,7 @@ func (m *Monitor) Attach(target *Proc) {
 
 // Remove ends m and withdraws its Down, if that is queued.
 func (m *Monitor) Remove() {
-	m.owner.enter("")
+	m.owner.simEnter("")
 	if m.removed.Swap(true) {
 		return
 	}
@@ -73,16 +73,16 @@ func (m *Monitor) fire(reason error) {
 		return
 	}
 	m.down = Public.Down(m, reason)
-	m.owner.signal(m.target, m, isParcel)
+	m.owner.signal(m.target, m, isTracked)
 }
 
-// Peek is Parcel's.
+// Peek is TrackedMsg's.
 func (m *Monitor) Peek() (any, bool) { return m.down, !m.removed.Load() }
 
-// Take is Parcel's.
+// Take is TrackedMsg's.
 func (m *Monitor) Take() (any, bool) { return m.down, !m.removed.Swap(true) }
 
-// Drop is Parcel's.
+// Drop is TrackedMsg's.
 func (m *Monitor) Drop() {}
 
 // firstOf returns the oldest monitor of one of p's lists.
@@ -99,8 +99,8 @@ func (p *Proc) dropMonitors() {
 	}
 }
 
-// tellMonitors passes p's exit on. The starter of a failed start s hears nothing.
-func (p *Proc) tellMonitors(reason error, s *startup) {
+// notifyMonitors passes p's exit on. The starter of a failed start s hears nothing.
+func (p *Proc) notifyMonitors(reason error, s *startup) {
 	watchers := &p.extras.Load().watchers
 	for m := p.firstOf(watchers); m != nil; m = p.firstOf(watchers) {
 		if m.detach() && (s == nil || s.monitor != m) {

@@ -61,7 +61,7 @@ func (e *nameEntry) parties() (holder, keeper *Proc) {
 
 // Register gives p, which may be nil, a name until it exits.
 func (l *Loop) Register(name string, p *Proc) error {
-	l.Enter("register", p)
+	l.SimEnter("register", p)
 	switch {
 	case p == nil || p.is(noNewLinks):
 		return errs.NoProc
@@ -94,7 +94,7 @@ func (r *registry) register(name string, p, keeper *Proc) error {
 	return nil
 }
 
-// Keep reserves a free name for the processes that keeper starts with Options.Keeper.
+// Keep reserves a free name for the processes that keeper starts with Options.ReservedBy.
 // While it has no holder that accepts mail, Resolve waits. The keeper must Unkeep
 // it by the time it exits.
 func (l *Loop) Keep(name string, keeper *Proc) error {
@@ -122,7 +122,7 @@ func (l *Loop) Unkeep(name string, keeper *Proc) {
 
 // Unregister frees a name before its holder exits.
 func (l *Loop) Unregister(name string) {
-	l.Enter("unregister", nil)
+	l.SimEnter("unregister", nil)
 	r := &l.names
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -156,7 +156,7 @@ func (r *registry) free(p *Proc) {
 
 // Whereis returns the holder of a name, or nil.
 func (l *Loop) Whereis(name string) *Proc {
-	l.Enter("", nil)
+	l.SimEnter("", nil)
 	if e := l.names.find(name); e != nil {
 		return e.holder.Load()
 	}

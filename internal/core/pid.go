@@ -37,7 +37,7 @@ type Key struct{ Loop, Serial uint64 }
 // Key returns p's key.
 func (p *Proc) Key() Key {
 	if p.IsProxy() {
-		return p.Far().key
+		return p.RemoteState().key
 	}
 	return Key{p.loop.id, p.serial}
 }

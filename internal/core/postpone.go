@@ -2,7 +2,7 @@ package core
 
 import "github.com/goxtc/goxtc/internal/mailbox"
 
-// A Receipt ties mail to a sender that is slowed until the mail has been handled: one that
+// A Receipt connects mail to a sender that is slowed until the mail has been handled: one that
 // waits for room, or a window of another node. Mostly it is Done as the mail is received. A
 // process that postpones mail keeps it until then, so that its senders stay slowed.
 type Receipt interface {
@@ -24,10 +24,10 @@ type Postponer interface {
 	Sweep() Turn
 }
 
-// WithReceipt marks m, whose Value is a Receipter. If that is no Turn, it is a Parcel.
+// WithReceipt marks m, whose Value is a Receipter. If that is no Turn, it is a TrackedMsg.
 func WithReceipt(m Mail) Mail {
 	if m.Kind |= hasReceipt; m.Kind&isTurn == 0 {
-		m.Kind |= isParcel
+		m.Kind |= isTracked
 	}
 	return m
 }

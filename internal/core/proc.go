@@ -84,7 +84,7 @@ type extras struct {
 	postpones bool
 	kind      string
 	role      *Role
-	far       *Far
+	remote    *RemoteState
 	highWater func(*Proc)
 }
 

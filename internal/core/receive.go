@@ -30,8 +30,8 @@ func (p *Proc) open(m *Mail) (receipt Receipt, ok bool) {
 			return nil, false
 		}
 	}
-	if m.Kind&isParcel != 0 {
-		if m.Value, ok = m.Value.(Parcel).Take(); !ok {
+	if m.Kind&isTracked != 0 {
+		if m.Value, ok = m.Value.(TrackedMsg).Take(); !ok {
 			m.Cell.Handle().Release()
 			return nil, false
 		}
@@ -43,8 +43,8 @@ func (p *Proc) open(m *Mail) (receipt Receipt, ok bool) {
 func (p *Proc) discard(m *Mail) {
 	m.Cell.Handle().Release()
 	switch {
-	case m.Kind&isParcel != 0:
-		m.Value.(Parcel).Drop()
+	case m.Kind&isTracked != 0:
+		m.Value.(TrackedMsg).Drop()
 	case m.Kind&isTurn != 0:
 		m.Value.(Turn).Drop(p)
 	}
@@ -60,7 +60,7 @@ func (p *Proc) Recv(ctx context.Context, d time.Duration, match Match, m *Mail) 
 	case r.matching:
 		return fmt.Errorf("%w: receive inside a match function", errs.Invalid)
 	}
-	p.loop.simYield()
+	p.loop.simNextMail()
 	// Only a context made from p can choose to outlive p's stop.
 	ends, bare := uint32(ctxCanceled), p.IsContext(ctx)
 	if !bare && From(ctx) == p {
@@ -116,7 +116,7 @@ func (p *Proc) Recv(ctx context.Context, d time.Duration, match Match, m *Mail) 
 // received is dispatch for Recv. It reports false if m was a Turn, which has now run, or had
 // been withdrawn.
 func (p *Proc) received(r *runner, m *Mail) bool {
-	if m.Kind&(isOffer|hasReceipt|isParcel) != 0 {
+	if m.Kind&(isOffer|hasReceipt|isTracked) != 0 {
 		receipt, ok := p.open(m)
 		if !ok {
 			return false
@@ -192,8 +192,8 @@ func (p *Proc) wants(m *Mail, match Match) bool {
 
 // peek returns the Value that the receiver would get, unless m has been withdrawn.
 func peek(m *Mail) (v any, live bool) {
-	if m.Kind&isParcel != 0 {
-		return m.Value.(Parcel).Peek()
+	if m.Kind&isTracked != 0 {
+		return m.Value.(TrackedMsg).Peek()
 	}
 	return m.Value, !withdrawnBySender(m)
 }
@@ -207,7 +207,7 @@ func withdrawnBySender(m *Mail) bool {
 	return ok && w.Withdrawn()
 }
 
-// Withdraw notes that some of p's queued mail has been withdrawn: a Parcel, or a Turn with a
+// Withdraw notes that some of p's queued mail has been withdrawn: a TrackedMsg, or a Turn with a
 // Withdrawn method. It is skipped when it is reached, and swept out at a constant cost for
 // each if p never gets that far. The caller holds no lock.
 func (p *Proc) Withdraw() {

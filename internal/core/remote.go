@@ -21,7 +21,7 @@ import (
 // on. It gives that process a name, a starter and an exit here.
 
 // A Remote carries what is done to a proxy to its node. No method but SendWait waits, and
-// none calls Enter. As a dependency it is the process itself.
+// none calls SimEnter. As a dependency it is the process itself.
 type Remote interface {
 	waits.Remote
 
@@ -33,7 +33,7 @@ type Remote interface {
 	// the receipt, unless that is nil, once there would have been some.
 	Force(m RemoteMail, receipt Receipt)
 
-	// Watch promises a call of the proxy's Sever, unless it gives an error.
+	// Watch promises a call of the proxy's TakeDependents, unless it gives an error.
 	Watch() error
 	// Link and Unlink change p's link to q, the proxy or its forwarder, on both nodes.
 	Link(p, q *Proc) error
@@ -49,8 +49,8 @@ type Remote interface {
 	Backlog() int
 	// Hold makes all mail that is not forced find no room, while on is set.
 	Hold(on bool)
-	// Represent says that the proxy is the forwarder of p.
-	Represent(p *Proc)
+	// SetAlias says that the proxy is the forwarder of p.
+	SetAlias(p *Proc)
 }
 
 // RemoteMail is a message or a request on its way to a Remote.
@@ -68,10 +68,10 @@ func remoteMail(m *Mail) RemoteMail {
 	return RemoteMail{From: m.From, Buf: m.Cell.Handle(), Value: m.Value}
 }
 
-// Far is what a proxy or a forwarder has beyond an ordinary process.
-type Far struct {
-	key    Key // of a proxy
-	remote atomic.Pointer[Remote]
+// RemoteState is what a proxy or a forwarder has beyond an ordinary process.
+type RemoteState struct {
+	key     Key // of a proxy
+	carrier atomic.Pointer[Remote]
 
 	handover sync.Mutex // held while Forward empties the mailbox
 	early    set[*Proc] // links that Forward has yet to pass on; guarded by the forwarder's lock
@@ -87,36 +87,36 @@ const proxySerials = 1 << 63
 func (l *Loop) NewProxy(k Key, r Remote, s Server) *Proc {
 	all := new(struct {
 		Proc
-		x   extras
-		far Far
+		x      extras
+		remote RemoteState
 	})
 	p := &all.Proc
 	p.loop, p.serial, p.server = l, proxySerials|l.proxies.Add(1), s
-	all.far.key, all.x.far = k, &all.far
-	all.far.remote.Store(&r)
+	all.remote.key, all.x.remote = k, &all.remote
+	all.remote.carrier.Store(&r)
 	p.extras.Store(&all.x)
 	p.flags.Store(sendsRemote)
 	p.box.SealLocked()
 	return p
 }
 
-// Far returns nil unless p is a proxy or a forwarder.
-func (p *Proc) Far() *Far {
+// RemoteState returns nil unless p is a proxy or a forwarder.
+func (p *Proc) RemoteState() *RemoteState {
 	if p != nil {
 		if x := p.extras.Load(); x != nil {
-			return x.far
+			return x.remote
 		}
 	}
 	return nil
 }
 
 // IsProxy reports whether p, which may be nil, is a process of another node.
-func (p *Proc) IsProxy() bool { return p != nil && p.serial >= proxySerials && p.Far() != nil }
+func (p *Proc) IsProxy() bool { return p != nil && p.serial >= proxySerials && p.RemoteState() != nil }
 
 // Remote returns where the mail for p goes, or nil if that is its own mailbox.
 func (p *Proc) Remote() Remote {
-	if far := p.Far(); far != nil {
-		if r := far.remote.Load(); r != nil {
+	if state := p.RemoteState(); state != nil {
+		if r := state.carrier.Load(); r != nil {
 			return *r
 		}
 	}
@@ -154,9 +154,9 @@ func (p *Proc) passOn(m *Mail) error {
 		return errs.NoProc
 	}
 	if !p.IsProxy() {
-		far := p.Far()
-		far.handover.Lock()
-		far.handover.Unlock() //nolint:staticcheck,gocritic // only waits for Forward
+		state := p.RemoteState()
+		state.handover.Lock()
+		state.handover.Unlock() //nolint:staticcheck,gocritic // only waits for Forward
 	}
 	p.forceRemote(m)
 	return nil
@@ -174,21 +174,21 @@ func (p *Proc) forceRemote(m *Mail) {
 	p.Remote().Force(remoteMail(m), receipt)
 }
 
-// Forward makes p, which was started with Options.Far, a forwarder. The mail that it has
+// Forward makes p, which was started with Options.Remote, a forwarder. The mail that it has
 // goes first. Only p calls it, and receives no more. It must not drain.
 func (p *Proc) Forward() {
-	far := p.Far()
-	r := far.Target.Load().Remote()
+	state := p.RemoteState()
+	r := state.Target.Load().Remote()
 	x := p.lock()
-	far.remote.Store(&r)
+	state.carrier.Store(&r)
 	links := x.links.members()
 	for _, q := range links {
-		far.early.add(q)
+		state.early.add(q)
 	}
 	p.unlock()
 
-	far.handover.Lock()
-	defer far.handover.Unlock()
+	state.handover.Lock()
+	defer state.handover.Unlock()
 	if !p.closeForForwarding(true) {
 		r.Hold(true) // new mail must not overtake the old
 		defer r.Hold(false)
@@ -217,13 +217,13 @@ func (p *Proc) closeForForwarding(onlyIfEmpty bool) bool {
 func (p *Proc) TakeEarlyLink(q *Proc) bool {
 	x := p.lock()
 	defer p.unlock()
-	return x.far.early.remove(q)
+	return x.remote.early.remove(q)
 }
 
-// unlink forgets an early link to p. The Far may be nil.
-func (far *Far) unlink(p *Proc) {
-	if far != nil {
-		far.early.remove(p)
+// unlink forgets an early link to p. The RemoteState may be nil.
+func (state *RemoteState) unlink(p *Proc) {
+	if state != nil {
+		state.early.remove(p)
 	}
 }
 
@@ -252,18 +252,18 @@ func (p *Proc) Refuse() {
 	p.box.Unlock()
 }
 
-// Dead reports whether p takes no more ties.
+// Dead reports whether p takes no more links, monitors or resources.
 func (p *Proc) Dead() bool { return p.is(noNewLinks) }
 
-// Severing reports whether p's link to the proxy q has been severed, and p is yet to be told.
-func (p *Proc) Severing(q *Proc) bool {
+// AwaitsNotice reports whether p's link to the proxy q is gone, and p is yet to be told.
+func (p *Proc) AwaitsNotice(q *Proc) bool {
 	px, qx := lockBoth(p, q)
 	defer unlockBoth(p, q)
 	return px.links.has(q) && !qx.links.has(p)
 }
 
-// Ties are what was tied to a proxy when it was severed.
-type Ties struct {
+// Dependents are the links, monitors and resources that a proxy had.
+type Dependents struct {
 	proxy     *Proc
 	reason    error
 	exited    bool
@@ -272,24 +272,24 @@ type Ties struct {
 	monitors  []*Monitor
 }
 
-// Sever takes the ties of a proxy whose process has exited, or else whose link has
-// broken. After that it can be tied to again, and Tell leaves those ties alone.
-func (p *Proc) Sever(reason error, exited bool) Ties {
+// TakeDependents takes those of a proxy whose process has exited, or else whose link has
+// broken. After that it can get new ones, which Notify leaves alone.
+func (p *Proc) TakeDependents(reason error, exited bool) Dependents {
 	x := p.lock()
 	defer p.unlock()
 	if exited {
 		x.reason = reason
 		p.flags.Or(ctxCanceled | bodyReturned | noNewLinks)
 	}
-	return Ties{p, reason, exited, x.resources.take(), x.links.take(), slices.Collect(x.watchers.All)}
+	return Dependents{p, reason, exited, x.resources.take(), x.links.take(), slices.Collect(x.watchers.All)}
 }
 
-// Tell passes the news on, in the order of an exit.
-func (t Ties) Tell() {
+// Notify passes the news on, in the order of an exit.
+func (t Dependents) Notify() {
 	for _, r := range t.resources {
 		r.Release(t.proxy)
 	}
-	t.proxy.tell(t.links, t.reason, nil)
+	t.proxy.notifyPeers(t.links, t.reason, nil)
 	for _, m := range t.monitors {
 		if (m.notify == nil || !t.exited) && m.detach() {
 			m.fire(t.reason)
@@ -299,7 +299,7 @@ func (t Ties) Tell() {
 		t.proxy.box.Lock()
 		t.proxy.flags.Or(exitNotified)
 		t.proxy.box.Unlock()
-		t.proxy.tellMonitors(t.reason, nil)
+		t.proxy.notifyMonitors(t.reason, nil)
 	}
 }
 

@@ -114,7 +114,7 @@ func (p *Proc) next(m *Mail, how mailbox.Sleep) bool {
 
 // dispatch is one turn of a handler.
 func (p *Proc) dispatch(r *runner, m *Mail) error {
-	if m.Kind&(isOffer|hasReceipt|isParcel) != 0 {
+	if m.Kind&(isOffer|hasReceipt|isTracked) != 0 {
 		receipt, ok := p.open(m)
 		switch x := p.extras.Load(); {
 		case !ok:
@@ -173,7 +173,7 @@ func (p *Proc) serve(r *runner) {
 			p.exit(err)
 			return
 		}
-		p.loop.simYield()
+		p.loop.simNextMail()
 	}
 }
 

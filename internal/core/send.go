@@ -17,17 +17,17 @@ type Mail = mailbox.Mail[Proc]
 
 // The bits of a Mail's Kind.
 const (
-	isParcel   = 1 << iota // the Value is one
-	isTurn                 // the Value is one, or the Parcel's value is
+	isTracked  = 1 << iota // the Value is one
+	isTurn                 // the Value is one, or the TrackedMsg's value is
 	isOffer                // the Value is an *offer, which has the real mail
 	hasReceipt             // the Value is a Receipter too
 	isSignal               // it is the runtime's, so its loss is not reported
 	isCopy                 // its bytes were copied by Send
 )
 
-// A Parcel is mail that needs to know its own fate. Its methods run as part of
+// A TrackedMsg is mail that is told what becomes of it. Its methods run as part of
 // the receiver, with no lock held. If ok is false the mail has been withdrawn.
-type Parcel interface {
+type TrackedMsg interface {
 	Peek() (v any, ok bool) // what the receiver would get
 	Take() (v any, ok bool) // it is being received
 	Drop()                  // it will not be
@@ -89,7 +89,7 @@ func (p *Proc) wake(from *Proc, sleep mailbox.Sleep) {
 		}
 		p.loop.sched.Ready(at, &p.task, !p.hasRun && r != nil && r.firstTurn)
 	case mailbox.Parked:
-		p.Poke()
+		p.Unpark()
 	default:
 		p.wake(from, sleep&^mailbox.High)
 		p.highWater()
@@ -106,8 +106,8 @@ func (p *Proc) highWater() {
 	p.extras.Load().highWater(p)
 }
 
-// Poke ends the Park, if any, of the goroutine that runs p, which is not nil.
-func (p *Proc) Poke() {
+// Unpark ends the Park, if any, of the goroutine that runs p, which is not nil.
+func (p *Proc) Unpark() {
 	if r := p.runner.Load(); r != nil {
 		r.waker.Wake()
 	}
@@ -115,7 +115,7 @@ func (p *Proc) Poke() {
 
 // Send delivers a copy of data.
 func (p *Proc) Send(from *Proc, data []byte) error {
-	p.Step("send")
+	p.SimStep("send")
 	size := mailbox.SizeOf(len(data))
 	if size > 16<<10 && p != nil { // refusing should not cost a large copy
 		if err := p.box.Check(size); err != nil && !p.is(sendsRemote) {
@@ -132,7 +132,7 @@ func (p *Proc) Send(from *Proc, data []byte) error {
 
 // SendMsg moves b and delivers it with v.
 func (p *Proc) SendMsg(from *Proc, b buf.Buf, v any) error {
-	p.Step("send")
+	p.SimStep("send")
 	m := NewMail(from, b, v)
 	if err := p.deliver(&m, mailbox.Bounded); err != nil {
 		b.Restore()
@@ -160,10 +160,10 @@ func (p *Proc) Force(m *Mail) error {
 	return err
 }
 
-// Post moves b and delivers it with pc, whose sender bounds such mail itself.
-func (p *Proc) Post(from *Proc, b buf.Buf, pc Parcel) error {
-	m := NewMail(from, b, pc)
-	m.Kind = isParcel
+// Post moves b and delivers it with msg, whose sender bounds such mail itself.
+func (p *Proc) Post(from *Proc, b buf.Buf, msg TrackedMsg) error {
+	m := NewMail(from, b, msg)
+	m.Kind = isTracked
 	err := p.deliver(&m, mailbox.Unmetered)
 	if err != nil {
 		b.Restore()
@@ -172,9 +172,9 @@ func (p *Proc) Post(from *Proc, b buf.Buf, pc Parcel) error {
 }
 
 // PostFrom is Post for a task that is running on w, a worker of p's loop.
-func (p *Proc) PostFrom(w *sched.Worker, b buf.Buf, pc Parcel) error {
-	m := NewMail(nil, b, pc)
-	m.Kind = isParcel
+func (p *Proc) PostFrom(w *sched.Worker, b buf.Buf, msg TrackedMsg) error {
+	m := NewMail(nil, b, msg)
+	m.Kind = isTracked
 	sleep, err := p.enqueue(&m, mailbox.Unmetered)
 	switch {
 	case err != nil:
@@ -191,8 +191,8 @@ func (p *Proc) PostFrom(w *sched.Worker, b buf.Buf, pc Parcel) error {
 // if p has exited.
 func (p *Proc) Signal(from *Proc, v any) bool { return p.signal(from, v, 0) }
 
-// SignalParcel is Signal for a Parcel.
-func (p *Proc) SignalParcel(pc Parcel) bool { return p.signal(nil, pc, isParcel) }
+// SignalTracked is Signal for a TrackedMsg.
+func (p *Proc) SignalTracked(msg TrackedMsg) bool { return p.signal(nil, msg, isTracked) }
 
 // SignalTurn is Signal for a Turn.
 func (p *Proc) SignalTurn(from *Proc, t Turn) bool { return p.signal(from, t, isTurn) }

@@ -44,15 +44,15 @@ type Options struct {
 	Supervised               bool          // Shutdown leaves it to its starter
 	KillWait                 time.Duration // if not zero, how long a Start that gives up waits for the exit
 	Monitor                  *Monitor      // attached before it runs
-	Keeper                   *Proc         // who has reserved Name
+	ReservedBy               *Proc         // who has reserved Name
 	Role                     *Role
 	Server                   Server
-	Inline                   bool        // see Proc.Request
-	Postpones                bool        // the Server is a Postponer
-	Kind                     string      // for snapshots, if its body and Server do not tell
-	Far                      *Far        // it is to be a forwarder
-	Born                     func(*Proc) // called before it runs
-	Mark                     int         // the depth at which HighWater is called
+	Inline                   bool         // see Proc.Request
+	Postpones                bool         // the Server is a Postponer
+	Kind                     string       // for snapshots, if its body and Server do not tell
+	Remote                   *RemoteState // it is to be a forwarder
+	BeforeRun                func(*Proc)  // called before it runs
+	Mark                     int          // the depth at which HighWater is called
 	HighWater                func(*Proc)
 	Err                      error // an option was invalid
 }
@@ -98,10 +98,10 @@ func Spawn(ctx context.Context, body Body, o *Options) (*Proc, error) {
 	case o.Link && parent == nil:
 		return nil, fmt.Errorf("%w: WithLink outside a process", errs.Invalid)
 	}
-	l.Enter("", nil)
+	l.SimEnter("", nil)
 
 	p := l.newProc(o)
-	run := runOptions{o.Goroutine || goroutinePerProc || l.driver != nil, o.Drain, o.DrainSet}
+	run := runOptions{o.Goroutine || goroutinePerProc || l.simulator != nil, o.Drain, o.DrainSet}
 	p.setBody(body, run)
 	_, setsUp := body.(Init)
 	if setsUp {
@@ -139,8 +139,8 @@ func (l *Loop) newProc(o *Options) *Proc {
 	p := &Proc{loop: l, supervised: o.Supervised, inline: o.Inline, server: o.Server}
 	p.task.Runner = (*asTask)(p)
 	p.box.SetLimits(cmp.Or(o.MailboxCap, DefaultMailboxCap), cmp.Or(o.MailboxBytes, DefaultMailboxBytes))
-	if o.Role != nil || o.Postpones || o.Kind != "" || o.Far != nil || o.HighWater != nil {
-		p.extras.Store(&extras{role: o.Role, postpones: o.Postpones, kind: o.Kind, far: o.Far, highWater: o.HighWater})
+	if o.Role != nil || o.Postpones || o.Kind != "" || o.Remote != nil || o.HighWater != nil {
+		p.extras.Store(&extras{role: o.Role, postpones: o.Postpones, kind: o.Kind, remote: o.Remote, highWater: o.HighWater})
 	}
 	if o.HighWater != nil {
 		p.box.SetMark(o.Mark)
@@ -169,9 +169,9 @@ func (p *Proc) launch(body Body, o runOptions, s *startup) {
 	r := p.loop.newRunner(p, nil)
 	r.startup = s
 	p.runner.Store(r)
-	if d := p.loop.driver; d != nil {
-		d.Enter("start", p)
-		go d.Fork(p, func() { p.main(r, body, o) })()
+	if d := p.loop.simulator; d != nil {
+		d.SimEnter("start", p)
+		go d.SimGo(p, func() { p.main(r, body, o) })()
 	} else {
 		go p.main(r, body, o)
 	}
@@ -179,8 +179,8 @@ func (p *Proc) launch(body Body, o runOptions, s *startup) {
 
 // connect makes the link, monitor and name that must exist before p runs.
 func (p *Proc) connect(parent *Proc, o *Options) error {
-	if o.Born != nil {
-		o.Born(p)
+	if o.BeforeRun != nil {
+		o.BeforeRun(p)
 	}
 	if o.Link {
 		if err := p.Link(parent); err != nil {
@@ -191,7 +191,7 @@ func (p *Proc) connect(parent *Proc, o *Options) error {
 		o.Monitor.Attach(p)
 	}
 	if o.Name != "" {
-		return p.loop.names.register(o.Name, p, o.Keeper)
+		return p.loop.names.register(o.Name, p, o.ReservedBy)
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ func (p *Proc) Stop(reason error) {
 	if p == nil {
 		return
 	}
-	p.enter("stop")
+	p.simEnter("stop")
 	if p.IsProxy() {
 		p.Remote().Stop(reason)
 	} else if !p.is(ctxCanceled) {
@@ -42,7 +42,7 @@ func (p *Proc) Kill() {
 	if p == nil {
 		return
 	}
-	p.enter("kill")
+	p.simEnter("kill")
 	switch {
 	case p.is(killed | noNewLinks):
 		return
@@ -93,6 +93,6 @@ func (p *Proc) alert(x *extras, from *Proc) {
 		x.checkWatches()
 	}
 	sleep := p.box.Interrupt()
-	p.Poke()
+	p.Unpark()
 	p.wake(from, sleep)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/goxtc/goxtc/internal/timerq"
 )
 
-// A Timer delivers a value to its process. Its tick is a Parcel.
+// A Timer delivers a value to its process. Its tick is a TrackedMsg.
 type Timer struct {
 	p       *Proc
 	value   any
@@ -35,7 +35,7 @@ func (p *Proc) AfterTurn(d time.Duration, turn Turn) *Timer {
 }
 
 func (p *Proc) setTimer(d time.Duration, t *Timer) *Timer {
-	p.enter("set a timer")
+	p.simEnter("set a timer")
 	if d <= 0 {
 		t.queued = true
 		t.post()
@@ -57,7 +57,7 @@ func (p *Proc) setTimer(d time.Duration, t *Timer) *Timer {
 
 // Stop ends t and withdraws its tick, if that is queued.
 func (t *Timer) Stop() {
-	t.p.enter("")
+	t.p.simEnter("")
 	if t.stopped.Load() {
 		return
 	}
@@ -98,13 +98,13 @@ func (t *Timer) Fire() {
 
 // post is refused during a drain, which ticks could otherwise prolong for ever.
 func (t *Timer) post() {
-	_ = t.p.deliver(&Mail{From: t.p, Value: t, Kind: t.kind | isParcel | isSignal}, mailbox.Unmetered)
+	_ = t.p.deliver(&Mail{From: t.p, Value: t, Kind: t.kind | isTracked | isSignal}, mailbox.Unmetered)
 }
 
-// Peek is Parcel's.
+// Peek is TrackedMsg's.
 func (t *Timer) Peek() (any, bool) { return t.value, !t.stopped.Load() }
 
-// Take is Parcel's. A repeating timer is set again only now, so that a short period
+// Take is TrackedMsg's. A repeating timer is set again only now, so that a short period
 // costs nothing while its tick waits.
 func (t *Timer) Take() (any, bool) {
 	t.p.box.Lock()
@@ -120,7 +120,7 @@ func (t *Timer) Take() (any, bool) {
 	return t.Peek()
 }
 
-// Drop is Parcel's.
+// Drop is TrackedMsg's.
 func (t *Timer) Drop() {}
 
 // BeginWork says that p is not idle until EndWork, though it may have no mail.

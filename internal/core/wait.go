@@ -16,11 +16,11 @@ import (
 )
 
 // A Waker ends a Park.
-type Waker = *park.Spot
+type Waker = *park.Parker
 
 // A parker is what one goroutine needs in order to wait.
 type parker struct {
-	waker park.Spot
+	waker park.Parker
 	timer timerq.Timer
 	wait  waits.Wait
 	node  list.Node[parker] // in a WaitList
@@ -28,9 +28,9 @@ type parker struct {
 
 func (k *parker) Fire() { k.waker.Wake() }
 
-// Poking is a context that can promise to Poke its process when it ends, which
+// Unparking is a context that can promise to Unpark its process when it ends, which
 // spares that process's waits a Done channel.
-type Poking interface{ PokesOnEnd() bool }
+type Unparking interface{ UnparksOnEnd() bool }
 
 // A Waiter is how the library blocks. Wake-ups may be spurious:
 //
@@ -90,7 +90,7 @@ func (w *Waiter) Close() {
 		w.k.wait.On, w.recorded = nil, false
 	}
 	// A simulation must not depend on the stray wake-ups of a pooled parker.
-	if w.k != nil && w.own == nil && w.loop != nil && w.loop.driver == nil {
+	if w.k != nil && w.own == nil && w.loop != nil && w.loop.simulator == nil {
 		w.loop.parkers.Put(w.k)
 	}
 	w.k = nil
@@ -136,12 +136,12 @@ func (w *Waiter) ParkUntil(deadline Deadline, what string) error {
 	return nil
 }
 
-// pokes reports whether the end of w's context wakes w's own process.
-func (w *Waiter) pokes() bool {
-	c, ok := w.ctx.(Poking)
+// unparks reports whether the end of w's context wakes w's own process.
+func (w *Waiter) unparks() bool {
+	c, ok := w.ctx.(Unparking)
 	// A receive may wait under the context of a call to another process. And the caller of
 	// an Inline server is this very goroutine, so it notices nothing.
-	return ok && c.PokesOnEnd() && len(w.own.callers) == 0 && From(w.ctx) == w.self || w.self.IsContext(w.ctx)
+	return ok && c.UnparksOnEnd() && len(w.own.callers) == 0 && From(w.ctx) == w.self || w.self.IsContext(w.ctx)
 }
 
 func (w *Waiter) park(what string) {
@@ -150,12 +150,12 @@ func (w *Waiter) park(what string) {
 		wait.On, wait.What, wait.Priority, wait.Waker, w.recorded = w.on, what, w.priority, &w.k.waker, true
 		w.loop.waits.Begin(wait, gid.ID())
 	}
-	if w.loop != nil && w.loop.driver != nil || w.own != nil && w.self.loop.hooked() {
+	if w.loop != nil && w.loop.simulator != nil || w.own != nil && w.self.loop.hooked() {
 		w.onPark(what)
 		defer w.onUnpark(what)
 	}
 	var done, kill <-chan struct{}
-	if w.own == nil || !w.pokes() {
+	if w.own == nil || !w.unparks() {
 		done = w.ctx.Done()
 	}
 	if w.own == nil && w.self != nil {
@@ -234,7 +234,7 @@ func Block(ctx context.Context) {
 
 // Sleep waits for d, or until p is stopped.
 func (p *Proc) Sleep(d time.Duration) error {
-	p.enter("sleep")
+	p.simEnter("sleep")
 	w := WaiterOf(p.Context(), p, p.loop)
 	defer w.Close()
 	for deadline := p.loop.Deadline(d); w.ParkUntil(deadline, "time to pass") == nil; { //nolint:revive // the wait is the loop
@@ -257,7 +257,7 @@ func (p *Proc) WaitUntil(ctx context.Context, deadline Deadline) error {
 }
 
 func (p *Proc) awaitExit(ctx context.Context, deadline Deadline, priority waits.Priority) error {
-	p.Step("wait for")
+	p.SimStep("wait for")
 	if p.Gone() {
 		return nil
 	}

@@ -37,7 +37,7 @@ type group struct {
 }
 
 // Add has watcher checked when done, the channel of ctx, is closed. With a nil channel
-// only CheckAll does so. Fork wraps what another goroutine is to run.
+// only CheckAll does so. SimGo wraps what another goroutine is to run.
 func (s *Set) Add(w *Watch, watcher Watcher, ctx context.Context, done <-chan struct{}, fork func(func()) func()) { //nolint:revive // ctx is what is watched
 	s.mu.Lock()
 	defer s.mu.Unlock()

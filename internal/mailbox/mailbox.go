@@ -97,11 +97,11 @@ func loadOf(size uint32) load { return 1<<byteBits | load(size) }
 // with it; only the methods named Locked are called with it held.
 type Box[P any] struct {
 	sync.Mutex
-	state atomic.Uint32
+	state   atomic.Uint32
 	watched bool // guarded by the lock
-	limit load
-	queue *queue[P] // guarded by the lock
-	gauge *gauge    // likewise
+	limit   load
+	queue   *queue[P] // guarded by the lock
+	gauge   *gauge    // likewise
 
 	// The receiver's, or the sender's that has just ended its sleep.
 	handed Mail[P]

@@ -22,7 +22,7 @@ const (
 // until the receiver is done with it, and can withdraw it meanwhile.
 type Offer[P any] struct {
 	Mail  Mail[P] // the receiver may read it between Borrow and Return or Done
-	Waker *park.Spot
+	Waker *park.Parker
 
 	box    *Box[P]
 	result atomic.Uint32

@@ -13,17 +13,17 @@ import (
 	"time"
 )
 
-// A Spot's states. Any other value is the goroutine that is parked there.
+// A Parker's states. Any other value is the goroutine that is parked there.
 const (
 	empty = iota
 	woken
 	onChannel
 )
 
-// A Spot is where one goroutine at a time waits. It remembers one wake-up, so none
+// A Parker is where one goroutine at a time waits. It remembers one wake-up, so none
 // is lost; the goroutine tests its condition in a loop, so a spare one does no harm.
-// The zero Spot is ready for use.
-type Spot struct {
+// The zero Parker is ready for use.
+type Parker struct {
 	state atomic.Uintptr
 	ch    chan struct{}
 
@@ -39,8 +39,8 @@ func InBubble() bool {
 	return now == now.Round(0) //nolint:staticcheck // Equal would ignore that reading
 }
 
-// Wake never blocks. It does nothing on a nil Spot.
-func (s *Spot) Wake() {
+// Wake never blocks. It does nothing on a nil Parker.
+func (s *Parker) Wake() {
 	if s == nil {
 		return
 	}
@@ -54,7 +54,7 @@ func (s *Spot) Wake() {
 }
 
 // Wait returns after a Wake.
-func (s *Spot) Wait() {
+func (s *Parker) Wait() {
 	if canPark && s.Quick {
 		s.sleep()
 		s.state.Store(empty)
@@ -64,10 +64,10 @@ func (s *Spot) Wait() {
 }
 
 // Clear forgets a wake-up. The goroutine must test its condition afterwards.
-func (s *Spot) Clear() { s.state.Swap(empty) }
+func (s *Parker) Clear() { s.state.Swap(empty) }
 
 // Select returns after a Wake, or once a or b, which may be nil, is closed.
-func (s *Spot) Select(a, b <-chan struct{}) {
+func (s *Parker) Select(a, b <-chan struct{}) {
 	if s.ch == nil {
 		s.ch = make(chan struct{}, 1)
 	}

@@ -14,7 +14,7 @@ func TestNoWakeUpIsLost(t *testing.T) {
 	for _, quick := range []bool{false, true} {
 		const last = 40000
 		var n atomic.Int64
-		spots := [2]Spot{{Quick: quick}, {Quick: quick}}
+		parkers := [2]Parker{{Quick: quick}, {Quick: quick}}
 		count := func(me int64) {
 			if me == 1 {
 				runtime.LockOSThread()
@@ -24,15 +24,15 @@ func TestNoWakeUpIsLost(t *testing.T) {
 				for try := mine; n.Load() != mine; try++ {
 					switch try % 5 {
 					case 0:
-						spots[me].Select(nil, closed)
+						parkers[me].Select(nil, closed)
 					case 1:
-						spots[me].Select(nil, nil)
+						parkers[me].Select(nil, nil)
 					default:
-						spots[me].Wait()
+						parkers[me].Wait()
 					}
 				}
 				n.Add(1)
-				spots[1-me].Wake()
+				parkers[1-me].Wake()
 			}
 		}
 		done := make(chan struct{})

@@ -6,5 +6,5 @@ const canPark = false
 
 // These are not reached without canPark.
 
-func (*Spot) sleep()       {}
+func (*Parker) sleep()     {}
 func goready(uintptr, int) {}

@@ -14,12 +14,12 @@ func gopark(commit func(g uintptr, arg unsafe.Pointer) bool, arg unsafe.Pointer,
 //go:linkname goready runtime.goready
 func goready(g uintptr, skip int)
 
-func (s *Spot) sleep() { gopark(commit, unsafe.Pointer(s), 0, 0, 1) }
+func (s *Parker) sleep() { gopark(commit, unsafe.Pointer(s), 0, 0, 1) }
 
 // commit runs on the scheduler's stack once g has stopped, and resumes g at once if
 // it reports false. The runtime never moves or frees a g, so a uintptr can hold it.
 //
 //go:nosplit
-func commit(g uintptr, spot unsafe.Pointer) bool {
-	return (*Spot)(spot).state.CompareAndSwap(empty, g)
+func commit(g uintptr, parker unsafe.Pointer) bool {
+	return (*Parker)(parker).state.CompareAndSwap(empty, g)
 }

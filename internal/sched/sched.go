@@ -226,7 +226,7 @@ func (s *Scheduler) startAndUnlock(q *queue, first *Task, searching bool) {
 		w, s.spares[n] = s.spares[n], nil
 		s.spares = s.spares[:n]
 	} else {
-		w = &Worker{s: s, wake: park.Spot{Quick: !s.virtual}}
+		w = &Worker{s: s, wake: park.Parker{Quick: !s.virtual}}
 		w.state.Store(away)
 		s.running++
 	}

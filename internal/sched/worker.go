@@ -64,7 +64,7 @@ type Worker struct {
 	lockChecked       time.Duration
 	checked, sliceEnd time.Duration // zero until the first checkpoint after a park
 
-	wake      park.Spot
+	wake      park.Parker
 	first     *Task
 	searching bool
 

@@ -64,7 +64,7 @@ func New(l *core.Loop, f Faults, draw func(stream string) uint64, note func(even
 // Of returns the disk of the simulation that ctx's process is in, or nil.
 func Of(ctx context.Context) *Disk {
 	if p := core.From(ctx); p != nil {
-		if d, ok := p.Loop().Driver().(interface{ Disk() *Disk }); ok {
+		if d, ok := p.Loop().Simulator().(interface{ Disk() *Disk }); ok {
 			return d.Disk()
 		}
 	}
@@ -91,7 +91,7 @@ func (d *Disk) chance(stream string, rate float64) bool {
 // do runs f, with the lock, once the operation's time has passed. It fails instead if
 // the disk has crashed since boot.
 func (d *Disk) do(what string, boot int, f func() error) error {
-	d.loop.Enter(what, nil)
+	d.loop.SimEnter(what, nil)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.faults.MaxLatency > 0 {

@@ -66,7 +66,7 @@ func (d *Disk) children(dir string) (names []string) {
 
 // named is an operation on a name, with the errors of package os.
 func (d *Disk) named(op, name string, f func(name string) error) error {
-	d.loop.Enter("", nil)
+	d.loop.SimEnter("", nil)
 	d.mu.Lock()
 	boot := d.boots
 	d.mu.Unlock()

@@ -37,7 +37,7 @@ type conn struct {
 }
 
 func (c *conn) Read(p []byte) (int, error) {
-	c.n.loop.Enter("", nil)
+	c.n.loop.SimEnter("", nil)
 	c.n.mu.Lock()
 	defer c.n.mu.Unlock()
 	c.n.mayReset(c.link)
@@ -63,7 +63,7 @@ func (c *conn) Read(p []byte) (int, error) {
 // Write takes all of p unless it fails, as net.Conn promises. So a short write shows
 // only in that the rest is sent apart, after others may have run.
 func (c *conn) Write(p []byte) (done int, err error) {
-	c.n.loop.Enter("", nil)
+	c.n.loop.SimEnter("", nil)
 	for {
 		n, err := c.writeSome(p[done:])
 		if took := c.took.Load(); took != nil && n > 0 {
@@ -72,7 +72,7 @@ func (c *conn) Write(p []byte) (done int, err error) {
 		if done += n; err != nil || done == len(p) {
 			return done, err
 		}
-		c.n.loop.Driver().Yield()
+		c.n.loop.Simulator().NextMail()
 	}
 }
 

@@ -28,7 +28,7 @@ type Listener struct {
 
 // Listen is [net.Listen].
 func (n *Network) Listen(network, addr string) (net.Listener, error) {
-	n.loop.Enter("listen on "+addr, nil)
+	n.loop.SimEnter("listen on "+addr, nil)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	at, err := n.resolve(network, addr)
@@ -56,7 +56,7 @@ func (l *Listener) has(e endpoint) bool {
 
 // Dial is [net.Dialer.DialContext]. The end of ctx gives core.Err.
 func (n *Network) Dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	n.loop.Enter("dial "+addr, nil)
+	n.loop.SimEnter("dial "+addr, nil)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	to, err := n.resolve(network, addr)

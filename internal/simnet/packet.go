@@ -39,7 +39,7 @@ type datagram struct {
 
 // ListenPacket is [net.ListenPacket] for UDP.
 func (n *Network) ListenPacket(network, addr string) (*PacketConn, error) {
-	n.loop.Enter("listen for datagrams on "+addr, nil)
+	n.loop.SimEnter("listen for datagrams on "+addr, nil)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	c := &PacketConn{n: n, network: strings.Replace(network, "udp", "tcp", 1)}
@@ -64,7 +64,7 @@ func (c *PacketConn) has(e endpoint) bool { return (&Listener{network: c.network
 // WriteToUDPAddrPort is net.UDPConn's. It never waits.
 func (c *PacketConn) WriteToUDPAddrPort(p []byte, addr netip.AddrPort) (int, error) {
 	n := c.n
-	n.loop.Enter("", nil)
+	n.loop.SimEnter("", nil)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if c.closed {
@@ -103,7 +103,7 @@ func (c *PacketConn) WriteToUDPAddrPort(p []byte, addr netip.AddrPort) (int, err
 
 // ReadFromUDPAddrPort is net.UDPConn's.
 func (c *PacketConn) ReadFromUDPAddrPort(p []byte) (int, netip.AddrPort, error) {
-	c.n.loop.Enter("", nil)
+	c.n.loop.SimEnter("", nil)
 	c.n.mu.Lock()
 	defer c.n.mu.Unlock()
 	for {

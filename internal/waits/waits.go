@@ -55,7 +55,7 @@ type Wait struct {
 	On       Dependency
 	What     string
 	Priority Priority
-	Waker    *park.Spot
+	Waker    *park.Parker
 
 	goroutine int64
 	failed    atomic.Bool
@@ -124,9 +124,9 @@ func (h Helper) Next(g *Graph) Dependency {
 
 // A Monitor watches the waits of one loop. It runs only while some are not yet long.
 type Monitor struct {
-	// Fork and Rand, which are set before its first use, let a simulation control it.
-	Fork func(func()) func()
-	Rand func() uint64
+	// SimGo and Rand, which are set before its first use, let a simulation control it.
+	SimGo func(func()) func()
+	Rand  func() uint64
 
 	mu     sync.Mutex
 	recent list.List[Wait] // oldest first
@@ -146,7 +146,7 @@ func (m *Monitor) Begin(w *Wait, goroutine int64) {
 
 func (m *Monitor) arm() {
 	if m.timer == nil {
-		m.timer = time.AfterFunc(tick, m.Fork(m.check))
+		m.timer = time.AfterFunc(tick, m.SimGo(m.check))
 	}
 }
 

@@ -11,9 +11,9 @@ import (
 	"github.com/goxtc/goxtc/internal/loss"
 )
 
-// A Foreign is a call from another node. It stays encoded until a server opens it,
+// A RemoteRequest is a call from another node. It stays encoded until a server opens it,
 // which is how a method's types come to need no registration.
-type Foreign struct {
+type RemoteRequest struct {
 	Call
 	Origin Origin
 
@@ -28,7 +28,7 @@ type Foreign struct {
 // Raw is an encoded value that a node passes on as it is.
 type Raw []byte
 
-// An Origin is a Foreign's place on the link that it came by. As a receipt it holds the
+// An Origin is a RemoteRequest's place on the link that it came by. As a receipt it holds the
 // call's room in a window; its Done may be called more than once.
 type Origin interface {
 	core.Receipt
@@ -39,7 +39,7 @@ type Origin interface {
 
 // SourceOf returns who is told if r is lost, or nil.
 func SourceOf(r Request) loss.Source {
-	if f, ok := r.(*Foreign); ok {
+	if f, ok := r.(*RemoteRequest); ok {
 		return f.Origin.Source()
 	}
 	return nil
@@ -50,7 +50,7 @@ type slots[Req, Resp any] struct {
 	resp Resp
 }
 
-func openForeign[Req, Resp any](c *Foreign, m *Method) (*Req, Reply[Resp], error) {
+func openRemote[Req, Resp any](c *RemoteRequest, m *Method) (*Req, Reply[Resp], error) {
 	if c.req == nil && m.ReqBuf == c.Method.ReqBuf && m.RespBuf == c.Method.RespBuf {
 		s := new(slots[Req, Resp])
 		if !m.ReqBuf {
@@ -72,10 +72,10 @@ func openForeign[Req, Resp any](c *Foreign, m *Method) (*Req, Reply[Resp], error
 }
 
 // Opened reports whether a server has decoded c.
-func (c *Foreign) Opened() bool { return c.req != nil }
+func (c *RemoteRequest) Opened() bool { return c.req != nil }
 
 // Slots is Request's. Those of a call that no server has opened are Raw or a Buf.
-func (c *Foreign) Slots() (req, resp any) {
+func (c *RemoteRequest) Slots() (req, resp any) {
 	if c.req != nil {
 		return c.req, c.resp
 	}
@@ -83,19 +83,19 @@ func (c *Foreign) Slots() (req, resp any) {
 }
 
 // Buf is Request's.
-func (c *Foreign) Buf() *buf.Buf { return bufIn(c.Method.ReqBuf, &c.Body) }
+func (c *RemoteRequest) Buf() *buf.Buf { return bufIn(c.Method.ReqBuf, &c.Body) }
 
 // Answer is Request's, for a call that no server has opened.
-func (c *Foreign) Answer() *buf.Buf { return bufIn(c.Method.RespBuf, &c.answer) }
+func (c *RemoteRequest) Answer() *buf.Buf { return bufIn(c.Method.RespBuf, &c.answer) }
 
 // Receipt is core.Receipter's.
-func (c *Foreign) Receipt() core.Receipt { return c.Origin }
+func (c *RemoteRequest) Receipt() core.Receipt { return c.Origin }
 
 // Withdrawn reports whether the sender has given up.
-func (c *Foreign) Withdrawn() bool { return c.Call.Withdrawn() || c.Origin.Withdrawn() }
+func (c *RemoteRequest) Withdrawn() bool { return c.Call.Withdrawn() || c.Origin.Withdrawn() }
 
 // Run is core.Turn's.
-func (c *Foreign) Run(p *core.Proc) error {
+func (c *RemoteRequest) Run(p *core.Proc) error {
 	if !c.IsCast && c.Ctx.Err() != nil { // its caller has left, though the news may be late
 		Reject(c, core.Err(c.Ctx))
 	}
@@ -103,7 +103,7 @@ func (c *Foreign) Run(p *core.Proc) error {
 }
 
 // Drop is core.Turn's.
-func (c *Foreign) Drop(p *core.Proc) {
+func (c *RemoteRequest) Drop(p *core.Proc) {
 	if c.IsCast && !c.Origin.Resume() {
 		c.Origin.Done()
 		c.Body.Release()
@@ -115,10 +115,10 @@ func (c *Foreign) Drop(p *core.Proc) {
 // Deliver gives c to p, which may be nil, or to whoever c's address leads to if p takes no
 // mail or earlier mail to the address has yet to be delivered. It never waits. On an error c
 // is still the caller's.
-func (c *Foreign) Deliver(p *core.Proc) error {
+func (c *RemoteRequest) Deliver(p *core.Proc) error {
 	s := Sending{Mail: MailOf(c), Call: &c.Call}
 	if c.Addr == nil || !hasBacklog(c.Addr) && p.Accepting() {
-		err := s.aim(p)
+		err := s.setServer(p)
 		if err == nil {
 			err = p.Force(&s.Mail)
 		}
@@ -133,7 +133,7 @@ func (c *Foreign) Deliver(p *core.Proc) error {
 }
 
 // SetServer says that p, which has not been sent c, is the one to answer it.
-func (c *Foreign) SetServer(p *core.Proc) { c.to.Store(p) }
+func (c *RemoteRequest) SetServer(p *core.Proc) { c.to.Store(p) }
 
 // An Outcome is how a call that went to another node ended.
 type Outcome uint8
@@ -172,7 +172,7 @@ func (c *Call) Recall() bool {
 func Conclude(r Request, how Outcome, err error, fill func() error) bool {
 	c := r.Header()
 	if how == Missed && c.Addr != nil && c.Recall() {
-		c.SetAway(nil)
+		c.SetRemote(nil)
 		if backlogsOf(c.Addr).putBack(&item{mail: MailOf(r), source: c.To()}) {
 			return true
 		}

@@ -137,11 +137,11 @@ func TestWarmCallsUnderWakeUps(t *testing.T) {
 				self := core.From(p)
 				for i := range calls {
 					if i%3 == 0 {
-						go self.Poke()
+						go self.Unpark()
 					}
 					if _, err := runErrand.Call(p, server, func(context.Context) error {
 						if total++; i%7 == 0 {
-							self.Poke()
+							self.Unpark()
 						}
 						return nil
 					}); err != nil {
