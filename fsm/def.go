@@ -120,7 +120,7 @@ func (m *Machine[S, D]) lose(e *entry) {
 	switch {
 	case e.req != nil && !e.req.Header().IsCast:
 		m.server.calls.End(e.req.Header(), false)
-		m.p.Loop().Lost.Count(1)
+		m.p.Loop().Lost().Count(1)
 	case e.isMail():
 		m.p.Lost().Add(cmp.Or(e.Name, loss.Message), loss.SourceOf(e.receipt), nil)
 	}

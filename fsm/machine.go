@@ -108,7 +108,7 @@ func (m *Machine[S, D]) Insert(v any) {
 		m.internal++
 		return
 	}
-	m.p.Loop().Lost.Count(1) // the exit that follows says why
+	m.p.Loop().Lost().Count(1) // the exit that follows says why
 	e.release()
 }
 

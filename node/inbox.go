@@ -171,7 +171,7 @@ func (l *link) onLost(rec *record) error {
 		counts = counts.Add(m[0], int(n))
 	}
 	loop := l.node.loop
-	loop.Lost.Count(counts.Total())
-	loop.Lost.Write(loop.Logger, "mail dropped by another node", counts, "node", l.peer.Peer.String(), "to", rec.from.String())
+	loop.Lost().Count(counts.Total())
+	loop.Lost().Write(loop.Logger, "mail dropped by another node", counts, "node", l.peer.Peer.String(), "to", rec.from.String())
 	return nil
 }

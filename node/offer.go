@@ -90,7 +90,7 @@ func (l *link) onVerdict(rec *record) {
 	}
 	l.route.mu.Unlock()
 	if ok && p.offer == nil && rec.flags&flagWithdrawn != 0 { // too late for its sender to be told
-		report := l.node.loop.Lost.Open(p.to.proxy.Log)
+		report := l.node.loop.Lost().Open(p.to.proxy.Log)
 		report.Add(loss.Message, nil, xtc.ErrTimeout)
 		report.Close()
 	}

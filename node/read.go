@@ -180,7 +180,7 @@ func (l *link) lose(in *inbox, method string) {
 		if in.to == nil {
 			logger = func() *slog.Logger { return loop.Logger().With("to", in.ref.String()) }
 		}
-		l.lost, l.lostBy = loop.Lost.Open(logger), in
+		l.lost, l.lostBy = loop.Lost().Open(logger), in
 	}
 	l.lost.Add(method, l.lostBy, nil)
 	l.watch(in.ref, in.to, false) // so that the peer stops sending

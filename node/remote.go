@@ -100,7 +100,7 @@ func (r *remote) Force(mail core.RemoteMail, receipt core.Receipt) {
 		call.Reject(req, err)
 	default:
 		m.Buf.Release()
-		report := to.Loop().Lost.Open(to.Log)
+		report := to.Loop().Lost().Open(to.Log)
 		report.Add(loss.Message, loss.SourceOf(receipt), err)
 		report.Close()
 	}

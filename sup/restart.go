@@ -101,7 +101,7 @@ func (r *pending) Run(p *core.Proc) error {
 			continue
 		}
 		c.restarts++
-		s.loop.Restarts.Add(1)
+		s.loop.CountRestart()
 		err := s.start(s.p, c)
 		if err == nil {
 			continue

@@ -14,7 +14,7 @@ func HandleDeferred[S, Req, Resp any](m *Method[Req, Resp], f func(S, context.Co
 	if f == nil {
 		return Route[S]{}
 	}
-	return Route[S]{m.core(), deferring[S, Req, Resp](f)}
+	return Route[S]{method: m.core(), handler: deferring[S, Req, Resp](f)}
 }
 
 // A deferring handler answers through a Reply.

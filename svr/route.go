@@ -9,6 +9,7 @@ import (
 
 // A Route ties a method to its handler on a server with state S.
 type Route[S any] struct {
+	_       [0]func() // a handler cannot be compared
 	method  *call.Method
 	handler handler[S]
 }
@@ -28,7 +29,7 @@ func Handle[S, Req, Resp any](m *Method[Req, Resp], f func(S, context.Context, R
 	if f == nil {
 		return Route[S]{}
 	}
-	return Route[S]{m.core(), returning[S, Req, Resp](f)}
+	return Route[S]{method: m.core(), handler: returning[S, Req, Resp](f)}
 }
 
 // A returning handler answers with its results.

@@ -215,7 +215,7 @@ func (s *port) info(p *proc.Proc, m proc.Msg) error {
 	case portEnded:
 		s.exit()
 	default:
-		(*core.Loop)(p.Loop()).Lost.Count(1)
+		(*core.Loop)(p.Loop()).Lost().Count(1)
 		p.Log().Error("message dropped", "reason", invalid("a port takes bytes, not a %T", m.Value))
 	}
 	return nil

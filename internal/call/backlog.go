@@ -337,7 +337,7 @@ func drop(r Request, p *core.Proc) {
 		report = p.Lost()
 		report.Hold()
 	default:
-		report = p.Loop().Lost.Open(p.Log)
+		report = p.Loop().Lost().Open(p.Log)
 	}
 	if !c.Withdrawn() && c.Addr != nil && backlogsOf(c.Addr).putBack(&item{mail: MailOf(r), source: p, report: report}) {
 		return
@@ -345,7 +345,7 @@ func drop(r Request, p *core.Proc) {
 	if giveUp(r, p, report, errs.NoProc); report != nil {
 		report.Close()
 	} else if !c.Withdrawn() && p.Exiting() {
-		p.Loop().Lost.Count(1)
+		p.Loop().Lost().Count(1)
 	}
 }
 
@@ -361,7 +361,7 @@ func giveUp(r Request, last *core.Proc, report *loss.Report, err error) {
 	case c.Withdrawn():
 	case c.IsCast:
 		if report == nil {
-			report = LoopOf(c.Addr).Lost.Open(LoopOf(c.Addr).Logger)
+			report = LoopOf(c.Addr).Lost().Open(LoopOf(c.Addr).Logger)
 			defer report.Close()
 			err = fmt.Errorf("%v: %w", c.Addr, err)
 		} else if gone {

@@ -306,7 +306,7 @@ func Reject(r Request, err error) {
 	c := r.Header()
 	switch {
 	case c.IsCast:
-		report := c.To().Loop().Lost.Open(c.To().Log)
+		report := c.To().Loop().Lost().Open(c.To().Log)
 		lose(r, report, err)
 		report.Close()
 	case c.claim() == nil:

@@ -12,7 +12,7 @@ import (
 // Unexpected reports and releases a message that the server p has no use for. The log
 // gets none of its contents.
 func Unexpected(p *core.Proc, from fmt.Stringer, b buf.Buf, v any) {
-	lost := &p.Loop().Lost
+	lost := p.Loop().Lost()
 	lost.Write(p.Log, "unexpected message", loss.Counts{{Method: loss.Message, N: 1}},
 		"from", from.String(), "type", fmt.Sprintf("%T", v), "bytes", len(b.Bytes()))
 	b.Release()

@@ -174,7 +174,7 @@ func (p *Proc) Lost() *loss.Report {
 	x := p.extras.Load()
 	if x.lost == nil {
 		log := p.Log() // now, while it has its name
-		x.lost = p.loop.Lost.Open(func() *slog.Logger { return log })
+		x.lost = p.loop.Lost().Open(func() *slog.Logger { return log })
 	}
 	return x.lost
 }

@@ -57,10 +57,8 @@ type Loop struct {
 	proxies     atomic.Uint64
 	observeOnce sync.Once
 
-	// Lost is the mail that was accepted and reached no process.
-	Lost loss.Log
-	// Restarts is for whoever restarts processes to count in.
-	Restarts atomic.Uint64
+	lost     loss.Log
+	restarts atomic.Uint64
 
 	closing   atomic.Bool
 	remaining atomic.Int64 // processes that a closed loop waits for
@@ -110,6 +108,12 @@ func (l *Loop) Logger() *slog.Logger {
 	}
 	return l.logger
 }
+
+// Lost returns the record of mail that was accepted and reached no process.
+func (l *Loop) Lost() *loss.Log { return &l.lost }
+
+// CountRestart is for whoever restarts a process.
+func (l *Loop) CountRestart() { l.restarts.Add(1) }
 
 // ID returns the Loop of the Keys of l's processes.
 func (l *Loop) ID() uint64 { return l.id }
@@ -194,7 +198,7 @@ type Stats struct {
 
 // Stats reads the counters.
 func (l *Loop) Stats() Stats {
-	st := Stats{Timers: l.timers.Len(), Dropped: l.Lost.Total(), Handovers: l.sched.Handovers(), Restarts: l.Restarts.Load()}
+	st := Stats{Timers: l.timers.Len(), Dropped: l.Lost().Total(), Handovers: l.sched.Handovers(), Restarts: l.restarts.Load()}
 	for i := range l.shards {
 		s := &l.shards[i]
 		s.mu.Lock()
@@ -257,7 +261,7 @@ func (l *Loop) close() {
 func (l *Loop) countDown() {
 	if l.remaining.Add(-1) == 0 {
 		l.locals.close()
-		l.Lost.Flush(l.Logger)
+		l.Lost().Flush(l.Logger)
 		l.waits.Close()
 		l.timers.Trim()
 		l.sched.Close()

@@ -3,9 +3,9 @@ package mailbox
 // A gauge is what a watched Box records.
 type gauge struct {
 	refused uint64
-	peak    int
-	mark    int  // see SetMark
-	high    bool // the mark has been reported
+	peak    int32
+	mark    int32 // see SetMark
+	high    bool  // the mark has been reported
 }
 
 func (b *Box[P]) lockedGauge() *gauge {
@@ -21,13 +21,13 @@ func (b *Box[P]) Watch() {
 	defer b.Unlock()
 	b.watched = true
 	if depth, _ := b.queue.depth(); depth > 0 {
-		b.lockedGauge().peak = depth
+		b.lockedGauge().peak = int32(depth)
 	}
 }
 
 // SetMark makes the Put that brings a Box to n messages that take room report High. It does
 // so again after the Box has been down to half that. The Box is not yet shared.
-func (b *Box[P]) SetMark(n int) { b.lockedGauge().mark, b.watched = n, true }
+func (b *Box[P]) SetMark(n int) { b.lockedGauge().mark, b.watched = int32(min(n, MaxCount)), true }
 
 // CountRefusal counts a message that found no room.
 func (b *Box[P]) CountRefusal() {
@@ -40,12 +40,12 @@ func (b *Box[P]) CountRefusal() {
 func (b *Box[P]) measure(q *queue[P], tookRoom bool) Sleep {
 	g := b.lockedGauge()
 	// What is known of the receiver's total bounds the depth, and mostly spares a read of it.
-	if g.mark == 0 && tookRoom && int((q.added-q.seen)>>byteBits) <= g.peak && q.addedOther == q.seenOther {
+	if g.mark == 0 && tookRoom && int32((q.added-q.seen)>>byteBits) <= g.peak && q.addedOther == q.seenOther {
 		return Awake
 	}
 	depth, _ := q.depth()
-	g.peak = max(g.peak, depth)
-	n := int((q.added - q.seen) >> byteBits)
+	g.peak = max(g.peak, int32(depth))
+	n := int32((q.added - q.seen) >> byteBits)
 	g.high = g.high && n > g.mark/2+1 // it was one less before this push
 	if g.mark == 0 || g.high || !tookRoom || n < g.mark {
 		return Awake
@@ -88,7 +88,7 @@ func (b *Box[P]) StatsLocked() Stats {
 	s := Stats{Sleep: Sleep(b.state.Load() & asleep)}
 	s.Depth, s.Bytes = b.queue.depth()
 	if g := b.gauge; g != nil {
-		s.Peak, s.Refused = g.peak, g.refused
+		s.Peak, s.Refused = int(g.peak), g.refused
 	}
 	s.Peak = max(s.Peak, s.Depth)
 	return s
