@@ -100,6 +100,9 @@ func (m *Method[Req, Resp]) Cast(ctx context.Context, to proc.Addr, req Req) err
 	self, target := core.From(ctx), targetOf(to)
 	c := call.New[Req, Resp](ctx, self, m.core(), target.Addr, true)
 	c.Req = req
+	if k, ok := target.Addr.(call.Keeper); ok {
+		return k.Keep(ctx, c)
+	}
 	s := call.Sending{Call: &c.Call}
 	lent := s.Load(c, c.Buf())
 	if err := target.Send(ctx, self, &s); err != nil {

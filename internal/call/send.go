@@ -40,6 +40,11 @@ func (s *Sending) Load(r core.Turn, b *buf.Buf) (lent buf.Buf) {
 // address to resolve, for what was sent to it before, and for room.
 func (t Target) Send(ctx context.Context, self *core.Proc, s *Sending) error {
 	self.SimYield()
+	if self.Gated() {
+		if err := passGate(ctx, self); err != nil {
+			return err
+		}
+	}
 	var ticket uint64
 	for tries := 0; ; {
 		if err := core.ErrOf(ctx, self); err != nil {
@@ -134,6 +139,11 @@ func (s *Sending) setServer(p *core.Proc) error {
 func (t Target) Start(ctx context.Context, self *core.Proc, s *Sending) error {
 	if t.Addr == nil {
 		return t.Send(ctx, self, s)
+	}
+	if self.Gated() {
+		if err := passGate(ctx, self); err != nil {
+			return err
+		}
 	}
 	if p := Current(t.Addr); p != nil && !hasBacklog(t.Addr) {
 		if err := s.deliver(ctx, self, p); err == nil || !errors.Is(err, errs.NoProc) {

@@ -26,6 +26,7 @@ type Proc struct {
 	blocks     bool // its last turn blocked, so the next hands the worker's queue over first
 	inline     bool // its handlers never block, so a caller may run them
 	supervised bool // it is stopped by its starter rather than by Shutdown
+	gated      bool // see Options.Gated
 
 	runner  atomic.Pointer[runner] // the latest, which may have moved on
 	body    Handler

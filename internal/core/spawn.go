@@ -48,6 +48,7 @@ type Options struct {
 	Role                     *Role
 	Server                   Server
 	Inline                   bool         // see Proc.Request
+	Gated                    bool         // the Server is a call.Gate
 	Postpones                bool         // the Server is a Postponer
 	Kind                     string       // for snapshots, if its body and Server do not tell
 	Remote                   *RemoteState // it is to be a forwarder
@@ -136,7 +137,7 @@ func Spawn(ctx context.Context, body Body, o *Options) (*Proc, error) {
 }
 
 func (l *Loop) newProc(o *Options) *Proc {
-	p := &Proc{loop: l, supervised: o.Supervised, inline: o.Inline, server: o.Server}
+	p := &Proc{loop: l, supervised: o.Supervised, inline: o.Inline, gated: o.Gated, server: o.Server}
 	p.task.Runner = (*asTask)(p)
 	p.box.SetLimits(cmp.Or(o.MailboxCap, DefaultMailboxCap), cmp.Or(o.MailboxBytes, DefaultMailboxBytes))
 	if o.Role != nil || o.Postpones || o.Kind != "" || o.Remote != nil || o.HighWater != nil {
@@ -241,3 +242,6 @@ func (p *Proc) ready(r *runner, body Body, o runOptions) bool {
 
 // Supervised reports whether p was started with Options.Supervised.
 func (p *Proc) Supervised() bool { return p.supervised }
+
+// Gated reports whether p, which may be nil, was started with Options.Gated.
+func (p *Proc) Gated() bool { return p != nil && p.gated }
