@@ -283,3 +283,16 @@ func TestAcceptedMeansCompleted(t *testing.T) {
 		}
 	})
 }
+
+func TestBlockedJobCanBeFinished(t *testing.T) {
+	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
+		blocked := make(chan *Job[*task], 1)
+		k := &task{steps: 1, last: func(j *Job[*task]) error { blocked <- j; return block(j) }}
+		ticket := submit(t, p, lt.Start(t, p, define(1, 1, 0, timed)), k, 1)
+		lt.OK(t, p.Sleep(time.Minute))
+		(<-blocked).Finish(errDevice)
+		ends(t, p, ticket, errDevice, false)
+		lt.Equal(t, k.steps, 0)
+		lt.Equal(t, k.released, 1)
+	})
+}

@@ -88,11 +88,11 @@ func Call(ctx context.Context, f func() error) error {
 
 // WaitFence waits until fd, a sync_file or any other descriptor that signals by
 // becoming readable, has done so. Other processes run meanwhile. It never reads or
-// closes fd or changes its flags; the caller keeps it open until the return. A fence
-// that signals a failure has signaled too: ask the device for the outcome.
+// closes fd or changes its flags; the caller keeps it open until the return.
 //
 // Only nil proves that the device has finished, so every error matches [ErrInUse].
-// It also matches the context's error, [xtc.ErrInvalid] if fd is not open,
+// It also matches the context's error, the [syscall.Errno] of a sync_file that
+// signaled a failure, [xtc.ErrInvalid] if fd is not open,
 // [xtc.ErrClosed] if fd hung up or failed, [xtc.ErrLimit] as for [Call], or
 // [errors.ErrUnsupported] outside Unix.
 func WaitFence(ctx context.Context, fd int) error {

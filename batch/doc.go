@@ -12,7 +12,7 @@
 //
 // Every accepted request completes exactly once, with the first of these:
 //
-//   - what a step gave to [Job.Finish];
+//   - what was given to [Job.Finish];
 //   - the error of a step that it was in;
 //   - [ErrCanceled], after [Ticket.Cancel] or [Close];
 //   - a [*proc.ExitError], if the driver crashes, is killed or stops without a drain.

@@ -58,7 +58,7 @@ func poll(fds []unix.PollFd, timeout int) (over bool, err error) {
 	case events&unix.POLLNVAL != 0:
 		return true, xtc.ErrInvalid
 	case events&(unix.POLLIN|unix.POLLERR) == unix.POLLIN:
-		return true, nil
+		return true, fenceOutcome(int(fds[0].Fd))
 	case events != 0:
 		return true, xtc.ErrClosed
 	}

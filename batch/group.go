@@ -94,7 +94,7 @@ func (g *group) gather(ready []*Ticket, draining bool) (_ []*Ticket, idle, ended
 	idle = true
 	for t := range g.active.All {
 		switch {
-		case t.canceled || g.canceled: // since the sweep
+		case t.settled || t.canceled || g.canceled: // since the sweep
 			idle = false
 		case !t.blocked || t.resumed:
 			t.blocked, t.resumed, t.stepping, t.started = false, false, true, true

@@ -87,8 +87,8 @@ func resolve(ctx context.Context, to proc.Addr) (*core.Proc, error) {
 }
 
 // Drain makes a driver refuse new requests, finish the others and exit normally, and
-// waits for that. A blocked request holds it up until resumed or canceled. If ctx
-// ends first the drain goes on, and [Close] can cut it short.
+// waits for that. A blocked request holds it up until resumed, finished or canceled.
+// If ctx ends first the drain goes on, and [Close] can cut it short.
 func Drain(ctx context.Context, to proc.Addr) error { return shut(ctx, to, false) }
 
 // Close is [Drain] that also cancels every request, as [Ticket.Cancel] does.

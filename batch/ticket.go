@@ -21,12 +21,14 @@ type Job[R any] struct {
 // Finish gives the job its result, with which it completes when the step is over,
 // even if it was canceled or the step then fails. It promises that the device has
 // finished with the job's memory, unless err matches [ErrInUse]. The first result
-// stands. Outside a step that the job is in, Finish does nothing.
+// stands. A job that is in no step, as when it is blocked, completes before the next.
 func (j *Job[R]) Finish(err error) {
 	j.t.g.mu.Lock()
-	defer j.t.g.mu.Unlock()
-	if j.t.stepping {
-		j.t.settle(err)
+	unseen := !j.t.stepping && !j.t.settled // the driver may be asleep
+	j.t.settle(err)
+	j.t.g.mu.Unlock()
+	if unseen {
+		j.t.g.poke()
 	}
 }
 
