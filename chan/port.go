@@ -32,9 +32,10 @@ type port[T any] struct {
 	mu     *sync.Mutex // the source's; nil in a channel's zero value
 	src    source[T]
 	takers list.List[waiter[T]]
-	back   []entry[T] // returned by pumps, oldest first
-	lent   int        // values that wait in mailboxes
-	pulls  int        // takers that are in Demand.Pull
+	back   []entry[T]                // returned by pumps, oldest first
+	lent   int                       // values that wait in mailboxes
+	pulls  int                       // takers that are in Demand.Pull
+	pumps  map[*core.Proc][]*pump[T] // by the process that they deliver to
 }
 
 // A waiter is a queued sender, receiver or pump. Whoever unlinks it does its
@@ -120,12 +121,20 @@ func (p *port[T]) recv(ctx context.Context, pulls bool) (entry[T], error) {
 	if err != nil {
 		return entry[T]{}, err
 	}
+	if len(p.pumps) > 0 && len(p.pumps[self]) > 0 && self.Running() {
+		return p.recvBesidePumps(ctx, self, pulls)
+	}
 	defer p.mu.Unlock()
+	return p.next(ctx, self, pulls)
+}
+
+// next receives, and waits if need be. The lock is held.
+func (p *port[T]) next(ctx context.Context, self *core.Proc, pulls bool) (entry[T], error) {
 	if e, err := p.poll(); err != ErrEmpty {
 		return e, err
 	}
 	w := &waiter[T]{pulls: pulls}
-	err = p.await(ctx, self, &p.takers, w, "channel receive")
+	err := p.await(ctx, self, &p.takers, w, "channel receive")
 	return w.entry, err
 }
 

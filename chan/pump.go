@@ -1,7 +1,9 @@
 package xchan
 
 import (
+	"context"
 	"fmt"
+	"slices"
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
@@ -44,6 +46,13 @@ type parcel[T any] struct {
 	item any // an Item[T], boxed once however often it is peeked at
 }
 
+func (pc *parcel[T]) isEnd() bool { return pc.item.(Item[T]).Err != nil }
+
+func (pc *parcel[T]) entry() entry[T] {
+	it := pc.item.(Item[T])
+	return entry[T]{it.Value, pc.seq, it.Missed}
+}
+
 func (p *port[T]) pump(source any, to proc.PID, window int, once bool) (stop func(), err error) {
 	if err := positive("pump window", window); err != nil {
 		return nil, err
@@ -61,9 +70,48 @@ func (p *port[T]) pump(source any, to proc.PID, window int, once bool) (stop fun
 	if !pm.to.Accepting() || !pm.to.Attach(pm) {
 		return nil, fmt.Errorf("xchan: pump: %w", xtc.ErrNoProc)
 	}
+	if p.pumps == nil {
+		p.pumps = map[*core.Proc][]*pump[T]{}
+	}
+	p.pumps[pm.to] = append(p.pumps[pm.to], pm)
 	pm.queue()
 	p.src.Settle()
 	return func() { pm.to.SimYield(); pm.stop() }, nil
+}
+
+// recvBesidePumps receives for a process that also has pumps on p, which must not
+// leave it waiting for a value that is in its own mailbox. It unlocks p.
+func (p *port[T]) recvBesidePumps(ctx context.Context, self *core.Proc, pulls bool) (entry[T], error) {
+	if pc := p.oldestPosted(self); pc != nil {
+		e := pc.entry()
+		pc.pump.received(pc)
+		pc.item = nil
+		p.mu.Unlock()
+		self.Withdraw()
+		return e, nil
+	}
+	defer p.mu.Unlock()
+	for _, pm := range p.pumps[self] {
+		p.takers.Remove(&pm.taker.node) // or it would take the value that self waits for
+	}
+	e, err := p.next(ctx, self, pulls)
+	for _, pm := range p.pumps[self] {
+		if last := pm.posted.Front(); last == nil || !last.isEnd() {
+			pm.queue()
+		}
+	}
+	p.src.Settle()
+	return e, err
+}
+
+// oldestPosted returns the oldest value that waits in the mailbox of to, or nil.
+func (p *port[T]) oldestPosted(to *core.Proc) (oldest *parcel[T]) {
+	for _, pm := range p.pumps[to] {
+		if pc := pm.posted.Front(); pc != nil && !pc.isEnd() && (oldest == nil || pc.seq < oldest.seq) {
+			oldest = pc
+		}
+	}
+	return oldest
 }
 
 func (pm *pump[T]) queue() {
@@ -114,10 +162,14 @@ func (pm *pump[T]) end() {
 	pm.done = true
 	p := pm.port
 	p.takers.Remove(&pm.taker.node)
+	p.pumps[pm.to] = slices.DeleteFunc(p.pumps[pm.to], func(other *pump[T]) bool { return other == pm })
+	if len(p.pumps[pm.to]) == 0 {
+		delete(p.pumps, pm.to)
+	}
 	var unread []entry[T]
 	for pc := pm.posted.Pop(); pc != nil; pc = pm.posted.Pop() {
-		if it := pc.item.(Item[T]); it.Err == nil {
-			unread = append(unread, entry[T]{it.Value, pc.seq, it.Missed})
+		if !pc.isEnd() {
+			unread = append(unread, pc.entry())
 		}
 		pc.item = nil
 	}
@@ -142,10 +194,17 @@ func (pc *parcel[T]) Take() (any, bool) {
 	pm := pc.pump
 	pm.port.mu.Lock()
 	defer pm.port.mu.Unlock()
-	if !pm.posted.Remove(&pc.node) {
+	if !pc.node.Linked() {
 		return nil, false
 	}
-	last := pc.item.(Item[T]).Err != nil
+	pm.received(pc)
+	return pc.item, true
+}
+
+// received accounts for a posted parcel that its process now has.
+func (pm *pump[T]) received(pc *parcel[T]) {
+	pm.posted.Remove(&pc.node)
+	last := pc.isEnd()
 	if !last {
 		pm.port.lent--
 		pm.room++
@@ -156,7 +215,10 @@ func (pc *parcel[T]) Take() (any, bool) {
 		pm.queue()
 		pm.port.src.Settle()
 	}
-	return pc.item, true
 }
 
-func (pc *parcel[T]) Drop() { pc.pump.stop() }
+func (pc *parcel[T]) Drop() {
+	if _, posted := pc.Peek(); posted { // the pump of a withdrawn parcel may be going on
+		pc.pump.stop()
+	}
+}

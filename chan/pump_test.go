@@ -201,3 +201,33 @@ func TestStoppedPumpsDoNotPileUpInTheMailbox(t *testing.T) {
 		}
 	})
 }
+
+func TestRecvBesideOwnPump(t *testing.T) {
+	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
+		const n = 200 // enough for withdrawn mail to be swept
+		q := newQueue[int](t, n)
+		must(q.Pump(p.Self(), 4))
+		must(q.Pump(p.Self(), 3))
+		for i := range n {
+			lt.OK(t, q.TrySend(i))
+		}
+		for i := range n {
+			lt.Equal(t, must(q.Recv(p)), i)
+		}
+		time.AfterFunc(time.Second, func() { _ = q.TrySend(n) })
+		lt.Equal(t, must(q.Recv(p)), n)
+		noMail(t, p)
+
+		lt.OK(t, q.TrySend(1)) // the pumps go on
+		lt.Equal(t, must(proc.RecvAs[Item[int]](p, time.Second)).Value, 1)
+		lt.OK(t, q.TrySend(2))
+		q.Close()
+		lt.Equal(t, must(q.Recv(p)), 2)
+		lt.Is(t, errOf(q.Recv(p)), xtc.ErrClosed)
+		for range 2 {
+			lt.Is(t, must(proc.RecvAs[Item[int]](p, time.Second)).Err, xtc.ErrClosed)
+		}
+		noMail(t, p)
+		lt.Equal(t, p.Loop().Stats().Dropped, 0)
+	})
+}
