@@ -24,7 +24,7 @@ type rule struct {
 	takes    operand // consumed, if it is a Buf or a Msg
 	releases bool    // and may have been consumed already
 	mayFail  bool    // and stays the caller's if the last result says so
-	send     bool    // the only result is an error, which must not be ignored
+	send     bool    // the only result is an error or a pg.Report, which must not be ignored
 	receives operand // the process whose mailbox is read
 }
 
@@ -41,7 +41,7 @@ var rules = map[string]rule{
 	"proc.Proc.SendOwned":     {takes: 2, mayFail: true, send: true},
 	"proc.PID.SendOwned":      {takes: 1, mayFail: true, send: true},
 	"proc.SendWait":           {takes: 3, mayFail: true, send: true},
-	"pg.Group.SendOwned":      {takes: 2},
+	"pg.Group.SendOwned":      {takes: 2, send: true},
 	"svr.Method.Call":         {takes: 3, mayFail: true},
 	"svr.Method.Go":           {takes: 3, mayFail: true},
 	"svr.Method.Cast":         {takes: 3, mayFail: true, send: true},
@@ -55,6 +55,8 @@ var rules = map[string]rule{
 	"proc.Proc.SendValue": {send: true},
 	"proc.PID.Send":       {send: true},
 	"proc.PID.SendValue":  {send: true},
+	"pg.Group.Send":       {send: true},
+	"pg.Group.SendValue":  {send: true},
 	"net.Conn.SendFrame":  {send: true},
 	"net.Conn.SendFramev": {send: true},
 	"chan.Queue.Send":     {send: true},

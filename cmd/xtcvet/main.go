@@ -131,7 +131,7 @@ func (c *checker) checkError(call *ast.CallExpr) {
 	switch c.parent[call].(type) {
 	case *ast.ExprStmt, *ast.GoStmt, *ast.DeferStmt:
 		name := c.callee(call).Name()
-		c.report(call, name, "error of %s is ignored: handle it, or assign it to _", name)
+		c.report(call, name, "%s of %s is ignored: handle it, or assign it to _", typeName(c.info.TypeOf(call)), name)
 	}
 }
 

@@ -128,7 +128,7 @@ func TestRulesCoverTheAPI(t *testing.T) {
 		if r.receives != nothing && !isProc(operands[r.receives]) {
 			t.Errorf("%s: operand %d is not a process", name, r.receives)
 		}
-		onlyError := sig.Results().Len() == 1 && typeName(sig.Results().At(0).Type()) == "error"
+		onlyError := sig.Results().Len() == 1 && slices.Contains([]string{"error", "pg.Report"}, typeName(sig.Results().At(0).Type()))
 		if r.send && !onlyError {
 			t.Errorf("%s does not return just an error", name)
 		} else if !r.send && onlyError && strings.HasPrefix(fn.Name(), "Send") && sig.Recv() != nil {

@@ -5,6 +5,7 @@ import (
 	"log"
 	"testing"
 
+	"github.com/goxtc/goxtc/pg"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -90,7 +91,8 @@ func expectsFailure(t testing.TB, to proc.PID, b xtc.Buf) {
 	use(b)
 }
 
-func ignored(p *proc.Proc, to proc.PID) {
+func ignored(p *proc.Proc, to proc.PID, g pg.Group) {
+	g.SendValue(p, 1)                // want `pg.Report of SendValue is ignored`
 	p.Send(to, nil)                  // want `error of Send is ignored`
 	go to.SendValue(1)               // want `error of SendValue is ignored`
 	defer to.SendOwned(xtc.Alloc(1)) // want `error of SendOwned is ignored`
