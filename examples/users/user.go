@@ -62,7 +62,7 @@ func (u *user) add(_ context.Context, text string) (int, error) {
 	notes := append(u.notes, text) //nolint:gocritic // it is kept only if it is saved
 	data, err := json.Marshal(notes)
 	if err == nil {
-		err = os.WriteFile(u.file+".new", data, 0o600)
+		err = writeSynced(u.file+".new", data)
 	}
 	if err == nil {
 		err = os.Rename(u.file+".new", u.file)
@@ -72,6 +72,16 @@ func (u *user) add(_ context.Context, text string) (int, error) {
 	}
 	u.notes = notes
 	return len(notes), nil
+}
+
+// writeSynced comes before a rename, which a power cut could otherwise leave with an empty file.
+func writeSynced(name string, data []byte) error {
+	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	return errors.Join(err, f.Sync(), f.Close())
 }
 
 // list shares the notes: later ones are appended beyond what the caller sees.
