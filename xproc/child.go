@@ -74,7 +74,7 @@ func spawn(name string, cmd *exec.Cmd, outputs ...*output) (*child, error) {
 		if started <- err; err != nil {
 			return
 		}
-		_ = cmd.Wait() // ProcessState says more
+		reap(cmd)
 		for _, o := range append(outputs, stderr) {
 			o.end()
 		}

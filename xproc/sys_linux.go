@@ -17,6 +17,19 @@ func dieWithParent(attr *syscall.SysProcAttr) {
 	}
 }
 
+// reap waits for cmd, and kills what it leaves in its process group. The kill comes before
+// the reaping, while the group's number can be nobody else's.
+func reap(cmd *exec.Cmd) {
+	var err error = unix.EINTR
+	for err == unix.EINTR {
+		err = unix.Waitid(unix.P_PID, cmd.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil)
+	}
+	if err == nil {
+		_ = unix.Kill(-cmd.Process.Pid, unix.SIGKILL)
+	}
+	_ = cmd.Wait() // ProcessState says more
+}
+
 // share makes a region that cmd inherits as the descriptor fd, or else returns zeros. The
 // caller closes file once cmd has started. Pages cost nothing until they are used.
 func share(cmd *exec.Cmd) (region []byte, fd int, file *os.File) {

@@ -66,6 +66,8 @@ func confine(cmd *exec.Cmd) { ownAttr(cmd).CreationFlags |= windows.CREATE_NEW_P
 
 func kill(cmd *exec.Cmd) { _ = cmd.Process.Kill() }
 
+func reap(cmd *exec.Cmd) { _ = cmd.Wait() } // ProcessState says more
+
 func signalOf(*os.ProcessState, string) os.Signal { return nil }
 
 // An output is a pipe from a child. After end it gives what it holds and then io.EOF,

@@ -100,19 +100,50 @@ func TestAMarkerThatNamesNoPipesIsRefused(t *testing.T) {
 
 func TestWhatAChildLeavesBehindDelaysNoExit(t *testing.T) {
 	run(t, func(p *proc.Proc) {
-		const leave = "sleep 100 & "
-		group := func(e *xproc.ExitError) { lt.OK(t, syscall.Kill(-e.OSPID, syscall.SIGKILL)) }
-		port := watch(t, p, xproc.Port{Command: wrapped("", leave+`printf '\0\0\0\1x'; echo oops >&2; exit 3`)})
+		// In another's process group, what the child starts outlives it.
+		leader := exec.Command("sleep", "100")
+		leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		lt.OK(t, leader.Start())
+		defer func() {
+			lt.OK(t, syscall.Kill(-leader.Process.Pid, syscall.SIGKILL))
+			_ = leader.Wait()
+		}()
+		leaving := func(script string) func() *exec.Cmd {
+			return func() *exec.Cmd {
+				cmd := wrapped("", "sleep 100 & "+script)()
+				cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: leader.Process.Pid}
+				return cmd
+			}
+		}
+		port := watch(t, p, xproc.Port{Command: leaving(`printf '\0\0\0\1x'; echo oops >&2; exit 3`)})
 		lt.Equal(t, frameFrom(t, p, port), "x")
 		e := as[*xproc.ExitError](t, down(t, p))
-		group(e)
 		lt.Equal(t, e.Stderr, "oops\n")
 
-		_, err := script.Spec("exit", xproc.Config{Timeout: time.Hour, Command: wrapped("", leave+`exec "$0"`)}).Start(p)
+		_, err := script.Spec("exit", xproc.Config{Timeout: time.Hour, Command: leaving(`exec "$0"`)}).Start(p)
 		e = as[*xproc.ExitError](t, err)
-		group(e)
 		lt.Equal(t, e.Code, 11)
 	})
+}
+
+func TestProcessGroupEndsWithTheChild(t *testing.T) {
+	for _, exit := range []string{"exit 0", "exit 3", "kill -9 $$"} {
+		r, w, err := os.Pipe()
+		lt.OK(t, err)
+		defer r.Close()
+		runAlone(t, func(p *proc.Proc) {
+			watch(t, p, xproc.Port{Command: func() *exec.Cmd {
+				cmd := wrapped("", "sleep 100 & "+exit)()
+				cmd.ExtraFiles = []*os.File{w}
+				return cmd
+			}})
+			_ = down(t, p)
+		})
+		lt.OK(t, w.Close())
+		lt.OK(t, r.SetReadDeadline(time.Now().Add(lt.Patience)))
+		_, err = r.Read(make([]byte, 1)) // it ends once sleep no longer has the pipe
+		lt.Is(t, err, io.EOF)
+	}
 }
 
 // probe prints the open descriptors from 3 to 9, and any marker.
