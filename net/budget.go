@@ -217,7 +217,7 @@ func (b *budget) check() {
 // resume wakes a reader that may be waiting for memory.
 func (c *Conn) resume() {
 	c.mu.Lock()
-	c.rare.readers.wakeAll()
+	c.rare.readers.WakeAll()
 	pm := c.pump
 	c.mu.Unlock()
 	if pm == nil {
@@ -244,7 +244,7 @@ func (c *Conn) awaitMemory(ctx context.Context, r *rareState) error {
 		inner, cancel = context.WithDeadline(ctx, deadline)
 		defer cancel()
 	}
-	_ = r.readers.wait(inner, c.cfg.sim, &c.mu, "memory for a frame", func() bool { // the cause is found below, or next time
+	_ = waitIn(inner, &r.readers, c.cfg.sim, &c.mu, "memory for a frame", func() bool { // the cause is found below, or next time
 		return c.closed || !c.cfg.budget.waits(r.claim) || !r.deadline[inbound].Equal(deadline)
 	})
 	if c.closed {

@@ -31,7 +31,7 @@ func (c *Conn) close(patience time.Duration) error {
 	c.closing = true
 	queued := c.queued()
 	if c.out != nil {
-		c.out.room.wakeAll()
+		c.out.room.WakeAll()
 	}
 	c.mu.Unlock()
 	if queued {
@@ -123,7 +123,7 @@ func (c *Conn) markClosed(cause error) bool {
 	c.mu.Lock()
 	again, pm := c.closed, c.pump
 	c.closed = true
-	c.rare.readers.wakeAll()
+	c.rare.readers.WakeAll()
 	if !c.reading {
 		c.dropInput()
 	}

@@ -62,11 +62,11 @@ type rareState struct {
 
 	wrapped bool // it is simulated, and another Conn runs over it
 
-	readers   waitList // for Conn.reading
-	readGuard guard    // belongs to whoever set reading
-	undone    *xtc.Buf // likewise: a frame that a pump read and could not deliver
-	fds       *fdQueue // likewise
-	claim     *claim   // likewise: the unfinished frame's part of cfg.budget
+	readers   core.WaitList // for Conn.reading
+	readGuard guard         // belongs to whoever set reading
+	undone    *xtc.Buf      // likewise: a frame that a pump read and could not deliver
+	fds       *fdQueue      // likewise
+	claim     *claim        // likewise: the unfinished frame's part of cfg.budget
 }
 
 // more returns c.rare, making it if need be. The caller holds c.mu.

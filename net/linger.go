@@ -73,7 +73,7 @@ func (c *Conn) closeGently() error {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		r.stopLinger = nil
-		r.readers.wakeAll()
+		r.readers.WakeAll()
 	}
 	if !c.markClosed(errClosed) {
 		done()
@@ -107,7 +107,7 @@ func (c *Conn) linger(ctx context.Context, r *rareState) {
 		defer cancel()
 	}
 	c.mu.Lock()
-	err := r.readers.wait(ctx, c.cfg.sim, &c.mu, "the reader to leave", func() bool { return !c.reading })
+	err := waitIn(ctx, &r.readers, c.cfg.sim, &c.mu, "the reader to leave", func() bool { return !c.reading })
 	if err != nil {
 		c.mu.Unlock()
 		return
@@ -168,7 +168,7 @@ func (c *Conn) awaitLinger() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// This cannot fail under its context.
-	_ = c.more().readers.wait(context.Background(), c.cfg.sim, &c.mu, "the peer to get the last bytes", func() bool {
+	_ = waitIn(context.Background(), &c.more().readers, c.cfg.sim, &c.mu, "the peer to get the last bytes", func() bool {
 		return !c.lingering()
 	})
 }

@@ -24,7 +24,7 @@ type Listener struct {
 	// A listener has one deadline, so one caller at a time waits on it.
 	mu        sync.Mutex
 	accepting bool
-	others    waitList
+	others    core.WaitList
 	returned  []*Conn // by a Server that ended before it had room for them
 	closed    bool
 }
@@ -120,7 +120,7 @@ func (l *Listener) lock(ctx context.Context) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	err := l.others.wait(ctx, l.cfg.sim, &l.mu, "another Accept", func() bool { return !l.accepting })
+	err := waitIn(ctx, &l.others, l.cfg.sim, &l.mu, "another Accept", func() bool { return !l.accepting })
 	if err == nil {
 		l.accepting = true
 	}
@@ -131,7 +131,7 @@ func (l *Listener) unlock() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.accepting = false
-	l.others.wakeAll()
+	l.others.WakeAll()
 }
 
 func (l *Listener) simulation() *core.Loop { return l.cfg.sim }

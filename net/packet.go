@@ -50,7 +50,7 @@ type packetSocket interface {
 // A packetSide is one direction. It has one deadline, and so one user at a time.
 type packetSide struct {
 	busy   bool
-	others waitList
+	others core.WaitList
 
 	// That user's.
 	guard guard
@@ -151,7 +151,7 @@ func (c *PacketConn) lock(ctx context.Context, d direction, pm *packetPump) erro
 	defer c.mu.Unlock()
 	s := &c.sides[d]
 	barred := func() bool { return d == inbound && c.pump != pm }
-	err := s.others.wait(ctx, c.cfg.sim, &c.mu, "another user of the socket", func() bool {
+	err := waitIn(ctx, &s.others, c.cfg.sim, &c.mu, "another user of the socket", func() bool {
 		return !s.busy || c.closed || barred()
 	})
 	switch {
@@ -176,7 +176,7 @@ func (c *PacketConn) unlock(d direction) {
 // settle follows a change that those who wait for a side must see. The caller
 // holds c.mu.
 func (c *PacketConn) settle(d direction) {
-	c.sides[d].others.wakeAll()
+	c.sides[d].others.WakeAll()
 	if c.closed && !c.sides[inbound].busy {
 		for _, h := range c.held {
 			h.data.Release()

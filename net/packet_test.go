@@ -180,7 +180,7 @@ func TestDatagramWaitsAndMisuse(t *testing.T) {
 		eventually(t, "two readers", func() bool {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			return len(b.sides[inbound].others) == 1
+			return !b.sides[inbound].others.Empty()
 		})
 		check(t, b.Close())
 		for _, err := range []error{<-first, <-second, b.SendTo(t.Context(), nil, a.Addr()), b.Close()} {

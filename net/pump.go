@@ -122,7 +122,7 @@ func (c *Conn) claim(pm *pump) (polled bool, err error) {
 func (c *Conn) setPump(pm *pump) {
 	c.pump = pm
 	if r := c.rare; r != nil {
-		r.readers.wakeAll()
+		r.readers.WakeAll()
 		if !r.deadline[inbound].IsZero() {
 			_ = c.applyDeadline(inbound) // the next read reports a broken stream
 		}

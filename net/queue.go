@@ -45,7 +45,7 @@ type sendQueue struct {
 	head      int
 	frames    int
 	bytes     int
-	room      waitList
+	room      core.WaitList
 	waiting   int // callers that hold on to the queue while they wait
 	owned     bool
 	inTurn    bool // the owner is a caller that writes for itself
@@ -79,7 +79,7 @@ func (it item) weight(size int) int {
 
 type turn struct {
 	granted bool
-	waiter  waitList
+	waiter  core.WaitList
 }
 
 var sendQueues = sync.Pool{New: func() any {
@@ -197,7 +197,7 @@ func (c *Conn) waitRoom(ctx context.Context, q *sendQueue) error {
 	q.waiting++
 	defer func() { q.waiting-- }()
 	c.help(q)
-	err := q.room.wait(ctx, c.cfg.sim, &c.mu, "room to send", func() bool { return q.hasRoom() || c.refusal() != nil })
+	err := waitIn(ctx, &q.room, c.cfg.sim, &c.mu, "room to send", func() bool { return q.hasRoom() || c.refusal() != nil })
 	if err != nil {
 		return err
 	}
@@ -236,7 +236,7 @@ func (c *Conn) takeTurn(ctx context.Context, last bool) (*sendQueue, error) {
 	q.push(item{turn: t})
 	q.waiting++
 	c.help(q)
-	err := t.waiter.wait(ctx, c.cfg.sim, &c.mu, "a turn to send", func() bool { return t.granted })
+	err := waitIn(ctx, &t.waiter, c.cfg.sim, &c.mu, "a turn to send", func() bool { return t.granted })
 	q.waiting--
 	if !t.granted {
 		i := slices.IndexFunc(q.items, func(it item) bool { return it.turn == t })

@@ -91,7 +91,7 @@ func (c *Conn) passOn(q *sendQueue) bool {
 		if t := q.items[q.head].turn; t != nil {
 			q.pop()
 			t.granted, q.inTurn = true, true
-			t.waiter.wakeAll()
+			t.waiter.WakeAll()
 			return true
 		}
 		if c.writeErr() == nil {
@@ -172,7 +172,7 @@ func (q *sendQueue) advance(n int) {
 		}
 		q.written -= whole
 	}
-	q.room.wakeAll()
+	q.room.WakeAll()
 }
 
 // failQueue handles a write of queued frames that failed after n bytes.
@@ -197,6 +197,6 @@ func (c *Conn) failWrites(cause error) {
 		r.writeErr = cause
 	}
 	if c.out != nil {
-		c.out.room.wakeAll()
+		c.out.room.WakeAll()
 	}
 }

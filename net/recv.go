@@ -72,7 +72,7 @@ func (c *Conn) lockRead(ctx context.Context, pm *pump) (*rareState, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r := c.more()
-	err := r.readers.wait(ctx, c.cfg.sim, &c.mu, "another reader", func() bool {
+	err := waitIn(ctx, &r.readers, c.cfg.sim, &c.mu, "another reader", func() bool {
 		return !c.reading || c.closed || c.pump != pm
 	})
 	switch {
@@ -103,7 +103,7 @@ func (c *Conn) unlockRead() {
 		c.dropInput()
 	}
 	if c.rare != nil {
-		c.rare.readers.wakeAll()
+		c.rare.readers.WakeAll()
 	}
 }
 

@@ -65,7 +65,7 @@ type relay struct {
 	cancel context.CancelFunc
 
 	mu      sync.Mutex
-	changed waitList
+	changed core.WaitList
 	ended   int
 	err     error // the first
 	grace   *time.Timer
@@ -76,7 +76,7 @@ func (r *relay) wait(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for {
-		err := r.changed.wait(ctx, r.loop, &r.mu, "a relay to end", func() bool { return r.ended == 2 })
+		err := waitIn(ctx, &r.changed, r.loop, &r.mu, "a relay to end", func() bool { return r.ended == 2 })
 		if err == nil {
 			break
 		}
@@ -99,7 +99,7 @@ func (r *relay) run(ctx context.Context, f *flow) {
 	defer r.mu.Unlock()
 	r.err = cmp.Or(r.err, err)
 	r.ended++
-	r.changed.wakeAll()
+	r.changed.WakeAll()
 	switch {
 	case r.ended == 2:
 	case f.refused || untold != nil:

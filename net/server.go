@@ -89,8 +89,8 @@ type server struct {
 
 	mu        sync.Mutex
 	sessions  []*session
-	newcomers []newcomer // oldest first
-	changed   waitList   // for a session to end
+	newcomers []newcomer    // oldest first
+	changed   core.WaitList // for a session to end
 	stopping  bool
 	killing   bool
 }
@@ -109,7 +109,7 @@ type session struct {
 func (s *server) await(ctx context.Context, n int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.changed.wait(ctx, s.loop, &s.mu, "connections to end", func() bool { return len(s.sessions) < n })
+	return waitIn(ctx, &s.changed, s.loop, &s.mu, "connections to end", func() bool { return len(s.sessions) < n })
 }
 
 func (s *server) accept(starts context.Context) error {
@@ -241,7 +241,7 @@ func (ss *session) finish() {
 	s.sessions[n] = nil
 	s.sessions, ss.index = s.sessions[:n], -1
 	s.pruneNewcomers()
-	s.changed.wakeAll()
+	s.changed.WakeAll()
 }
 
 // mark sets a flag that processes still starting will see, and returns the

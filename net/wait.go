@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,38 +12,15 @@ import (
 	"github.com/goxtc/goxtc/internal/zerocopy"
 )
 
-// A waitList holds those who wait for a condition that a mutex protects.
-type waitList []core.Waker
-
-// wait returns once done is true or ctx has ended. The caller holds mu, which
-// is released meanwhile. The loop may be nil outside a simulation.
-func (l *waitList) wait(ctx context.Context, loop *core.Loop, mu *sync.Mutex, what string, done func() bool) error {
+// waitIn returns once done is true or ctx has ended. The caller holds mu, which guards l
+// and is released meanwhile. The loop may be nil outside a simulation.
+func waitIn(ctx context.Context, l *core.WaitList, loop *core.Loop, mu *sync.Mutex, what string, done func() bool) error {
 	if done() {
 		return nil
 	}
 	w := core.NewWaiter(ctx, loop)
 	defer w.Close()
-	me := w.Waker()
-	*l = append(*l, me)
-	defer func() {
-		i := slices.Index(*l, me)
-		*l = slices.Delete(*l, i, i+1)
-	}()
-	for !done() {
-		mu.Unlock()
-		err := w.Park(what)
-		mu.Lock()
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (l waitList) wakeAll() {
-	for _, w := range l {
-		w.Wake()
-	}
+	return w.Await(mu, l, what, done)
 }
 
 // pause waits for d, or until ctx ends.
@@ -188,7 +164,7 @@ func (c *Conn) setDeadline(d direction, t time.Time) error {
 		return errClosed
 	}
 	c.more().deadline[d] = t
-	c.rare.readers.wakeAll() // one may be waiting for memory
+	c.rare.readers.WakeAll() // one may be waiting for memory
 	return c.applyDeadline(d)
 }
 

@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
@@ -49,7 +48,7 @@ type listener struct {
 	ready   []*conn
 	failure error // of the last accept, which is not tried again until this is taken
 	closed  bool
-	waiters []core.Waker // run, and the one caller of Accept
+	waiters core.WaitList // run, and the one caller of Accept
 }
 
 // An attempt is a handshake in progress.
@@ -64,28 +63,11 @@ type attempt struct {
 func (l *listener) await(ctx context.Context, what string, done func() bool) error {
 	w := core.NewWaiter(ctx, l.sim)
 	defer w.Close()
-	me := w.Waker()
-	l.waiters = append(l.waiters, me)
-	defer func() { l.waiters = slices.DeleteFunc(l.waiters, func(w core.Waker) bool { return w == me }) }()
-	for !l.closed {
-		if done() {
-			return nil
-		}
-		l.mu.Unlock()
-		err := w.Park(what)
-		l.mu.Lock()
-		if err != nil {
-			return err
-		}
+	err := w.Await(&l.mu, &l.waiters, what, func() bool { return l.closed || done() })
+	if l.closed {
+		return net.ErrClosed
 	}
-	return net.ErrClosed
-}
-
-// wake is called with l.mu held.
-func (l *listener) wake() {
-	for _, w := range l.waiters {
-		w.Wake()
-	}
+	return err
 }
 
 func (l *listener) run() {
@@ -107,7 +89,7 @@ func (l *listener) report(err error) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.failure = err
-	l.wake()
+	l.waiters.WakeAll()
 	return l.await(context.Background(), "Accept", func() bool { return l.failure == nil }) == nil
 }
 
@@ -133,7 +115,7 @@ func (l *listener) admit(c *conn) bool {
 				alarm = time.AfterFunc(left, l.sim.SimGo(func() {
 					l.mu.Lock()
 					defer l.mu.Unlock()
-					l.wake()
+					l.waiters.WakeAll()
 				}))
 			} else {
 				oldest.evicted = true
@@ -160,7 +142,7 @@ func (l *listener) finish(e *list.Element, err error) {
 	if err == nil && !closed {
 		l.ready = append(l.ready, a.conn)
 	}
-	l.wake()
+	l.waiters.WakeAll()
 	l.mu.Unlock()
 	a.cancel()
 	switch {
@@ -185,7 +167,7 @@ func (l *listener) AcceptContext(ctx context.Context) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer l.wake()
+	defer l.waiters.WakeAll()
 	if len(l.ready) == 0 {
 		err, l.failure = l.failure, nil
 		return nil, err
@@ -206,7 +188,7 @@ func (l *listener) Close() error {
 	for e := l.pending.Front(); e != nil; e = e.Next() {
 		e.Value.(*attempt).cancel()
 	}
-	l.wake()
+	l.waiters.WakeAll()
 	l.mu.Unlock()
 	for _, c := range ready {
 		c.drop()

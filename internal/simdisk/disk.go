@@ -8,7 +8,6 @@ package simdisk
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -48,7 +47,7 @@ type Disk struct {
 	durable  map[string]*inode
 	journal  []relink
 	used     int64
-	sleepers []core.Waker
+	sleepers core.WaitList
 }
 
 // New returns a disk for l. It takes random numbers from draw, which has one
@@ -77,9 +76,7 @@ func (d *Disk) Calm() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.faults.MaxLatency, d.faults.ShortRate, d.faults.ErrorRate = 0, 0, 0
-	for _, w := range d.sleepers {
-		w.Wake()
-	}
+	d.sleepers.WakeAll()
 }
 
 // The lock is held in each unexported method of this package, except do.
@@ -109,15 +106,10 @@ func (d *Disk) do(what string, boot int, f func() error) error {
 func (d *Disk) sleep(delay time.Duration) {
 	w := core.NewWaiter(context.Background(), d.loop)
 	defer w.Close()
-	me, end := w.Waker(), time.Now().Add(delay)
-	defer time.AfterFunc(delay, me.Wake).Stop()
-	d.sleepers = append(d.sleepers, me)
-	for d.faults.MaxLatency > 0 && time.Now().Before(end) {
-		d.mu.Unlock()
-		_ = w.Park("the disk") // cannot fail under this context
-		d.mu.Lock()
-	}
-	d.sleepers = slices.DeleteFunc(d.sleepers, func(x core.Waker) bool { return x == me })
+	end := time.Now().Add(delay)
+	defer time.AfterFunc(delay, w.Waker().Wake).Stop()
+	over := func() bool { return d.faults.MaxLatency <= 0 || !time.Now().Before(end) }
+	_ = w.Await(&d.mu, &d.sleepers, "the disk", over) // cannot fail under this context
 }
 
 // fails decides whether an operation meets an I/O error.

@@ -49,7 +49,7 @@ func (c *conn) Read(p []byte) (int, error) {
 		case len(c.unread) > 0 || len(p) == 0:
 			n := copy(p, c.unread[:c.n.shorten("read", min(len(p), len(c.unread)))])
 			c.unread, c.held = c.unread[n:], c.held-n
-			c.waiters.wake()
+			c.waiters.WakeAll()
 			return n, nil
 		case c.untold:
 			return 0, c.breakage("read")
@@ -120,7 +120,7 @@ func (c *conn) change(op string, f func()) error {
 		return c.fail(op, net.ErrClosed)
 	}
 	f()
-	c.waiters.wake()
+	c.waiters.WakeAll()
 	return nil
 }
 

@@ -54,7 +54,7 @@ func (n *Network) mayReset(l *link) {
 	l.deliver()
 	l.ends[0].reset()
 	l.ends[1].reset()
-	l.waiters.wake()
+	l.waiters.WakeAll()
 }
 
 // mayPartition may cut a route's listener off for a while.
@@ -84,9 +84,9 @@ func (n *Network) blocked(r route) (cut bool, until time.Time) {
 func (n *Network) rewire(change func()) {
 	for _, l := range n.links {
 		l.deliver()
-		l.waiters.wake()
+		l.waiters.WakeAll()
 	}
-	n.dialers.wake()
+	n.dialers.WakeAll()
 	change()
 }
 

@@ -3,6 +3,8 @@ package simnet
 import (
 	"context"
 	"time"
+
+	"github.com/goxtc/goxtc/internal/core"
 )
 
 // A link is a connection. The network's lock is held in all the methods here.
@@ -11,7 +13,7 @@ type link struct {
 	network string
 	route   route
 	ends    [2]conn // the client's and the server's
-	waiters waiters
+	waiters core.WaitList
 }
 
 // A segment is under way to one end of a link.
@@ -35,7 +37,7 @@ func (c *conn) send(k kind, data []byte) {
 	to.coming = append(to.coming, segment{k, data, c.n.arrival(string(k), to.at)})
 	to.held += len(data)
 	c.deliver()
-	c.waiters.wake()
+	c.waiters.WakeAll()
 }
 
 // deliver hands each end what has reached it by now.
@@ -53,7 +55,7 @@ func (l *link) deliver() {
 		s := c.coming[0]
 		c.coming[0], c.coming = segment{}, c.coming[1:]
 		c.receive(s)
-		l.waiters.wake()
+		l.waiters.WakeAll()
 	}
 }
 
@@ -99,7 +101,7 @@ func (c *conn) close(rude bool) {
 	case !c.shut:
 		c.send(fin, nil)
 	}
-	c.waiters.wake()
+	c.waiters.WakeAll()
 }
 
 // await waits for the next change on l, or the deadline.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/goxtc/goxtc/internal/core"
 )
 
 // These are Linux's defaults.
@@ -23,7 +25,7 @@ type Listener struct {
 	at       endpoint
 	queue    []*conn
 	deadline time.Time
-	waiters  waiters
+	waiters  core.WaitList
 }
 
 // Listen is [net.Listen].
@@ -119,7 +121,7 @@ func (l *Listener) connect(network string, to endpoint, r route) *conn {
 	server.link, server.peer, server.at = k, client, to
 	l.n.links = append(l.n.links, k)
 	l.queue = append(l.queue, server)
-	l.waiters.wake()
+	l.waiters.WakeAll()
 	return client
 }
 
@@ -134,7 +136,7 @@ func (l *Listener) Accept() (net.Conn, error) {
 		if len(l.queue) > 0 {
 			c := l.queue[0]
 			l.queue[0], l.queue = nil, l.queue[1:]
-			l.n.dialers.wake()
+			l.n.dialers.WakeAll()
 			return c, nil
 		}
 		_ = l.n.wait(context.Background(), &l.waiters, l.deadline, "a connection to "+l.at.key())
@@ -153,8 +155,8 @@ func (l *Listener) Close() error {
 	}
 	l.closed, l.queue = true, nil
 	l.n.listeners = without(l.n.listeners, l)
-	l.waiters.wake()
-	l.n.dialers.wake()
+	l.waiters.WakeAll()
+	l.n.dialers.WakeAll()
 	return nil
 }
 
@@ -163,7 +165,7 @@ func (l *Listener) SetDeadline(t time.Time) error {
 	l.n.mu.Lock()
 	defer l.n.mu.Unlock()
 	l.deadline = t
-	l.waiters.wake()
+	l.waiters.WakeAll()
 	return nil
 }
 

@@ -29,7 +29,7 @@ type Network struct {
 	listeners []*Listener
 	links     []*link
 	packets   []*PacketConn
-	dialers   waiters
+	dialers   core.WaitList
 	hosts     map[string]netip.Addr
 	ports     int                  // how many it has picked
 	cut       map[string]bool      // by endpoint.key, until Heal
@@ -55,29 +55,19 @@ func Of(ctx context.Context) *Network {
 	return nil
 }
 
-// waiters are the goroutines that wait for something to change.
-type waiters []core.Waker
-
-func (q waiters) wake() {
-	for _, w := range q {
-		w.Wake()
-	}
-}
-
 // wait returns when q is woken, at until unless that is zero, or for no reason. The
 // lock is held, except meanwhile.
-func (n *Network) wait(ctx context.Context, q *waiters, until time.Time, what string) error {
+func (n *Network) wait(ctx context.Context, q *core.WaitList, until time.Time, what string) error {
 	w := core.NewWaiter(ctx, n.loop)
 	defer w.Close()
-	me := w.Waker()
 	if !until.IsZero() {
-		defer time.AfterFunc(time.Until(until), me.Wake).Stop()
+		defer time.AfterFunc(time.Until(until), w.Waker().Wake).Stop()
 	}
-	*q = append(*q, me)
+	w.Join(q)
 	n.mu.Unlock()
 	err := w.Park(what)
 	n.mu.Lock()
-	*q = without(*q, me)
+	w.Leave(q)
 	return err
 }
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/goxtc/goxtc/internal/core"
 )
 
 // A socket drops datagrams while it has so many, or so many bytes, unread or on
@@ -28,7 +30,7 @@ type PacketConn struct {
 	queue   []datagram // by time of arrival
 	held    int        // bytes in the queue
 	readBy  time.Time
-	waiters waiters
+	waiters core.WaitList
 }
 
 type datagram struct {
@@ -97,7 +99,7 @@ func (c *PacketConn) WriteToUDPAddrPort(p []byte, addr netip.AddrPort) (int, err
 	}
 	peer.queue = slices.Insert(peer.queue, at, d)
 	peer.held += len(p)
-	peer.waiters.wake()
+	peer.waiters.WakeAll()
 	return len(p), nil
 }
 
@@ -129,7 +131,7 @@ func (c *PacketConn) Close() error {
 	defer c.n.mu.Unlock()
 	c.closed, c.queue = true, nil
 	c.n.packets = without(c.n.packets, c)
-	c.waiters.wake()
+	c.waiters.WakeAll()
 	return nil
 }
 
@@ -138,7 +140,7 @@ func (c *PacketConn) SetReadDeadline(t time.Time) error {
 	c.n.mu.Lock()
 	defer c.n.mu.Unlock()
 	c.readBy = t
-	c.waiters.wake()
+	c.waiters.WakeAll()
 	return nil
 }
 
