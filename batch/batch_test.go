@@ -201,7 +201,7 @@ func TestWaitsThatEndEarly(t *testing.T) {
 		ctx, cancel := context.WithTimeout(p, time.Hour)
 		defer cancel()
 		lt.Is(t, ticket.Wait(ctx), ErrPending, ErrInUse, context.DeadlineExceeded)
-		lt.Equal(t, ticket.watchers.Front(), nil)
+		lt.Equal(t, ticket.waiters.Empty(), true)
 		ticket.Resume()
 		lt.OK(t, ticket.Wait(p))
 		lt.OK(t, ticket.Wait(ctx))
@@ -294,5 +294,20 @@ func TestBlockedJobCanBeFinished(t *testing.T) {
 		ends(t, p, ticket, errDevice, false)
 		lt.Equal(t, k.steps, 0)
 		lt.Equal(t, k.released, 1)
+	})
+}
+
+func TestServerThatAwaitsATicketIsNotIdle(t *testing.T) {
+	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
+		ticket := submit(t, p, lt.Start(t, p, define(1, 1, 0, timed)), &task{steps: 1, last: block}, 1)
+		var got error
+		server := lt.Start(t, p, svr.Def[int]{Idle: time.Second, Init: func(p *proc.Proc) (int, error) {
+			ticket.Then(p, func(err error) error { got = err; return nil })
+			return 0, nil
+		}})
+		lt.OK(t, p.Sleep(time.Hour))
+		ticket.Cancel()
+		lt.OK(t, server.Wait(p))
+		lt.Is(t, got, ErrCanceled)
 	})
 }

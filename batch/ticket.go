@@ -67,20 +67,20 @@ type Ticket struct {
 	canceled          bool
 	settled, complete bool
 	err               error // fixed once settled
-	watchers          list.List[watcher]
+	waiters           core.WaitList
+	thens             list.List[then]
 }
 
-// A watcher is a Wait, with a waker, or a Then.
-type watcher struct {
-	node  list.Node[watcher]
-	t     *Ticket
-	waker core.Waker
-	p     *core.Proc
-	fn    func(error) error
+// A then is a call of Then, as a core.Turn.
+type then struct {
+	node list.Node[then]
+	t    *Ticket
+	p    *core.Proc
+	fn   func(error) error
 }
 
-func (w *watcher) Run(*core.Proc) error { return w.fn(w.t.err) }
-func (w *watcher) Drop(*core.Proc)      {}
+func (w *then) Run(*core.Proc) error { return w.fn(w.t.err) }
+func (w *then) Drop(*core.Proc)      {}
 
 func (t *Ticket) settle(err error) {
 	if !t.settled {
@@ -91,29 +91,16 @@ func (t *Ticket) settle(err error) {
 func (t *Ticket) completeAndUnlock() {
 	t.g.live--
 	t.complete = true
-	var few [2]*watcher
-	told := few[:0]
-	for w := t.watchers.Pop(); w != nil; w = t.watchers.Pop() {
-		told = append(told, w)
+	t.waiters.WakeAll()
+	var thens []*then
+	for w := t.thens.Pop(); w != nil; w = t.thens.Pop() {
+		thens = append(thens, w)
 	}
 	t.g.mu.Unlock()
-	for _, w := range told {
-		if w.p != nil {
-			w.p.SignalTurn(nil, w)
-		} else {
-			w.waker.Wake()
-		}
+	for _, w := range thens {
+		w.p.SignalTurn(nil, w)
+		w.p.EndWork()
 	}
-}
-
-// watch adds w to those who are told of the completion, unless that has happened.
-func (t *Ticket) watch(w *watcher) bool {
-	t.g.mu.Lock()
-	defer t.g.mu.Unlock()
-	if !t.complete && !w.node.Linked() {
-		t.watchers.Push(&w.node, w)
-	}
-	return !t.complete
 }
 
 // Wait returns the request's completion, as often as it is called. If ctx ends first
@@ -123,33 +110,36 @@ func (t *Ticket) Wait(ctx context.Context) error {
 	t.g.enter("wait for a request to")
 	w := core.NewWaiter(ctx, nil)
 	defer w.Close()
-	if driver := t.g.self.Load(); driver != nil {
+	driver := t.g.self.Load()
+	if driver != nil {
 		w.Depend(driver, waits.First)
 	}
-	me := &watcher{waker: w.Waker()}
-	for t.watch(me) {
-		err := errs.Deadlock
-		if p := t.g.self.Load(); p == nil || !p.Running() {
-			err = w.Park("the completion")
-		}
-		if err != nil {
-			t.g.mu.Lock()
-			pending := t.watchers.Remove(&me.node)
-			t.g.mu.Unlock()
-			if pending {
-				return fmt.Errorf("%w (%w)", err, ErrPending)
-			}
-		}
+	t.g.mu.Lock()
+	defer t.g.mu.Unlock()
+	err := errs.Deadlock
+	if driver == nil || !driver.Running() {
+		err = w.Await(&t.g.mu, &t.waiters, "the completion", func() bool { return t.complete })
+	}
+	if !t.complete {
+		return fmt.Errorf("%w (%w)", err, ErrPending)
 	}
 	return t.err
 }
 
 // Then runs fn with the completion as one of p's turns: between a handler's
 // messages, or inside a Func's receive. An error from fn ends p. It needs no mailbox
-// room. If p exits first, fn is not called.
+// room. A server is not idle meanwhile. If p exits first, fn is not called.
 func (t *Ticket) Then(p *proc.Proc, fn func(error) error) {
-	w := &watcher{t: t, p: (*core.Proc)(p), fn: fn}
-	if w.p.SimYield(); !t.watch(w) {
+	w := &then{t: t, p: (*core.Proc)(p), fn: fn}
+	w.p.SimYield()
+	t.g.mu.Lock()
+	complete := t.complete
+	if !complete {
+		t.thens.Push(&w.node, w)
+		w.p.BeginWork()
+	}
+	t.g.mu.Unlock()
+	if complete {
 		w.p.SignalTurn(w.p, w)
 	}
 }
