@@ -1,0 +1,174 @@
+package svr_test
+
+import (
+	"context"
+	"runtime"
+	"runtime/metrics"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	. "github.com/goxtc/goxtc/internal/looptest" //nolint:revive,staticcheck // assertions
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/svr"
+)
+
+func atMost[T int | int64 | uint64](t *testing.T, what string, got, limit T) {
+	t.Helper()
+	if got > limit {
+		t.Fatalf("%s: %d, want at most %d", what, got, limit)
+	}
+}
+
+type depthKey int
+
+func TestAChainOfCastsStaysSmall(t *testing.T) {
+	const casts = 20_000
+	Run(t, func(p *proc.Proc) {
+		s, last := Start(t, p, def(false)), make(chan context.Context)
+		var link func(n int) action
+		link = func(n int) action {
+			return func(ctx context.Context) (int, error) {
+				if n == casts {
+					last <- ctx
+					return 0, nil
+				}
+				if n == casts/2 {
+					ctx = svr.WithMetadata(ctx, "trace", "midway")
+				}
+				return 0, do.Cast(context.WithValue(ctx, depthKey(n), n), s, link(n+1))
+			}
+		}
+		before := Heap()
+		OK(t, do.Cast(p, s, link(0)))
+		ctx := <-last
+		atMost(t, "bytes kept", Heap()-before, 5*casts)
+		for n := range 32 {
+			Equal(t, ctx.Value(depthKey(n)), any(n))
+			Equal(t, ctx.Value(depthKey(casts-1-n)), any(casts-1-n))
+		}
+		Equal(t, svr.Metadata(ctx, "trace"), "midway")
+	})
+}
+
+// A counted context counts how often it is asked whether it has ended.
+type counted struct {
+	context.Context
+	asked *atomic.Int64
+}
+
+func (c counted) Err() error {
+	c.asked.Add(1)
+	return c.Context.Err()
+}
+
+func TestErrAsksTheRootOnceAtAnyDepth(t *testing.T) {
+	Bubble(t, func(t *testing.T, p *proc.Proc) {
+		const depth = 16
+		base, cancel := context.WithCancel(p)
+		defer cancel()
+		var asked atomic.Int64
+		var live, ended int64
+		var descend func(n int) action
+		descend = func(n int) action {
+			return func(ctx context.Context) (int, error) {
+				if n < depth {
+					return do.Call(ctx, Start(t, ctx, def(false)), descend(n+1))
+				}
+				synctest.Wait()
+				asked.Store(0)
+				err := ctx.Err()
+				live = asked.Swap(0)
+				cancel()
+				<-ctx.Done()
+				ended = asked.Load()
+				return 0, err
+			}
+		}
+		_, _ = descend(0)(counted{base, &asked})
+		time.Sleep(time.Second)
+		synctest.Wait()
+		Equal(t, live, 1)
+		atMost(t, "looks at the root as it ends", ended, 4*depth*depth)
+	})
+}
+
+func goroutinesStarted() uint64 {
+	s := []metrics.Sample{{Name: "/sched/goroutines-created:goroutines"}}
+	metrics.Read(s)
+	return s[0].Value.Uint64()
+}
+
+func TestAnExitStartsNoGoroutineForEachFuture(t *testing.T) {
+	Bubble(t, func(t *testing.T, p *proc.Proc) {
+		const open = 2000
+		s, caller := Start(t, p, def(false)), Start(t, p, def(false))
+		defer occupy(t, p, s)()
+		var futures []svr.Future[int]
+		_, err := do.Call(p, caller, func(ctx context.Context) (int, error) {
+			for range open {
+				futures = append(futures, do.Go(proc.From(ctx), s, nothing))
+			}
+			return 0, nil
+		})
+		OK(t, err)
+		before := goroutinesStarted()
+		caller.Kill()
+		for _, f := range futures {
+			_, err := f.Wait(p)
+			failure(t, err, false, context.Canceled)
+		}
+		atMost(t, "goroutines", goroutinesStarted()-before, open/20)
+	})
+}
+
+func allocated() uint64 {
+	var m runtime.MemStats
+	runtime.ReadMemStats(&m)
+	return m.TotalAlloc
+}
+
+func TestManyWaitersOnOneFuture(t *testing.T) {
+	Bubble(t, func(t *testing.T, p *proc.Proc) {
+		const waiters = 2000
+		s := Start(t, p, def(false))
+		release := occupy(t, p, s)
+		f, before := do.Go(p, s, give(7, nil)), allocated()
+		var sum atomic.Int64
+		for i := range waiters {
+			go func() {
+				ctx, cancel := context.WithTimeout(context.Background(), time.Duration(1+i%2)*time.Hour)
+				defer cancel()
+				n, _ := f.Wait(ctx)
+				sum.Add(int64(n))
+			}()
+		}
+		time.Sleep(time.Hour + time.Minute) // half of them give up
+		release()
+		synctest.Wait()
+		Equal(t, sum.Load(), 7*waiters/2)
+		atMost(t, "bytes for each", (allocated()-before)/waiters, 4096)
+	})
+}
+
+func TestRecvMatchLooksAtEachMessageOnceBesideThen(t *testing.T) {
+	Bubble(t, func(t *testing.T, p *proc.Proc) {
+		const n = 500
+		s, ran, looks := Start(t, p, def(false)), 0, 0
+		for i := range n {
+			OK(t, p.SendValue(p.Self(), i))
+		}
+		for range n {
+			do.Go(p, s, func(context.Context) (int, error) { time.Sleep(time.Second); return 0, nil }).Then(p, func(int, error) error {
+				if ran++; ran < n {
+					return nil
+				}
+				return p.SendValue(p.Self(), "last")
+			})
+		}
+		_, err := p.RecvMatch(p, func(m proc.Msg) bool { looks++; return m.Value == "last" })
+		OK(t, err)
+		Equal(t, looks, n+1)
+	})
+}
