@@ -85,6 +85,7 @@ func (f *File) start(p *proc.Proc, c Completion) error {
 		return err
 	}
 	r.take()
+	r.to.BeginWork() // a server that awaits a completion is not idle
 	r.begin()
 	return nil
 }
@@ -113,6 +114,7 @@ func (r *request) deliver() {
 	if !r.to.SignalTracked(r) { // a draining process may be waiting for it
 		r.Drop()
 	}
+	r.to.EndWork()
 }
 
 // vacate makes room for another started operation.
