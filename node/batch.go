@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/loss"
 )
 
 const (
@@ -25,6 +26,7 @@ type batch struct {
 	frame   int // the size so far of the last frame
 	size    int
 	records int
+	mail    loss.Counts // the messages and casts among them
 }
 
 // A cut is a place in packed at which a piece is inserted, or else a frame ends.
@@ -102,6 +104,6 @@ func (b *batch) reset() {
 	if cap(b.packed) > keptBatch {
 		*b = batch{}
 	} else {
-		*b = batch{packed: b.packed[:0], cuts: b.cuts[:0]}
+		*b = batch{packed: b.packed[:0], cuts: b.cuts[:0], mail: b.mail[:0]}
 	}
 }

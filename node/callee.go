@@ -57,6 +57,8 @@ func (l *link) onCall(rec *record) error {
 		c.Encoded = append(c.small[:0], rec.value...)
 	}
 	_, local := l.node.localKey(rec.to)
+	to := c.room.in.to
+	holder := to
 	switch {
 	case local && rec.to.Serial == 0 && !c.IsCast:
 		l.direct(c)
@@ -65,9 +67,9 @@ func (l *link) onCall(rec *record) error {
 		c.address = rec.address
 	case rec.address != "":
 		c.Addr = proc.Named((*xtc.Loop)(l.node.loop), rec.address)
+		holder = l.node.loop.Whereis(rec.address) // the one that the peer knows may have given the name up
 	}
-	to := c.room.in.to
-	if err := c.Deliver(to); err != nil {
+	if err := c.Deliver(holder); err != nil {
 		c.refuse(err, to == nil && !local || to.IsProxy() && !to.Stopped())
 	} else if c.Addr != nil && !to.Accepting() {
 		l.watch(rec.to, to, false) // so that the peer asks for the name's next holder

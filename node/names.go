@@ -17,9 +17,9 @@ import (
 // whereis is served by the node itself, as serial zero.
 var whereis = svr.NewMethod[string, proc.PID]("$whereis")
 
-// Named follows a name on a node, as [proc.Named] does on that node's loop. It asks once,
-// and again when the holder has exited, so it does not notice [proc.Unregister]. Calls and
-// casts that a holder has not started follow the name on its own node.
+// Named follows a name on a node, as [proc.Named] does on that node's loop. Calls and casts
+// go to whoever has the name when they arrive, or next. Resolve and [proc.SendWait] ask once,
+// and again when that holder has exited, so they do not notice [proc.Unregister].
 func (n *Node) Named(id ID, name string) proc.Addr {
 	if id == n.cfg.ID {
 		return proc.Named((*xtc.Loop)(n.loop), name)

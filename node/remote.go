@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -28,8 +29,9 @@ type remote struct {
 
 	// Guarded by the route's lock.
 	window            load
-	used              load // sent and not yet credited
-	open              int  // calls
+	used              load  // sent and not yet credited
+	unconfirmed       int64 // at least the messages and casts among those
+	open              int   // calls
 	watched           bool
 	onHold            bool
 	crowded           bool // it is in the link's list of those that wait for the writer
@@ -176,7 +178,12 @@ func (r *remote) push(l *link, m *outMail, rec *record, oc *outCall) error {
 		return l.pushCall(oc, rec, m.Buf)
 	}
 	if m.forced || r.fits() {
-		return l.pushMail(rec, m.Buf)
+		err := l.pushMail(rec, m.Buf)
+		if err == nil {
+			l.out.mail = l.out.mail.Add(cmp.Or(rec.label, loss.Message), 1)
+			r.unconfirmed++
+		}
+		return err
 	}
 	l.lastID++
 	rec.id = l.lastID
@@ -251,6 +258,7 @@ func (r *remote) hold(l *link) {
 func (r *remote) credit(l *link, rec *record) (admitted []func()) {
 	freed := rec.credit
 	r.used = load{max(r.used.count-freed.count, 0), max(r.used.bytes-freed.bytes, 0)}
+	r.unconfirmed = min(r.unconfirmed, r.used.count)
 	r.setWindow(rec.window)
 	if r.used.count == 0 {
 		if r.used.bytes = 0; !r.watched {
@@ -272,7 +280,7 @@ func (r *remote) setWindow(w load) {
 // forget clears what r had on a link, and returns what credit would.
 func (r *remote) forget() (admitted []func()) {
 	admitted = r.admitted
-	r.used, r.watched, r.stalled, r.admitted = load{}, false, false, nil
+	r.used, r.unconfirmed, r.watched, r.stalled, r.admitted = load{}, 0, false, false, nil
 	r.offerers.WakeAll()
 	r.wake()
 	return admitted

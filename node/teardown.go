@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/loss"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -17,6 +18,7 @@ func (l *link) tearDown() {
 	_ = l.after.wait(context.Background(), l.node.loop, "the old link to end")
 	rt.mu.Lock()
 	rt.retire(l)
+	unsent, unconfirmed := slices.Clone(l.out.mail), 0
 	l.out.reset()
 	var ties []core.Dependents
 	var admitted []func()
@@ -25,6 +27,7 @@ func (l *link) tearDown() {
 		if r.watched {
 			ties = append(ties, r.proxy.TakeDependents(l.err, false))
 		}
+		unconfirmed += int(r.unconfirmed)
 		admitted = append(admitted, r.forget()...)
 	}
 	l.queued = 0
@@ -46,6 +49,7 @@ func (l *link) tearDown() {
 	if !errors.Is(l.err, xtc.ErrClosed) {
 		l.node.hub.broken.Add(1)
 	}
+	l.reportMail(unsent, unconfirmed-unsent.Total())
 	for _, m := range monitors {
 		m.Unwatch()
 	}
@@ -62,6 +66,19 @@ func (l *link) tearDown() {
 		f()
 	}
 	l.told.set()
+}
+
+// reportMail logs the messages and casts that l had accepted and not sent. After a break, it
+// also logs how many it had sent that the peer had yet to give credit for.
+func (l *link) reportMail(unsent loss.Counts, unconfirmed int) {
+	loop, args := l.node.loop, []any{"node", l.peer.Peer.String(), "reason", l.err}
+	if len(unsent) > 0 {
+		loop.Lost().Count(unsent.Total())
+		loop.Lost().Write(loop.Logger, "mail dropped", unsent, args...)
+	}
+	if unconfirmed > 0 && !errors.Is(l.err, xtc.ErrClosed) {
+		loop.Lost().Write(loop.Logger, "mail may be lost", loss.Counts{{Method: loss.Other, N: unconfirmed}}, args...)
+	}
 }
 
 func compareRefs(a, b Ref) int {
