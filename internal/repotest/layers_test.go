@@ -21,6 +21,24 @@ var layers = [][]string{
 	{"examples", "bench", "cmd", "docs"},
 }
 
+// internalLayers lists the packages of internal, lowest first.
+var internalLayers = [][]string{
+	{"errs", "gid", "ktls", "labels", "list", "park", "poll", "testcert", "testenv", "text", "uring"},
+	{"ctxwatch", "exits", "loss", "sched", "timerq", "waits"},
+	{"meter"},
+	{"buf"},
+	{"codec", "mailbox", "zerocopy"},
+	{"core"},
+	{"call", "pids", "simdisk", "simnet"},
+	{"looptest", "otptest", "remotetest", "repotest"},
+}
+
+// internalLayer returns the row of dir, or -1 if it is not in one.
+func internalLayer(dir string) int {
+	name := top(strings.TrimPrefix(dir, "internal/"))
+	return slices.IndexFunc(internalLayers, func(row []string) bool { return slices.Contains(row, name) })
+}
+
 func top(dir string) string {
 	first, _, _ := strings.Cut(dir, "/")
 	return first
@@ -39,7 +57,9 @@ func checkImport(from, to string, test bool) error {
 		return fmt.Errorf("%s is its own module and may not import %s", from, to)
 	case !test && to == "internal/looptest":
 		return fmt.Errorf("%s imports %s outside its tests", from, to)
-	case test || from == "internal/looptest" || top(from) == top(to) || layer(to) < layer(from):
+	case test || from == "internal/looptest" || layer(to) < layer(from):
+		return nil
+	case top(from) == top(to) && (top(from) != "internal" || internalLayer(to) < internalLayer(from)):
 		return nil
 	}
 	return fmt.Errorf("%s imports %s, which is not in a lower layer", from, to)
@@ -47,8 +67,8 @@ func checkImport(from, to string, test bool) error {
 
 func TestImportsPointDown(t *testing.T) {
 	for _, f := range sources(t) {
-		if layer(f.dir) < 0 && f.dir != "." {
-			t.Errorf("%s: %s is in no layer", f.name, top(f.dir))
+		if layer(f.dir) < 0 && f.dir != "." || top(f.dir) == "internal" && internalLayer(f.dir) < 0 {
+			t.Errorf("%s: %s is in no layer", f.name, f.dir)
 			continue
 		}
 		for _, spec := range f.Imports {
@@ -68,6 +88,8 @@ func TestCheckImport(t *testing.T) {
 	}{
 		{"svr", "proc", false, true},
 		{"internal/core", "internal/buf", false, true},
+		{"internal/core", "internal/call", false, false},
+		{"internal/mailbox", "internal/codec", false, false},
 		{"internal/core", "proc", true, true},
 		{"internal/core", "xtc", false, false},
 		{"proc", "svr", false, false},
