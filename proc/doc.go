@@ -13,8 +13,8 @@
 // bytes; messages that a selective receive has skipped count, and an empty
 // mailbox admits any one message. A send to a full mailbox fails with
 // [xtc.ErrFull], and [SendWait] waits instead. Down, Exit, replies and timer
-// ticks need no room. Mail that is still queued at exit is released, and counted
-// in [xtc.Stats].
+// ticks need no room. Mail that is still queued at exit is released, logged
+// without its contents, and counted in [xtc.Stats].
 //
 // # Stopping
 //
@@ -31,4 +31,7 @@
 // [Proc.AtExit] functions, frees its names and groups, and then tells its links,
 // monitors and waiters. A reason other than nil or [xtc.ErrShutdown] is logged,
 // once, by the process where it arose.
+//
+// [ErrDone] and ErrShutdown act only on the process in which they arose. If one
+// comes from a call or a Start, [errors.Is] finds it, but to return it is a failure.
 package proc

@@ -51,7 +51,8 @@ func (h Handler) Start(ctx context.Context, opts ...Option) (PID, error) {
 
 // Start returns when set-up has succeeded, or has failed and the process has
 // fully exited. If ctx ends first, the process is killed. A failed start leaves
-// no name, group, timer, Exit or Down behind; its error matches the exit reason.
+// no name, group, timer, Exit or Down behind; its error matches the exit reason
+// by [errors.Is].
 func (i Init) Start(ctx context.Context, opts ...Option) (PID, error) {
 	return spawn(ctx, initBody(i), i == nil, opts)
 }

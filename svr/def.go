@@ -34,8 +34,8 @@ type Def[S any] struct {
 	Terminate func(s S, p *proc.Proc, reason error)
 
 	// Idle makes the server exit normally after this long with nothing to do: no mail, no
-	// reply owed, no open [Future], no timer from [proc.Proc.After] and no [KeepAwake].
-	// Zero is never.
+	// reply owed, no open [Future], no timer from [proc.Proc.After], no file operation or batch
+	// ticket that it awaits, and no [KeepAwake]. Zero is never.
 	Idle time.Duration
 
 	// Inline promises that the handlers never block, lock a thread or call

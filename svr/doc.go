@@ -26,4 +26,10 @@
 // within a few milliseconds, under any context and across nodes too. That covers calls,
 // futures, and waits for room, for a name and for an exit. A server that has deferred a
 // reply is not waited for.
+//
+// # Casts do not vanish
+//
+// A cast that no server will start is logged, without its request, and counted in
+// [xtc.Stats]. A handler that wraps its context and casts again makes a chain, which keeps
+// the values of its first 32 and last 32 wrappings, and all of [WithMetadata].
 package svr

@@ -17,7 +17,7 @@ import "github.com/goxtc/goxtc/internal/buf"
 // the handle is consumed.
 //
 // A handle is two words, a pointer and a generation. Up to 256 bytes lie in the
-// same allocation as the envelope that carries them through a mailbox. Larger
+// same allocation as the generation that the handle is checked against. Larger
 // sizes, up to 64 MiB, are pooled in classes at most one and a half times apart.
 // Pooled memory that goes unused for two collections returns to the heap.
 type Buf buf.Buf

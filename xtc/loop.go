@@ -62,7 +62,7 @@ type Stats struct {
 	Procs     int    // processes now
 	Timers    int    // timers and timeouts now pending
 	Spawned   uint64 // processes ever started
-	Dropped   uint64 // messages that were accepted, but still queued when their receiver exited; a call among them may be sent again
+	Dropped   uint64 // mail that was accepted and will never be handled, here or by the node that it was sent to
 	Handovers uint64 // times that a blocked worker's queue passed to another
 }
 
