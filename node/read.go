@@ -233,7 +233,9 @@ func (l *link) onSend(rec *record) error {
 	if err := l.admit(rec, &d.receipt, rec.id); err != nil {
 		return err
 	}
-	m := core.WithReceipt(core.NewMail(l.origin(rec.from), l.bodyFor(&d.receipt, rec), d))
+	var m core.Mail
+	m.Load(l.origin(rec.from), l.bodyFor(&d.receipt, rec), d)
+	m = core.WithReceipt(m)
 	if d.in.to.Force(&m) != nil {
 		m.Cell.Handle().Release()
 		d.Done()

@@ -79,7 +79,8 @@ func SendWait(ctx context.Context, to Addr, m Msg) error {
 		target.Addr = to
 	}
 	self := core.From(ctx)
-	s := call.Sending{Mail: core.NewMail(self, buf.Buf(m.Buf), m.Value)}
+	var s call.Sending
+	s.Mail.Load(self, buf.Buf(m.Buf), m.Value)
 	err := target.Send(ctx, self, &s)
 	if err != nil {
 		buf.Buf(m.Buf).Restore()

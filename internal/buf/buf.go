@@ -59,14 +59,6 @@ func (b Buf) Footprint() (size int) {
 	return size
 }
 
-// Release consumes b, if it is still valid, and recycles its memory.
-func (b Buf) Release() {
-	if b.c != nil && b.consume() {
-		b.c.checks.consumed(b.gen, "released")
-		b.c.Free()
-	}
-}
-
 // Take consumes b and returns its cell, or nil for the zero Buf.
 func (b Buf) Take() *Cell {
 	if b.c == nil {

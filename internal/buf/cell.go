@@ -44,16 +44,11 @@ const (
 // hands what lay unused for two collections back to the heap.
 var pools [classes]sync.Pool
 
-func get(class uint8) *Cell {
-	c, _ := pools[class].Get().(*Cell)
-	return c
-}
-
-func put(c *Cell) {
-	if c.class >= firstBlock {
-		meter.PoolReturnedBytes.Add(len(c.mem))
+func inlineClassOf(n int) uint8 {
+	if n <= 64 {
+		return inline64
 	}
-	pools[c.class].Put(c)
+	return inline256
 }
 
 func classOf(n int) (class uint8, size int) {
@@ -120,13 +115,6 @@ func newBare() *Cell {
 		return c
 	}
 	return new(Cell)
-}
-
-// Fill returns a cell with a copy of b.
-func Fill(b []byte) *Cell {
-	c := newCell(len(b))
-	copy(c.data, b)
-	return c
 }
 
 // Len returns the length of the cell's bytes. The cell may be nil.

@@ -54,3 +54,5 @@ func (h *checks) verify(mem []byte) {
 	}
 	h.poisoned = false
 }
+
+const checked = true

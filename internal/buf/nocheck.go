@@ -2,6 +2,8 @@
 
 package buf
 
+const checked = false
+
 // checks take no room and no time without the build tag xtccheck.
 type checks struct{}
 

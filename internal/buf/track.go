@@ -54,6 +54,9 @@ func current() []*Tracker {
 	return nil
 }
 
+// Tracking reports whether it matters where a Buf is made.
+func Tracking() bool { return trackers.Load() != nil }
+
 // made is called for each cell that is about to get a handle.
 func (c *Cell) made() *Cell {
 	if trackers.Load() != nil {

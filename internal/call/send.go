@@ -32,7 +32,7 @@ func (s *Sending) Load(r core.Turn, b *buf.Buf) (lent buf.Buf) {
 		size = b.Footprint()
 		lent, *b = *b, b.Move()
 	}
-	s.Mail = core.TurnMail(s.Call.From, r, size)
+	core.LoadTurn(&s.Mail, s.Call.From, r, size)
 	return lent
 }
 

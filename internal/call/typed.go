@@ -26,15 +26,17 @@ func New[Req, Resp any](ctx context.Context, from *core.Proc, m *Method, to Addr
 }
 
 // MailOf returns r as mail.
-func MailOf(r Request) core.Mail {
+func MailOf(r Request) (m core.Mail) {
 	size := 0
 	if b := r.Buf(); b != nil {
 		size = b.Footprint()
 	}
 	if f, ok := r.(*RemoteRequest); ok {
-		return core.WithReceipt(core.TurnMail(f.From, r, size+len(f.Encoded)))
+		core.LoadTurn(&m, f.From, r, size+len(f.Encoded))
+		return core.WithReceipt(m)
 	}
-	return core.TurnMail(r.Header().From, r, size)
+	core.LoadTurn(&m, r.Header().From, r, size)
+	return m
 }
 
 // IsBuf says whether a request or response type is xtc.Buf, which is declared over

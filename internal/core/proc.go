@@ -18,6 +18,7 @@ import (
 // A Proc is a process. An idle Handler needs no other memory; what most processes do
 // without is in its extras.
 type Proc struct {
+	node  list.Node[Proc] // in its shard of the loop; it also keeps other memory from the lock
 	box   mailbox.Box[Proc]
 	flags atomic.Uint32
 
@@ -36,7 +37,6 @@ type Proc struct {
 	extras  atomic.Pointer[extras]
 	handled atomic.Uint64 // since the loop was first observed
 	serial  uint64
-	node    list.Node[Proc] // in its shard of the loop
 }
 
 // The flags of a process.
@@ -147,17 +147,22 @@ func (l *Loop) newRunner(p *Proc, w *sched.Worker) *runner {
 
 // callingRunner returns p's latest runner, if that is the calling goroutine. P may be nil.
 func (p *Proc) callingRunner() *runner {
-	if p != nil {
-		if r := p.runner.Load(); r != nil && r.id.Load() == gid.ID() {
-			return r
-		}
+	if r := p.latestRunner(); r != nil && r.id.Load() == gid.ID() {
+		return r
 	}
 	return nil
 }
 
+func (p *Proc) latestRunner() *runner {
+	if p == nil {
+		return nil
+	}
+	return p.runner.Load()
+}
+
 // here returns p's runner if the calling goroutine is running p's code.
 func (p *Proc) here() *runner {
-	if r := p.callingRunner(); r != nil && r.current == p {
+	if r := p.latestRunner(); r != nil && r.id.Load() == gid.ID() && r.current == p {
 		return r
 	}
 	return nil

@@ -60,10 +60,12 @@ func (p *Proc) runOn(r *runner) {
 
 // takeTurns returns when p is idle, has exited, or has gone back in the queue.
 func (p *Proc) takeTurns(r *runner, w *sched.Worker) {
-	p.runOn(r)
+	if r.current = p; p.runner.Load() != r {
+		p.runner.Store(r)
+	}
 	r.firstTurn, p.hasRun = !p.hasRun, true
 	var m Mail
-	for p.next(&m, mailbox.Idle) {
+	for p.flags.Load() == 0 && p.box.Pop(&m) || p.next(&m, mailbox.Idle) {
 		var err error
 		if p.blocks && !w.Direct() {
 			w.Handover()
@@ -72,13 +74,19 @@ func (p *Proc) takeTurns(r *runner, w *sched.Worker) {
 			p.blocks = p.loop.timers.Now()-start > quickTurn
 		} else {
 			err = p.dispatch(r, &m)
-			p.blocks = w.Evicted()
+			if w.Evicted() != p.blocks { // a write for each turn would slow the senders
+				p.blocks = !p.blocks
+			}
 		}
 		if err != nil {
 			p.exit(err)
 			return
 		}
-		if p.box.Ready() && !w.Continue() {
+		if !p.box.Ready() {
+			if p.flags.Load() == 0 && p.box.Sleep(mailbox.Idle) {
+				return
+			}
+		} else if !w.Continue() {
 			w.Yield(&p.task)
 			return
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/gid"
 	"github.com/goxtc/goxtc/internal/mailbox"
 	"github.com/goxtc/goxtc/internal/sched"
 	"github.com/goxtc/goxtc/internal/waits"
@@ -39,16 +40,9 @@ type Turn interface {
 	Drop(p *Proc) // p has exited, or the Turn has been withdrawn
 }
 
-// NewMail takes b for a message. It panics, before anything has changed, if b is stale. If
-// the mail is then not delivered, b.Restore gives it back.
-func NewMail(from *Proc, b buf.Buf, v any) Mail {
-	c := b.Take()
-	return Mail{From: from, Value: v, Cell: c, Size: mailbox.SizeOf(c.Len())}
-}
-
-// TurnMail returns the mail for t, which counts as size bytes.
-func TurnMail(from *Proc, t Turn, size int) Mail {
-	return Mail{From: from, Value: t, Size: mailbox.SizeOf(size), Kind: isTurn}
+// LoadTurn makes m the mail for t, which counts as size bytes.
+func LoadTurn(m *Mail, from *Proc, t Turn, size int) {
+	m.From, m.Value, m.Size, m.Kind = from, t, mailbox.SizeOf(size), isTurn
 }
 
 // deliver is the one way to give a process mail. On an error the mail is still the sender's.
@@ -80,8 +74,10 @@ func (p *Proc) wake(from *Proc, sleep mailbox.Sleep) {
 	case mailbox.Awake:
 	case mailbox.Idle:
 		var at sched.Place
-		r := from.callingRunner()
-		if r != nil && from.loop == p.loop {
+		r := from.latestRunner()
+		if r != nil && r.id.Load() != gid.ID() {
+			r = nil
+		} else if r != nil && from.loop == p.loop {
 			at = r.worker.Place()
 		}
 		if p.loop.Observer() != nil {
@@ -116,24 +112,35 @@ func (p *Proc) Unpark() {
 // Send delivers a copy of data.
 func (p *Proc) Send(from *Proc, data []byte) error {
 	p.SimStep("send")
-	size := mailbox.SizeOf(len(data))
-	if size > 16<<10 && p != nil { // refusing should not cost a large copy
-		if err := p.box.Check(size); err != nil && !p.is(sendsRemote) {
+	var m Mail
+	m.From, m.Size, m.Kind = from, mailbox.SizeOf(len(data)), isCopy
+	switch {
+	case p == nil:
+	case m.Size <= mailbox.MaxCopy && !p.box.Asleep() && !buf.Tracking():
+		if sleep, ok := p.box.PutCopy(&m, data); ok {
+			p.wake(from, sleep)
+			return nil
+		}
+	case m.Size > 16<<10: // refusing should not cost a large copy
+		if err := p.box.Check(m.Size); err != nil && !p.is(sendsRemote) {
 			return p.Refused(err)
 		}
 	}
-	m := Mail{From: from, Cell: buf.Fill(data), Size: size, Kind: isCopy}
-	if err := p.deliver(&m, mailbox.Bounded); err != nil {
+	m.Cell = buf.Fill(data)
+	sleep, err := p.enqueue(&m, mailbox.Bounded)
+	if err != nil {
 		m.Cell.Free()
 		return p.Refused(err)
 	}
+	p.wake(from, sleep)
 	return nil
 }
 
 // SendMsg moves b and delivers it with v.
 func (p *Proc) SendMsg(from *Proc, b buf.Buf, v any) error {
 	p.SimStep("send")
-	m := NewMail(from, b, v)
+	var m Mail
+	m.Load(from, b, v)
 	if err := p.deliver(&m, mailbox.Bounded); err != nil {
 		b.Restore()
 		return p.Refused(err)
@@ -162,7 +169,8 @@ func (p *Proc) Force(m *Mail) error {
 
 // Post moves b and delivers it with msg, whose sender bounds such mail itself.
 func (p *Proc) Post(from *Proc, b buf.Buf, msg TrackedMsg) error {
-	m := NewMail(from, b, msg)
+	var m Mail
+	m.Load(from, b, msg)
 	m.Kind = isTracked
 	err := p.deliver(&m, mailbox.Unmetered)
 	if err != nil {
@@ -173,7 +181,8 @@ func (p *Proc) Post(from *Proc, b buf.Buf, msg TrackedMsg) error {
 
 // PostFrom is Post for a task that is running on w, a worker of p's loop.
 func (p *Proc) PostFrom(w *sched.Worker, b buf.Buf, msg TrackedMsg) error {
-	m := NewMail(nil, b, msg)
+	var m Mail
+	m.Load(nil, b, msg)
 	m.Kind = isTracked
 	sleep, err := p.enqueue(&m, mailbox.Unmetered)
 	switch {

@@ -10,19 +10,7 @@ import (
 	"runtime"
 	"strconv"
 	"sync"
-
-	"github.com/petermattis/goid"
 )
-
-var quickID = goid.Get() == tracedID()
-
-// ID returns the calling goroutine's id, which is never zero or reused.
-func ID() int64 {
-	if quickID {
-		return goid.Get()
-	}
-	return tracedID()
-}
 
 // header returns a line such as "goroutine 7 [running, locked to thread]:".
 func header() []byte {

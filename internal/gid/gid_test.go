@@ -9,7 +9,7 @@ func TestQuickAndTracedAnswersAgree(t *testing.T) {
 	if ID() != tracedID() {
 		t.Errorf("id %d, traced %d", ID(), tracedID())
 	}
-	if getg() != nil && (!quickID || lockWord() < 0) {
+	if getg() != nil && lockWord() < 0 {
 		t.Error("this Go release needs the slow way, which makes every hop slow")
 	}
 	for _, l := range []Lock{NewLock(), {}} {

@@ -20,7 +20,8 @@ import (
 	"github.com/goxtc/goxtc/internal/errs"
 )
 
-// Mail is a message from a sender of type P.
+// Mail is a message from a sender of type P. It is set and copied field by field, because a
+// copy of the whole reads wider than it was just written, which stalls a core.
 type Mail[P any] struct {
 	From  *P
 	Value any
@@ -28,6 +29,13 @@ type Mail[P any] struct {
 	Size  uint32    // what it counts against the limit on bytes; see SizeOf
 	Kind  uint8     // for the owner's use
 	slot  slotState
+}
+
+// Load takes b for a message. It panics, before anything has changed, if b is stale. If the
+// mail is then not delivered, b.Restore gives it back.
+func (m *Mail[P]) Load(from *P, b buf.Buf, v any) {
+	c := b.Take()
+	m.From, m.Value, m.Cell, m.Size = from, v, c, SizeOf(c.Len())
 }
 
 // SizeOf returns the Size of mail of n bytes.
@@ -39,6 +47,7 @@ const (
 	vacant slotState = iota
 	takesRoom
 	takesNoRoom
+	copied   // it takes room, and its bytes are in the queue: see PutCopy
 	standsIn // for an Offer, which is counted only once it is accepted
 )
 
@@ -96,16 +105,19 @@ func loadOf(size uint32) load { return 1<<byteBits | load(size) }
 // A Box is a mailbox. Its lock is exported so that the owner can guard state of its own
 // with it; only the methods named Locked are called with it held.
 type Box[P any] struct {
+	// Each sender writes the lock. It is far from the fields that a receiver in a stream
+	// reads for each message, or the two would fight over a cache line.
 	sync.Mutex
-	state   atomic.Uint32
-	watched bool // guarded by the lock
-	limit   load
-	queue   *queue[P] // guarded by the lock
-	gauge   *gauge    // likewise
+	limit load
+	queue *queue[P] // guarded by the lock
+	gauge *gauge    // likewise
 
 	// The receiver's, or the sender's that has just ended its sleep.
 	handed Mail[P]
 	mine   *queue[P] // queue, once the receiver has seen it
+
+	state   atomic.Uint32
+	watched bool // guarded by the lock
 }
 
 // SetLimits sets the bounds of a Box that is not yet shared.
@@ -135,8 +147,6 @@ func (b *Box[P]) Put(m *Mail[P], policy Policy) (Sleep, error) {
 	return sleep, err
 }
 
-// set copies field by field. A copy of the whole would read wider than from was just
-// written, which stalls a core.
 func (m *Mail[P]) set(from *Mail[P], slot slotState) {
 	m.From, m.Value, m.Cell, m.Size, m.Kind, m.slot = from.From, from.Value, from.Cell, from.Size, from.Kind, slot
 }
@@ -194,7 +204,7 @@ func (b *Box[P]) push(q *queue[P], m *Mail[P], slot slotState) (high Sleep) {
 	q.in = q.in[:n+1]
 	q.in[n].set(m, slot)
 	if b.watched {
-		high = b.measure(q, slot == takesRoom)
+		high = b.measure(q, slot == takesRoom || slot == copied)
 	}
 	return high | b.Interrupt()
 }

@@ -11,6 +11,8 @@ import (
 const (
 	// A slice that has grown beyond this is not kept for reuse.
 	keptSlots = 1 << 13
+	// The largest block for PutCopy.
+	keptBytes = 1 << 19
 	// Fewer vacant or withdrawn slots than this are not worth a pass over the others.
 	minWaste = 32
 )
@@ -19,9 +21,10 @@ const (
 type queue[P any] struct {
 	// The senders' side, guarded by the Box's lock.
 	in          []Mail[P]
-	added       load // of mail that takes room, ever
-	seen        load // a recent value of freed
-	addedOther  load // of mail that takes none
+	bytesIn     []byte // see PutCopy
+	added       load   // of mail that takes room, ever
+	seen        load   // a recent value of freed
+	addedOther  load   // of mail that takes none
 	seenOther   load
 	block       *byte // see charge
 	offers      list.List[Offer[P]]
@@ -31,6 +34,7 @@ type queue[P any] struct {
 
 	// The receiver's side. Unless out is empty, out[head] is its oldest mail.
 	out          []Mail[P]
+	bytesOut     []byte
 	head, cursor int
 	vacancies    int // after head
 	held         int
@@ -89,9 +93,8 @@ func (q *queue[P]) charge(m *Mail[P]) (size uint32, block *byte) {
 	return SizeOf(n), block
 }
 
-// vacate empties slot i of out.
-func (q *queue[P]) vacate(i int) {
-	q.out[i] = Mail[P]{}
+// vacated follows the emptying of slot i of out.
+func (q *queue[P]) vacated(i int) {
 	if i != q.head {
 		if q.vacancies++; q.vacancies > max(minWaste, len(q.out)/2) {
 			q.compact()
@@ -134,7 +137,7 @@ func (b *Box[P]) Withdraw(unwanted func(*Mail[P]) bool) (removed []Mail[P]) {
 	}
 	q.withdrawnIn = 0
 	q.in = slices.DeleteFunc(q.in, func(m Mail[P]) bool {
-		if !unwanted(&m) {
+		if m.slot == copied || !unwanted(&m) {
 			return false
 		}
 		switch removed = append(removed, m); m.slot {
@@ -161,9 +164,11 @@ func (b *Box[P]) Sweep(unwanted func(*Mail[P]) bool) (removed []Mail[P]) {
 	}
 	q.withdrawnOut.Store(0)
 	for i := q.head; i < len(q.out); i++ {
-		if m := &q.out[i]; m.slot != vacant && unwanted(m) {
+		if m := &q.out[i]; m.slot != vacant && m.slot != copied && unwanted(m) {
 			removed = append(removed, *m)
-			b.free(q, m)
+			if q.free(m) {
+				b.serveOffers(q)
+			}
 			*m = Mail[P]{}
 		}
 	}

@@ -41,6 +41,9 @@ func (b *Box[P]) Peek() *Mail[P] {
 		if q := b.mine; q != nil {
 			for q.cursor = max(q.cursor, q.head); q.cursor < len(q.out); q.cursor++ {
 				if m := &q.out[q.cursor]; m.slot != vacant {
+					if m.slot == copied {
+						m.fill()
+					}
 					return m
 				}
 			}
@@ -71,25 +74,41 @@ func (b *Box[P]) Take(m *Mail[P]) {
 // Skipped reports whether there is mail before the cursor, when Peek has found none at it.
 func (b *Box[P]) Skipped() bool { return b.mine != nil && len(b.mine.out) != 0 }
 
+// take moves slot i of out to m.
 func (b *Box[P]) take(q *queue[P], i int, m *Mail[P]) {
-	m.set(&q.out[i], q.out[i].slot)
-	q.vacate(i)
-	b.free(q, m)
+	slot := &q.out[i]
+	m.set(slot, slot.slot)
+	*slot = Mail[P]{}
+	if m.slot == copied {
+		m.fill()
+	}
+	if i == q.head && q.vacancies == 0 && i+1 < len(q.out) {
+		q.head++
+	} else {
+		q.vacated(i)
+	}
+	if q.free(m) {
+		b.serveOffers(q)
+	}
 }
 
-// free writes the total and then reads hasOffers, and a sender about to wait does the
-// reverse, so one of them sees the other.
-func (b *Box[P]) free(q *queue[P], m *Mail[P]) {
+// free counts m out, and reports whether senders wait for its room. It writes the total and
+// then reads hasOffers, and a sender about to wait does the reverse, so one sees the other.
+func (q *queue[P]) free(m *Mail[P]) bool {
 	switch m.slot {
 	case takesNoRoom:
 		q.freedOther.Add(loadOf(m.Size))
 	case takesRoom:
-		if q.freed.Add(loadOf(m.Size)); q.hasOffers.Load() {
-			b.Lock()
-			b.acceptOffers(q)
-			b.Unlock()
-		}
+		q.freed.Add(loadOf(m.Size))
+		return q.hasOffers.Load()
 	}
+	return false
+}
+
+func (b *Box[P]) serveOffers(q *queue[P]) {
+	b.Lock()
+	defer b.Unlock()
+	b.acceptOffers(q)
 }
 
 // fetch moves the mail that has come to the receiver's side, and reports whether any had.
@@ -109,13 +128,14 @@ func (b *Box[P]) fetch() bool {
 	q.withdrawnIn = 0
 	if len(q.out) == 0 {
 		q.in, q.out = q.out, q.in
+		q.bytesIn, q.bytesOut = q.bytesOut[:0], q.bytesIn
 	} else {
 		if q.head > len(q.out)/2 {
 			q.compact()
 		}
 		q.out = append(q.out, q.in...)
 		clear(q.in)
-		q.in = q.in[:0]
+		q.in = q.in[:0] // bytesIn goes on, and is reused only once out has been empty
 	}
 	b.Unlock()
 	return true
@@ -133,8 +153,8 @@ func (b *Box[P]) Hold(size uint32, metered bool) {
 
 // Unhold undoes Hold.
 func (b *Box[P]) Unhold(size uint32, metered bool) {
-	if b.mine.held--; metered {
-		b.free(b.mine, &Mail[P]{Size: size, slot: takesRoom})
+	if b.mine.held--; metered && b.mine.free(&Mail[P]{Size: size, slot: takesRoom}) {
+		b.serveOffers(b.mine)
 	}
 }
 
