@@ -7,6 +7,7 @@ import (
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/park"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -15,7 +16,19 @@ import (
 var ErrWrongGoroutine = errs.WrongGoroutine
 
 // Recv waits for the oldest message. It fails once the process is stopped.
-func (p *Proc) Recv() (Msg, error) { return p.recv(p, xtc.Forever, nil) }
+func (p *Proc) Recv() (Msg, error) {
+	var m core.Mail
+	for {
+		got, waker := p.core().RecvOrSleep(&m)
+		if got {
+			return Msg{From: pidOf(m.From), Buf: xtc.Buf(m.Cell.Handle()), Value: m.Value}, nil
+		}
+		if waker == nil {
+			return p.recv(p, xtc.Forever, nil)
+		}
+		(*park.Parker).Sleep(waker) // named through its package, so that it is inlined
+	}
+}
 
 // RecvTimeout is Recv that gives up after d with [xtc.ErrTimeout].
 func (p *Proc) RecvTimeout(d time.Duration) (Msg, error) { return p.recv(p, d, nil) }

@@ -51,7 +51,9 @@ func (d Def[S]) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error
 	}
 	s := newServer(&d)
 	o := core.NewOptions(opts)
-	o.Server, o.Inline = s, d.Inline
+	if o.Server, o.Inline = s, d.Inline; d.Inline {
+		o.Server = &inlineServer{anyServer: s, calls: &s.calls}
+	}
 	p, err := core.Spawn(ctx, &starter[S]{s, d.Init, d.Terminate}, &o)
 	return pidOf(p), err
 }

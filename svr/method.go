@@ -74,6 +74,13 @@ func (e *CallError) Unwrap() error { return e.Err }
 // an [xtc.Buf] is moved.
 func (m *Method[Req, Resp]) Call(ctx context.Context, to proc.Addr, req Req) (resp Resp, err error) {
 	self, target := core.From(ctx), targetOf(to)
+	if target.Proc.IsInline() {
+		if c, resp, err := m.callInline(ctx, self, target.Proc, &req); err != nil {
+			return resp, inlineError(ctx, c, err)
+		} else if c != nil {
+			return resp, nil
+		}
+	}
 	c := call.New[Req, Resp](ctx, self, m.core(), target.Addr, false)
 	c.Req = req
 	s := call.Sending{Call: &c.Call, Sync: true}

@@ -50,6 +50,10 @@ func (f returning[S, Req, Resp]) serve(s *server[S], m *call.Method, r call.Requ
 		resp, err = intercepted(s, c, req, f)
 	}
 	s.touch()
+	if err == nil && c.IsCast && !bool(m.RespBuf) { // there is nothing to answer
+		s.calls.Begin(nil)
+		return nil
+	}
 	exit := finish(reply, &resp, err)
 	s.calls.End(c, false)
 	return exit

@@ -1,6 +1,7 @@
 package call
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 
@@ -58,6 +59,21 @@ func (s *Calls) End(c *Call, handed bool) {
 	defer open.mu.Unlock()
 	if c.state.Or(bits)&(listed|answered|left) == 0 {
 		open.calls.Push(&cold.node, c)
+	}
+}
+
+// BeginInline is Begin for a call that p serves on its caller's goroutine, and whose request
+// and response stay there. The new c is only the handler's context.
+func (s *Calls) BeginInline(ctx context.Context, c *Call, from, p *core.Proc, m *Method) {
+	c.From, c.Method, c.Ctx, s.running = from, m, ctx, c
+	c.to.Store(p)
+}
+
+// EndInline is End for a call from BeginInline whose handler has given the answer.
+func (s *Calls) EndInline(c *Call) {
+	s.running = nil
+	if c.state.Or(started | claimed | answered); c.cold.Load() != nil {
+		c.endContext()
 	}
 }
 

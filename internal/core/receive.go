@@ -7,6 +7,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/gid"
 	"github.com/goxtc/goxtc/internal/mailbox"
 	"github.com/goxtc/goxtc/internal/timerq"
 )
@@ -104,13 +105,31 @@ func (p *Proc) Recv(ctx context.Context, d time.Duration, match Match, m *Mail) 
 		if p.flags.Load() != flags || !p.box.Sleep(how) {
 			continue
 		}
-		if bare && deadline.When == timerq.Never && r.worker == nil && !p.loop.hooked() {
-			r.waker.Wait() // each frame above a goroutine switch costs a mispredicted return
-		} else if w := WaiterOf(ctx, p, p.loop); w.ParkUntil(deadline, forMail) != nil && w.Err() == nil {
+		if w := WaiterOf(ctx, p, p.loop); w.ParkUntil(deadline, forMail) != nil && w.Err() == nil {
 			d = 0 // one last look
 		}
 		p.box.Unpark()
 	}
+}
+
+// RecvOrSleep is the commonest Recv, a Func's with no deadline or match, up to its wait. If it
+// returns a Waker, the caller must Sleep on that and call again: each frame above a goroutine
+// switch costs a mispredicted return. If it has neither mail nor Waker, the caller uses Recv.
+func (p *Proc) RecvOrSleep(m *Mail) (got bool, sleepOn Waker) {
+	r := p.latestRunner()
+	if r == nil || r.id.Load() != gid.ID() || r.current != p || r.matching || r.worker != nil || p.body != nil {
+		return false, nil
+	}
+	r.waker.Clear()
+	p.box.Unpark()
+	switch {
+	case p.flags.Load() != 0 || p.loop.hooked() || !p.loop.quick:
+	case p.box.Pop(m):
+		return m.Kind&^isCopy == 0 || p.received(r, m), nil
+	case p.flags.Load() == 0 && p.box.Sleep(mailbox.Parked): // see Recv for the second look
+		return false, &r.waker
+	}
+	return false, nil
 }
 
 // received is dispatch for Recv. It reports false if m was a Turn, which has now run, or had

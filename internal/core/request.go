@@ -30,8 +30,40 @@ func (p *Proc) Request(m *Mail, answered sched.Condition) error {
 
 // runInline gives p, whose sleep the caller has ended, one turn on the caller's goroutine.
 func (p *Proc) runInline(from *Proc) {
-	r := from.here()
-	borrowed := r == nil || from.loop != p.loop
+	turn := p.BeginInline(from)
+	var err error
+	returned := false
+	defer func() {
+		if !returned {
+			err = p.Panicked(recover())
+		}
+		turn.End(err)
+	}()
+	var m Mail
+	if p.flags.Load() == 0 && p.box.Pop(&m) {
+		err = p.dispatch(turn.runner, &m)
+	}
+	returned = true
+}
+
+// An InlineTurn is a turn of a process on its caller's goroutine.
+type InlineTurn struct {
+	p, from  *Proc
+	runner   *runner
+	borrowed bool // the runner is a spare one
+}
+
+// IsInline reports whether p, which may be nil, was started with Options.Inline.
+func (p *Proc) IsInline() bool { return p != nil && p.inline }
+
+// Claim is the start of Request for a caller that has the handler at hand, and so needs no
+// mail. It reports false unless p is idle and nothing watches its mail. BeginInline follows.
+func (p *Proc) Claim() bool { return !p.loop.hooked() && p.box.Claim() }
+
+// BeginInline makes the caller, which has ended p's sleep, its receiver.
+func (p *Proc) BeginInline(from *Proc) InlineTurn {
+	r := from.latestRunner()
+	borrowed := r == nil || r.id.Load() != gid.ID() || r.current != from || from.loop != p.loop
 	if borrowed {
 		if r, _ = p.loop.spareRunners.Get().(*runner); r == nil {
 			r = p.loop.newRunner(nil, nil)
@@ -39,32 +71,27 @@ func (p *Proc) runInline(from *Proc) {
 		r.id.Store(gid.ID())
 	}
 	r.callers = append(r.callers, r.current)
-	p.runOn(r)
-
-	var err error
-	returned := false
-	defer func() {
-		if !returned {
-			err = p.Panicked(recover())
-		}
-		last := len(r.callers) - 1
-		r.current, r.callers[last] = r.callers[last], nil
-		r.callers = r.callers[:last]
-		if o := p.loop.Observer(); o != nil && r.worker == nil {
-			r.tally.Publish(o)
-		}
-		if borrowed {
-			r.id.Store(0)
-			p.loop.spareRunners.Put(r)
-		}
-		if err != nil {
-			p.Fail(err) // the exit happens on a worker, because its cleanup may block
-		}
-		p.release(from)
-	}()
-	var m Mail
-	if p.flags.Load() == 0 && p.box.Pop(&m) {
-		err = p.dispatch(r, &m)
+	if r.current = p; p.runner.Load() != r {
+		p.runner.Store(r)
 	}
-	returned = true
+	return InlineTurn{p, from, r, borrowed}
+}
+
+// End lets go of the process. An error ends it, on a worker, because its cleanup may block.
+func (t InlineTurn) End(err error) {
+	p, r := t.p, t.runner
+	last := len(r.callers) - 1
+	r.current, r.callers[last] = r.callers[last], nil
+	r.callers = r.callers[:last]
+	if o := p.loop.Observer(); o != nil && r.worker == nil {
+		r.tally.Publish(o)
+	}
+	if t.borrowed {
+		r.id.Store(0)
+		p.loop.spareRunners.Put(r)
+	}
+	if err != nil {
+		p.Fail(err)
+	}
+	p.release(t.from)
 }

@@ -52,12 +52,6 @@ func (t *asTask) Run(w *sched.Worker) {
 	returned = true
 }
 
-func (p *Proc) runOn(r *runner) {
-	if r.current = p; p.runner.Load() != r {
-		p.runner.Store(r)
-	}
-}
-
 // takeTurns returns when p is idle, has exited, or has gone back in the queue.
 func (p *Proc) takeTurns(r *runner, w *sched.Worker) {
 	if r.current = p; p.runner.Load() != r {

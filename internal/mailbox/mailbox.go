@@ -147,6 +147,9 @@ func (b *Box[P]) Put(m *Mail[P], policy Policy) (Sleep, error) {
 	return sleep, err
 }
 
+// Claim makes the caller the receiver of a Box that is open and Idle, with no mail at all.
+func (b *Box[P]) Claim() bool { return b.state.CompareAndSwap(uint32(Idle), 0) }
+
 func (m *Mail[P]) set(from *Mail[P], slot slotState) {
 	m.From, m.Value, m.Cell, m.Size, m.Kind, m.slot = from.From, from.Value, from.Cell, from.Size, from.Kind, slot
 }

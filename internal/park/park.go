@@ -56,7 +56,7 @@ func (s *Parker) Wake() {
 // Wait returns after a Wake.
 func (s *Parker) Wait() {
 	if canPark && s.Quick {
-		s.sleep()
+		s.Sleep()
 		s.state.Store(empty)
 	} else {
 		s.Select(nil, nil)
@@ -64,7 +64,11 @@ func (s *Parker) Wait() {
 }
 
 // Clear forgets a wake-up. The goroutine must test its condition afterwards.
-func (s *Parker) Clear() { s.state.Swap(empty) }
+func (s *Parker) Clear() {
+	if s.state.Load() != empty {
+		s.state.Swap(empty)
+	}
+}
 
 // Select returns after a Wake, or once a or b, which may be nil, is closed.
 func (s *Parker) Select(a, b <-chan struct{}) {

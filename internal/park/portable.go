@@ -6,5 +6,6 @@ const canPark = false
 
 // These are not reached without canPark.
 
-func (*Parker) sleep()     {}
+// Sleep is Wait on this build.
+func (s *Parker) Sleep() { s.Select(nil, nil) }
 func goready(uintptr, int) {}

@@ -14,7 +14,8 @@ func gopark(commit func(g uintptr, arg unsafe.Pointer) bool, arg unsafe.Pointer,
 //go:linkname goready runtime.goready
 func goready(g uintptr, skip int)
 
-func (s *Parker) sleep() { gopark(commit, unsafe.Pointer(s), 0, 0, 1) }
+// Sleep is Wait, inlined, for a Quick Parker. Clear must follow it.
+func (s *Parker) Sleep() { gopark(commit, unsafe.Pointer(s), 0, 0, 1) }
 
 // commit runs on the scheduler's stack once g has stopped, and resumes g at once if
 // it reports false. The runtime never moves or frees a g, so a uintptr can hold it.
