@@ -130,7 +130,11 @@ type runner struct {
 	firstTurn bool    // of current
 	matching  bool    // in a match function, while the mailbox must not change
 	scans     int     // selective receives begun
-	startup   *startup
+
+	// What main starts with.
+	startup *startup
+	body    Body
+	options runOptions
 
 	parker
 	tally      meter.Tally

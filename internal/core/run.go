@@ -138,7 +138,9 @@ func (p *Proc) dispatch(r *runner, m *Mail) error {
 }
 
 // main is a process's own goroutine. An Init leaves it if its Handler needs none.
-func (p *Proc) main(r *runner, body Body, o runOptions) {
+func (r *runner) main() {
+	p, body, o := r.current, r.body, r.options
+	r.body = nil
 	r.id.Store(gid.ID())
 	returned := false
 	defer func() {

@@ -127,11 +127,11 @@ func Spawn(ctx context.Context, body Body, o *Options) (*Proc, error) {
 	}
 	switch {
 	case setsUp:
-		return p.awaitInit(ctx, &startup{starter: parent, monitor: o.Monitor}, body, run, o.KillWait)
+		return p.awaitInit(ctx, parent, body, run, o)
 	case p.body != nil && !run.goroutine:
 		p.release(parent)
 	default:
-		p.launch(body, run, nil)
+		p.launch(l.newRunner(p, nil), body, run)
 	}
 	return p, nil
 }
@@ -166,15 +166,14 @@ func (p *Proc) setBody(body Body, o runOptions) {
 	}
 }
 
-func (p *Proc) launch(body Body, o runOptions, s *startup) {
-	r := p.loop.newRunner(p, nil)
-	r.startup = s
+func (p *Proc) launch(r *runner, body Body, o runOptions) {
+	r.body, r.options = body, o
 	p.runner.Store(r)
 	if d := p.loop.simulator; d != nil {
 		d.SimEnter("start", p)
-		go d.SimGo(p, func() { p.main(r, body, o) })()
+		go d.SimGo(p, r.main)()
 	} else {
-		go p.main(r, body, o)
+		go r.main()
 	}
 }
 
@@ -199,11 +198,17 @@ func (p *Proc) connect(parent *Proc, o *Options) error {
 
 // awaitInit runs an Init and waits until it has succeeded, or p has fully exited. The error
 // is p's, and must not pass for the starter's own wish to end.
-func (p *Proc) awaitInit(ctx context.Context, s *startup, body Body, o runOptions, killWait time.Duration) (*Proc, error) {
-	w := WaiterOf(ctx, s.starter, p.loop)
-	s.waker = w.Waker()
+func (p *Proc) awaitInit(ctx context.Context, parent *Proc, body Body, run runOptions, o *Options) (*Proc, error) {
+	w := WaiterOf(ctx, parent, p.loop)
+	both := new(struct { // small garbage would leave holes among the memory of idle servers
+		runner
+		s startup
+	})
+	r, s := &both.runner, &both.s
+	s.starter, s.monitor, s.waker = parent, o.Monitor, w.Waker()
+	r.current, r.startup, r.waker.Quick = p, s, p.loop.quick
 	w.Depend(p, waits.Never)
-	p.launch(body, o, s)
+	p.launch(r, body, run)
 	var ended error
 	for ended == nil && p.is(starting) && !p.Gone() {
 		ended = w.Park("the set-up")
@@ -221,7 +226,7 @@ func (p *Proc) awaitInit(ctx context.Context, s *startup, body Body, o runOption
 		return nil, exits.Foreign(s.result)
 	}
 	p.Kill()
-	_ = p.WaitUntil(context.WithoutCancel(ctx), p.loop.Deadline(cmp.Or(killWait, timerq.Never))) // fails too if the starter is killed
+	_ = p.WaitUntil(context.WithoutCancel(ctx), p.loop.Deadline(cmp.Or(o.KillWait, timerq.Never))) // fails too if the starter is killed
 	return nil, ended
 }
 

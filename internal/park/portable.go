@@ -7,5 +7,5 @@ const canPark = false
 // These are not reached without canPark.
 
 // Sleep is Wait on this build.
-func (s *Parker) Sleep() { s.Select(nil, nil) }
+func (s *Parker) Sleep()   { s.Select(nil, nil) }
 func goready(uintptr, int) {}

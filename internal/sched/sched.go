@@ -16,9 +16,10 @@
 // # Fairness
 //
 // Whatever runs, a worker serves the front of its line at least once in 128 turns, and
-// moves the task in its run-next slot to the back. It serves the bottom of the stack about
-// once in 2,048 turns. So a task waits for at most [MaxWait] turns of its worker for each
-// task that was runnable before it, and for that many more.
+// moves the task in its run-next slot to the back. It serves the bottom of the stack once in
+// 256 turns for each task in its queue, or in 32,768 if that is sooner. So a task waits for at
+// most [MaxWait] turns of its worker for each task that was runnable before it, and for that
+// many more. One that is not on the stack waits for 128 each.
 //
 // A task may block. If it says so ([Worker.Handover]) its queue passes to another
 // worker at once. If not, the watcher finds out: it marks the owner of each queue

@@ -28,12 +28,13 @@ const (
 	firstStride = 4
 	maxStride   = 128
 
-	// The bottom of the stack gets a turn after so many. Each such turn may open another
-	// branch of a tree, so more of them would only bury the rest deeper.
-	oldestEvery = 2048
+	// The bottom of the stack gets a turn after so many for each waiting task. Such a turn
+	// may open another branch of a tree, so more of them would only bury the rest deeper.
+	oldestEvery    = 256
+	oldestAtLatest = 1 << 15
 
 	// MaxWait is the bound that the package's comment gives.
-	MaxWait = 2 * oldestEvery
+	MaxWait = 2 * oldestAtLatest
 
 	// Where finding a thread lock is slow, a worker looks only this often.
 	slowLockCheck = time.Millisecond
@@ -316,7 +317,7 @@ func (w *Worker) checkpoint() bool {
 		now = time.Since(w.s.epoch) + 1
 		w.sliceEnd = now + timeSlice
 	}
-	if w.sinceOldest += w.stride; w.sinceOldest >= oldestEvery {
+	if w.sinceOldest += w.stride; w.sinceOldest >= min(oldestEvery*int(w.q.size.Load()), oldestAtLatest) {
 		w.sinceOldest, w.oldestDue = 0, true
 	}
 	w.checked, w.turns = now, w.stride
