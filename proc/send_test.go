@@ -42,8 +42,8 @@ func TestCopies(t *testing.T) {
 				} else {
 					lt.Panics(t, func() { b.Bytes() })
 				}
-				b.Release()
 				m := next(t, p)
+				b.Release()
 				if copied := &m.Bytes()[0] != at; copied != path.copies || !bytes.Equal(m.Bytes(), want) || m.From != path.from {
 					t.Errorf("%s of %d bytes: copied %v, from %v", path.name, n, copied, m.From)
 				}

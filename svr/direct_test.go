@@ -15,17 +15,17 @@ import (
 	"github.com/goxtc/goxtc/xtc"
 )
 
-// A Func that has made some calls swaps goroutines with a deputy of the server. These
-// tests warm a caller up, and then have the handler do whatever could break that.
+// A caller swaps goroutines with a worker, once earlier calls have had one made for that.
+// These tests warm a loop up, and then have the handler do whatever could break the swap.
 
-type errand func(ctx context.Context) error
+type job func(ctx context.Context) error
 
-var runErrand = svr.NewMethod[errand, int64]("errand")
+var runJob = svr.NewMethod[job, int64]("job")
 
-func startErrands(t *testing.T, p *proc.Proc) proc.PID {
+func startJobs(t *testing.T, p *proc.Proc) proc.PID {
 	pid := lt.Start(t, p, svr.Def[struct{}]{
 		Init: func(*proc.Proc) (struct{}, error) { return struct{}{}, nil },
-		Routes: []svr.Route[struct{}]{svr.Handle(runErrand, func(_ struct{}, ctx context.Context, f errand) (int64, error) {
+		Routes: []svr.Route[struct{}]{svr.Handle(runJob, func(_ struct{}, ctx context.Context, f job) (int64, error) {
 			if f == nil {
 				return gid.ID(), nil
 			}
@@ -38,7 +38,7 @@ func startErrands(t *testing.T, p *proc.Proc) proc.PID {
 
 func warmUp(t *testing.T, p *proc.Proc, server proc.PID) {
 	for range 100 {
-		id, err := runErrand.Call(p, server, nil)
+		id, err := runJob.Call(p, server, nil)
 		if err != nil || id == gid.ID() {
 			t.Errorf("a handler that is not inline ran on goroutine %d, its caller's being %d: %v", id, gid.ID(), err)
 		}
@@ -48,12 +48,12 @@ func warmUp(t *testing.T, p *proc.Proc, server proc.PID) {
 
 func TestWarmCallerIsFreedFromABlockedHandler(t *testing.T) {
 	lt.Run(t, func(p *proc.Proc) {
-		server := startErrands(t, p)
+		server := startJobs(t, p)
 		for i := range 50 {
 			entered, release, result := make(chan context.Context), make(chan struct{}), make(chan error)
 			caller := lt.Start(t, p, proc.Func(func(p *proc.Proc) error {
 				warmUp(t, p, server)
-				_, err := runErrand.Call(p, server, func(ctx context.Context) error {
+				_, err := runJob.Call(p, server, func(ctx context.Context) error {
 					entered <- ctx
 					<-release
 					return nil
@@ -78,7 +78,7 @@ func TestWarmCallerIsFreedFromABlockedHandler(t *testing.T) {
 
 func TestWarmCallerSurvivesItsServer(t *testing.T) {
 	reason := errors.New("enough")
-	for name, f := range map[string]errand{
+	for name, f := range map[string]job{
 		"panic":  func(context.Context) error { panic("boom") },
 		"Goexit": func(context.Context) error { runtime.Goexit(); return nil },
 		"Stop":   func(context.Context) error { return svr.Stop(reason) },
@@ -87,8 +87,8 @@ func TestWarmCallerSurvivesItsServer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			lt.Run(t, func(p *proc.Proc) {
 				for range 10 {
-					server := startErrands(t, p)
-					_, err := runErrand.Call(p, server, f)
+					server := startJobs(t, p)
+					_, err := runJob.Call(p, server, f)
 					exit, ok := errors.AsType[*proc.ExitError](err)
 					if !ok || exit.PID != server || exit.Reason == nil {
 						t.Fatalf("got %v", err)
@@ -101,9 +101,9 @@ func TestWarmCallerSurvivesItsServer(t *testing.T) {
 
 func TestWarmCallsWithLockedThreads(t *testing.T) {
 	lt.Run(t, func(p *proc.Proc) {
-		server := startErrands(t, p)
+		server := startJobs(t, p)
 		for range 10 {
-			_, err := runErrand.Call(p, server, func(context.Context) error { runtime.LockOSThread(); return nil })
+			_, err := runJob.Call(p, server, func(context.Context) error { runtime.LockOSThread(); return nil })
 			lt.OK(t, err)
 			warmUp(t, p, server)
 		}
@@ -115,9 +115,9 @@ func TestWarmCallsWithLockedThreads(t *testing.T) {
 
 func TestWarmCallFindsACycle(t *testing.T) {
 	lt.Run(t, func(p *proc.Proc) {
-		server := startErrands(t, p)
-		_, err := runErrand.Call(p, server, func(ctx context.Context) error {
-			_, err := runErrand.Call(ctx, server, nil)
+		server := startJobs(t, p)
+		_, err := runJob.Call(p, server, func(ctx context.Context) error {
+			_, err := runJob.Call(ctx, server, nil)
 			return err
 		})
 		lt.Is(t, err, svr.ErrDeadlock)
@@ -127,7 +127,7 @@ func TestWarmCallFindsACycle(t *testing.T) {
 // A wake-up may come at any moment of a swap.
 func TestWarmCallsUnderWakeUps(t *testing.T) {
 	lt.Run(t, func(p *proc.Proc) {
-		server, total := startErrands(t, p), 0
+		server, total := startJobs(t, p), 0
 		const callers, calls = 4, 5000
 		var wg sync.WaitGroup
 		for range callers {
@@ -139,7 +139,7 @@ func TestWarmCallsUnderWakeUps(t *testing.T) {
 					if i%3 == 0 {
 						go self.Unpark()
 					}
-					if _, err := runErrand.Call(p, server, func(context.Context) error {
+					if _, err := runJob.Call(p, server, func(context.Context) error {
 						if total++; i%7 == 0 {
 							self.Unpark()
 						}
@@ -158,16 +158,16 @@ func TestWarmCallsUnderWakeUps(t *testing.T) {
 
 func TestWarmCallerIsObserved(t *testing.T) {
 	lt.Run(t, func(p *proc.Proc) {
-		first, server := startErrands(t, p), startErrands(t, p)
+		first, server := startJobs(t, p), startJobs(t, p)
 		seen := (*core.Loop)(p.Loop()).Observe()
 		warmUp(t, p, first)
 		for range 20 {
-			_, err := runErrand.Call(p, server, func(context.Context) error {
+			_, err := runJob.Call(p, server, func(context.Context) error {
 				i, _ := p.Self().Info()
 				for ; i.WaitsFor == ""; i, _ = p.Self().Info() { // until the caller is released
 					runtime.Gosched()
 				}
-				lt.Equal(t, i.WaitsFor, "the reply to errand")
+				lt.Equal(t, i.WaitsFor, "the reply to job")
 				lt.Equal(t, i.WaitsOn, server)
 				return nil
 			})
