@@ -311,3 +311,23 @@ func TestServerThatAwaitsATicketIsNotIdle(t *testing.T) {
 		lt.Is(t, got, ErrCanceled)
 	})
 }
+
+func TestDriversControlErrorFailsTheSubmitter(t *testing.T) {
+	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
+		driver := lt.Start(t, p, define(1, 1, 0, timed))
+		finish := func(j *Job[*task]) error { j.Finish(proc.ErrDone); return nil }
+		ticket := submit(t, p, driver, &task{steps: 1, last: finish}, 1)
+		for _, f := range []proc.Func{
+			func(p *proc.Proc) error { return ticket.Wait(p) },
+			func(p *proc.Proc) error {
+				ticket.Then(p, func(err error) error { return err })
+				_, err := p.Recv()
+				return err
+			},
+		} {
+			_, _, err := p.StartMonitor(f)
+			lt.OK(t, err)
+			lt.Is(t, lt.Recv[proc.Down](t, p).Reason, proc.ErrDone)
+		}
+	})
+}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/exits"
 	"github.com/goxtc/goxtc/internal/list"
 	"github.com/goxtc/goxtc/internal/waits"
 	"github.com/goxtc/goxtc/proc"
@@ -79,7 +80,7 @@ type then struct {
 	fn   func(error) error
 }
 
-func (w *then) Run(*core.Proc) error { return w.fn(w.t.err) }
+func (w *then) Run(*core.Proc) error { return w.fn(exits.Foreign(w.t.err)) }
 func (w *then) Drop(*core.Proc)      {}
 
 func (t *Ticket) settle(err error) {
@@ -115,15 +116,16 @@ func (t *Ticket) Wait(ctx context.Context) error {
 		w.Depend(driver, waits.First)
 	}
 	t.g.mu.Lock()
-	defer t.g.mu.Unlock()
 	err := errs.Deadlock
 	if driver == nil || !driver.Running() {
 		err = w.Await(&t.g.mu, &t.waiters, "the completion", func() bool { return t.complete })
 	}
-	if !t.complete {
+	complete := t.complete
+	t.g.mu.Unlock()
+	if !complete {
 		return fmt.Errorf("%w (%w)", err, ErrPending)
 	}
-	return t.err
+	return exits.Foreign(t.err)
 }
 
 // Then runs fn with the completion as one of p's turns: between a handler's
