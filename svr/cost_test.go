@@ -12,6 +12,7 @@ import (
 	. "github.com/goxtc/goxtc/internal/looptest" //nolint:revive,staticcheck // assertions
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
+	"github.com/goxtc/goxtc/xtc"
 )
 
 func atMost[T int | int64 | uint64](t *testing.T, what string, got, limit T) {
@@ -170,5 +171,41 @@ func TestRecvMatchLooksAtEachMessageOnceBesideThen(t *testing.T) {
 		_, err := p.RecvMatch(p, func(m proc.Msg) bool { looks++; return m.Value == "last" })
 		OK(t, err)
 		Equal(t, looks, n+1)
+	})
+}
+
+func TestAChainOfDetachedFuturesStaysSmall(t *testing.T) {
+	const calls = 20_000
+	Run(t, func(p *proc.Proc) {
+		s, last := Start(t, p, def(false)), make(chan context.Context)
+		var link func(n int) action
+		link = func(n int) action {
+			return func(ctx context.Context) (int, error) {
+				if n == calls {
+					last <- ctx
+				} else {
+					do.Go(context.WithoutCancel(ctx), s, link(n+1))
+				}
+				return 0, nil
+			}
+		}
+		before := Heap()
+		OK(t, do.Cast(svr.WithMetadata(p, "trace", "first"), s, link(0)))
+		ctx := <-last
+		atMost(t, "bytes kept", Heap()-before, 5*calls)
+		Equal(t, svr.Metadata(ctx, "trace"), "first")
+	})
+}
+
+func TestACastCountsWhatItsSliceKeepsAlive(t *testing.T) {
+	Bubble(t, func(t *testing.T, p *proc.Proc) {
+		const block = 1 << 16
+		s := Start(t, p, def(false), proc.WithMailboxBytes(2*block))
+		defer occupy(t, p, s)()
+		ctx, cancel := context.WithTimeout(p, time.Second)
+		defer cancel()
+		OK(t, echo.Cast(ctx, s, xtc.Alloc(block).Slice(0, 1)))
+		OK(t, echo.Cast(ctx, s, xtc.Alloc(block).Slice(0, 1)))
+		failure(t, echo.Cast(ctx, s, xtc.Alloc(block).Slice(0, 1)), false, xtc.ErrTimeout)
 	})
 }

@@ -31,5 +31,6 @@
 //
 // A cast that no server will start is logged, without its request, and counted in
 // [xtc.Stats]. A handler that wraps its context and casts again makes a chain, which keeps
-// the values of its first 32 and last 32 wrappings, and all of [WithMetadata].
+// the values of its first 32 and last 32 wrappings, and all of [WithMetadata]. So does a
+// chain of [Method.Go] under [context.WithoutCancel].
 package svr

@@ -21,6 +21,9 @@ import (
 // call that is to outlive that is made under [proc.From] of it.
 func (m *Method[Req, Resp]) Go(ctx context.Context, to proc.Addr, req Req) Future[Resp] {
 	self, target := core.From(ctx), targetOf(to)
+	if self != nil && !self.IsContext(ctx) && ctx.Done() == nil {
+		ctx = call.Detached(ctx, self)
+	}
 	c := call.New[Req, Resp](ctx, self, m.core(), target.Addr, false)
 	c.Req = req
 	f := &future[Resp]{call: &c.Call, resp: &c.Resp}

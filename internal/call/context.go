@@ -160,6 +160,10 @@ func castValues(ctx context.Context, self *core.Proc) context.Context {
 	return newHop(ctx)
 }
 
+// Detached returns what a call by self is to keep of ctx, which never ends. Such calls can
+// form a chain with no end, as casts can.
+func Detached(ctx context.Context, self *core.Proc) context.Context { return castValues(ctx, self) }
+
 func newHop(ctx context.Context) *hop {
 	h := &hop{Context: context.Background(), depth: 1}
 	h.values.Store(&ctx)
