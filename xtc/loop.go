@@ -49,7 +49,8 @@ func NewLoop(opts ...Option) *Loop {
 //
 // If ctx ends first, Shutdown kills the processes that are still running and
 // returns an error that names them. It may be called again to wait for those.
-// A process that calls it waits for itself, and so until ctx ends.
+// One of l's own processes would wait for itself: it only begins the shutdown, and gets
+// an error that matches svr.ErrDeadlock.
 func (l *Loop) Shutdown(ctx context.Context) error { return (*core.Loop)(l).Shutdown(ctx) }
 
 // Observe makes the loop keep, from now on, the records that cost a little for each

@@ -15,6 +15,7 @@ import (
 
 	lt "github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -212,4 +213,17 @@ func TestNothingStarvesUnderSaturation(t *testing.T) {
 			})
 		}()
 	}
+}
+
+func TestShutdownByAProcessOfTheLoop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, result := lt.New(t), make(chan error, 1)
+		other := lt.Start(t, t.Context(), idle, proc.WithLoop(l))
+		lt.Start(t, t.Context(), proc.Func(func(*proc.Proc) error {
+			result <- l.Shutdown(context.Background())
+			return nil
+		}), proc.WithLoop(l))
+		lt.Is(t, <-result, svr.ErrDeadlock)
+		lt.OK(t, other.Wait(t.Context()))
+	})
 }

@@ -215,6 +215,9 @@ func (l *Loop) Shutdown(ctx context.Context) error {
 	if !l.closing.Swap(true) {
 		l.close()
 	}
+	if slices.ContainsFunc(l.Procs(), (*Proc).Running) {
+		return fmt.Errorf("%w: the shutdown has begun, and a process cannot wait for its own loop", errs.Deadlock)
+	}
 	Block(ctx)
 	select {
 	case <-l.sched.Done():
