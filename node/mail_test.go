@@ -263,3 +263,35 @@ func TestGoWaitsForNoRemoteName(t *testing.T) {
 		lt.Equal(t, must(f.Wait(p)), 8)
 	})
 }
+
+func TestPostponedCastsLockOutNoRemoteCall(t *testing.T) {
+	bothWays(t, func(t *testing.T, p *proc.Proc, w pair) {
+		type machine = fsm.Machine[bool, int]
+		to := w.start(t, fsm.Def[bool, int]{
+			Init: func(*machine) (bool, int, error) { return false, 0, nil },
+			Handle: func(m *machine, ev fsm.Event) error {
+				if _, reply, ok := fsm.Match(ev, double); ok {
+					m.Goto(true)
+					return reply.Send(m.Data, nil)
+				} else if !m.State() {
+					m.Postpone()
+				} else if b, _, ok := fsm.Match(ev, echo); ok {
+					m.Data++
+					b.Release()
+				}
+				return nil
+			},
+		}, proc.WithMailboxCap(2))
+		for range 2 {
+			lt.OK(t, echo.Cast(p, to, filled(1000)))
+			synctest.Wait()
+		}
+		ctx, cancel := context.WithTimeout(p, time.Minute)
+		defer cancel()
+		b := filled(1000)
+		started(t, echo.Cast(ctx, to, b), false)
+		intact(t, b, 1000)
+		lt.Equal(t, must(double.Call(p, to, 0)), 0)
+		lt.Equal(t, must(double.Call(p, to, 0)), 2)
+	})
+}

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	xchan "github.com/goxtc/goxtc/chan"
 	lt "github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
@@ -173,5 +174,19 @@ func TestAProcessWithManyNames(t *testing.T) {
 		lt.OK(t, pid.Wait(p))
 		_, held := proc.Whereis(p.Loop(), last)
 		lt.Equal(t, held, false)
+	})
+}
+
+func TestDepthCountsPumpedMail(t *testing.T) {
+	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
+		pid := lt.Start(t, p, deaf)
+		q, err := xchan.NewQueue[int](8)
+		lt.OK(t, err)
+		_, err = q.Pump(pid, 3)
+		lt.OK(t, err)
+		for i := range 5 {
+			lt.OK(t, q.TrySend(i))
+		}
+		lt.Equal(t, infoOf(t, pid).Depth, 3)
 	})
 }

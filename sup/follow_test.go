@@ -2,6 +2,7 @@ package sup_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -243,4 +244,86 @@ func TestAChildsErrShutdownFailsWhoeverStartedIt(t *testing.T) {
 		})
 	}
 	lt.Is(t, sup.Run(t.Context(), sup.Tree{Children: []sup.Child{child}}, silent), xtc.ErrShutdown)
+}
+
+func TestACycleThroughATreeEnds(t *testing.T) {
+	t.Run("a name that waits for a restart", func(t *testing.T) {
+		bubble(t, func(r *rig) {
+			other, starts := lt.Start(r, r.p, server(nil)), 0
+			var fromInit error
+			r.start(sup.Tree{Children: []sup.Child{r.child("a", func(p *proc.Proc) error {
+				if starts++; starts == 2 {
+					_, fromInit = do.Call(p, other, nil)
+				}
+				return nil
+			})}})
+			_, err := do.Call(r.p, other, func(ctx context.Context) error {
+				r.end("a", errBoom)
+				_, err := do.Call(ctx, r.named("a"), nil)
+				return err
+			})
+			time.Sleep(time.Second)
+			r.pid(r.named("a"))
+			lt.Is(r, errors.Join(err, fromInit), svr.ErrDeadlock)
+		})
+	})
+	t.Run("a stop that waits for a drain", func(t *testing.T) {
+		bubble(t, func(r *rig) {
+			child := r.child("a", nil)
+			child.Shutdown = xtc.Forever
+			tree, other := r.start(sup.Tree{Children: []sup.Child{child}}), lt.Start(r, r.p, server(nil))
+			_, err := do.Call(r.p, r.named("a"), func(ctx context.Context) error {
+				_, err := do.Call(ctx, other, func(ctx context.Context) error { return sup.StopChild(ctx, tree, "a") })
+				return err
+			})
+			lt.Is(r, err, svr.ErrDeadlock)
+			r.expect("+a -a")
+		})
+	})
+	t.Run("a cleanup that casts to its own name", func(t *testing.T) {
+		bubble(t, func(r *rig) {
+			results := make(chan error, 2)
+			r.start(sup.Tree{Children: []sup.Child{r.child("a", func(p *proc.Proc) error {
+				p.AtExit(func(error) { results <- do.Cast(context.WithoutCancel(p), r.named("a"), nil) })
+				return nil
+			})}})
+			r.end("a", errBoom)
+			lt.Is(r, <-results, xtc.ErrNoProc)
+			r.pid(r.named("a"))
+		})
+	})
+}
+
+func TestASuccessorMayUseItsOwnNameWhileMailFollowsIt(t *testing.T) {
+	for name, address := range addresses {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(r *rig) {
+				to, err := address(r.p, server(nil))
+				lt.OK(r, err)
+				lt.OK(r, do.Cast(r.p, to, func(context.Context) error { time.Sleep(time.Second); return svr.Stop(nil) }))
+				handled := 0
+				for range 100 {
+					lt.OK(r, do.Cast(r.p, to, func(ctx context.Context) error {
+						return do.Cast(ctx, to, func(context.Context) error { handled++; return nil })
+					}))
+				}
+				time.Sleep(time.Minute)
+				r.pid(to)
+				lt.Equal(r, handled, 100)
+			})
+		})
+	}
+}
+
+func TestShutdownReportsCastsThatWaitForARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, ctx := lt.New(t), t.Context()
+		lt.Start(t, ctx, sup.Tree{MinBackoff: time.Hour, Children: []sup.Child{{Name: "a", Spec: server(nil)}}}, proc.WithLoop(l))
+		lt.OK(t, do.Cast(ctx, proc.Named(l, "a"), func(context.Context) error { time.Sleep(time.Second); return svr.Stop(errBoom) }))
+		lt.OK(t, do.Cast(ctx, proc.Named(l, "a"), nil))
+		time.Sleep(time.Minute)
+		lt.OK(t, l.Shutdown(ctx))
+		lt.Equal(t, l.Stats().Dropped, 1) // by now, as the program may end next
+		contains(t, fmt.Sprint(lt.Log(l)), "mail dropped")
+	})
 }
