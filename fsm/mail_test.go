@@ -42,7 +42,7 @@ func TestPostponedAndQueuedMailShareOneRecord(t *testing.T) {
 	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
 		r := start(t, p, def{Handle: waitInA})
 		lt.OK(t, double.Cast(p, r.pid, 1))
-		r.send("password", act(func(m *machine) { <-m.Proc().Done() }))
+		r.send("password", func(m *machine) { <-m.Proc().Done() })
 		lt.OK(t, double.Cast(p, r.pid, 2))
 		synctest.Wait()
 		lt.Is(t, r.exit(r.pid.Kill), xtc.ErrKilled)
@@ -119,15 +119,15 @@ func TestOnlyAPostponedCallWaitsForItsMachine(t *testing.T) {
 				return nil
 			}})
 			caller, results := start(t, p, def{}), make(chan error, 2)
-			caller.send(act(func(m *machine) {
+			caller.send(func(m *machine) {
 				_, err := double.Call(m.Proc(), r.pid, 1)
 				results <- err
-			}))
+			})
 			lt.OK(t, p.Sleep(time.Second))
-			r.send(act(func(m *machine) {
+			r.send(func(m *machine) {
 				results <- svr.Inspect(m.Proc(), caller.pid, func(*machine) {})
 				m.Goto("b")
-			}))
+			})
 			err := errors.Join(<-results, <-results)
 			lt.Equal(t, errors.Is(err, svr.ErrDeadlock), postpone)
 			lt.Equal(t, err != nil, postpone)

@@ -172,6 +172,6 @@ func (l *link) onLost(rec *record) error {
 	}
 	loop := l.node.loop
 	loop.Lost().Count(counts.Total())
-	loop.Lost().Write(loop.Logger, "mail dropped by another node", counts, "node", l.peer.Peer.String(), "to", rec.from.String())
+	loop.Lost().Write(loop.Logger, "mail dropped by another node", counts, "node", l.peer.String(), "to", rec.from.String())
 	return nil
 }

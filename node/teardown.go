@@ -71,7 +71,7 @@ func (l *link) tearDown() {
 // reportMail logs the messages and casts that l had accepted and not sent. After a break, it
 // also logs how many it had sent that the peer had yet to give credit for.
 func (l *link) reportMail(unsent loss.Counts, unconfirmed int) {
-	loop, args := l.node.loop, []any{"node", l.peer.Peer.String(), "reason", l.err}
+	loop, args := l.node.loop, []any{"node", l.peer.String(), "reason", l.err}
 	if len(unsent) > 0 {
 		loop.Lost().Count(unsent.Total())
 		loop.Lost().Write(loop.Logger, "mail dropped", unsent, args...)

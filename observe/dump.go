@@ -14,7 +14,7 @@ import (
 // quoted, and goroutines are numbered as in stack traces.
 //
 // It needs no process to answer, so it works on a loop that hangs. Waits for anything
-// but mail show only if the loop was being observed when they began.
+// but mail or another process show only if the loop was being observed when they began.
 func Dump(w io.Writer, l *xtc.Loop) error {
 	out, n := bufio.NewWriter(w), 0
 	for e := range entries((*core.Loop)(l)) {

@@ -26,8 +26,9 @@ func WithMailboxCap(n int) Option {
 	return func(o *core.Options) { o.MailboxCap = positive(o, "WithMailboxCap", n) }
 }
 
-// WithMailboxBytes bounds the total length of the Bufs in the mailbox. The default
-// is 64 MiB, and more than 16 GiB is taken as that.
+// WithMailboxBytes bounds the total length of the Bufs in the mailbox. One that is under half
+// of the block which it keeps alive counts as that block. The default is 64 MiB, and more than
+// 16 GiB is taken as that.
 func WithMailboxBytes(n int) Option {
 	return func(o *core.Options) { o.MailboxBytes = positive(o, "WithMailboxBytes", n) }
 }

@@ -5,8 +5,8 @@
 // too often it gives up with [ErrRestartLimit], and its own supervisor takes over.
 //
 // A replacement starts only once its predecessor has fully exited. Meanwhile the
-// child's name stays reserved and [proc.Named] waits, so that a call which had not
-// started goes to the replacement.
+// child's name stays reserved and [proc.Named] waits, so that the calls and casts
+// which had not started go to the replacement, in order.
 //
 // Like OTP's, a tree does one thing at a time: it answers no call while it starts
 // or stops a child, and a child whose Init calls it gets [svr.ErrDeadlock]. Only
