@@ -51,6 +51,7 @@ func (l *link) onCall(rec *record) error {
 	}
 	c.Method, c.Ctx, c.From, c.Origin = l.method(rec), ctx, l.origin(rec.from), (*origin)(c)
 	c.Listen(c, &c.cold)
+	c.SetID(rec.trace)
 	if rec.flags&flagReqBuf != 0 {
 		c.Body = l.bodyFor(&c.room, rec)
 	} else {

@@ -91,6 +91,9 @@ func (n *Node) describe(req call.Request, rec *record) (err error) {
 	if c.IsCast {
 		rec.flags |= flagCast
 	}
+	if rec.trace = c.ID(); rec.trace != 0 {
+		rec.flags |= flagTraced
+	}
 	if c.Method.RespBuf {
 		rec.flags |= flagRespBuf
 	} else if err == nil && !c.IsCast {

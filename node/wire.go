@@ -82,6 +82,7 @@ const (
 	flagReqBuf  = 1 << 0 // call
 	flagRespBuf = 1 << 1
 	flagCast    = 1 << 2
+	flagTraced  = 1 << 3 // the flight recorder's ID follows the flags
 
 	flagTimeout = 1 << 0 // cancel
 	flagLost    = 1 << 0 // down: it is out of reach, and may not have exited
@@ -112,6 +113,7 @@ type record struct {
 	flags          uint8
 	to, from       Ref
 	id, timeout    uint64
+	trace          uint64
 	credit, window load
 	probe          waits.Probe
 	address        string // the name that a call follows if its server has exited
@@ -141,6 +143,9 @@ func (e ends) appendHead(b []byte, r *record) []byte {
 	}
 	if has&fieldFlags != 0 {
 		b = append(b, r.flags)
+	}
+	if r.kind == kindCall && r.flags&flagTraced != 0 {
+		b = binary.BigEndian.AppendUint64(b, r.trace)
 	}
 	if has&fieldTimeout != 0 {
 		b = binary.AppendUvarint(b, r.timeout)
@@ -290,6 +295,9 @@ func (p *parser) record(e ends, r *record) {
 	}
 	if has&fieldFlags != 0 {
 		r.flags = p.byte()
+	}
+	if r.kind == kindCall && r.flags&flagTraced != 0 {
+		r.trace = p.fixed()
 	}
 	if has&fieldTimeout != 0 {
 		r.timeout = p.number(anyNumber)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/xtc"
@@ -15,16 +16,16 @@ import (
 
 // These bound an answer, and the memory for making it, whatever the number of processes.
 const (
-	defaultLimit   = 50
-	maxLimit       = 1000
-	maxOffset      = 10000
-	maxSupervisors = 200
-	maxLeaves      = 12 // of one supervisor
+	defaultLimit = 50
+	maxLimit     = 1000
+	maxOffset    = 10000
 )
 
 // A census is the result of one walk.
 type census struct {
 	Version int       `json:"version"`
+	Loop    string    `json:"loop"`
+	Time    time.Time `json:"time"`
 	Total   int       `json:"total"`
 	Matched int       `json:"matched"`
 	Mail    mail      `json:"mail"`
@@ -34,13 +35,14 @@ type census struct {
 }
 
 func (h *handler) census(ctx context.Context, params url.Values) (*census, error) {
-	q, err := parseQuery(params)
+	q, err := h.parseQuery(params)
 	if err != nil {
 		return nil, err
 	}
-	c := &census{Version: jsonVersion, Rows: []row{}}
-	best, trees := top{n: q.offset + q.limit, order: q.order}, forest{}
-	for e := range entries(h.loop) {
+	c := &census{Version: jsonVersion, Loop: h.loopID(), Time: time.Now().UTC(), Rows: []row{}}
+	trouble := troublesOf(h.loop)
+	best, trees := top{n: q.offset + q.limit, order: q.order}, newForest(trouble, q.open)
+	for e := range trouble.entries() {
 		if c.Total++; c.Total%4096 == 0 && ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
@@ -63,9 +65,11 @@ type query struct {
 	order         func(a, b *entry) int
 	words         []string
 	offset, limit int
+	under         uint64   // if not zero, the supervisor whose children are wanted
+	open          []uint64 // supervisors that list more of their children
 }
 
-func parseQuery(params url.Values) (q query, err error) {
+func (h *handler) parseQuery(params url.Values) (q query, err error) {
 	key, direction := cmp.Or(params.Get("sort"), "depth"), cmp.Or(params.Get("order"), "desc")
 	compare, sign := comparison(key), map[string]int{"asc": 1, "desc": -1}[direction]
 	switch text := params.Get("q"); {
@@ -82,7 +86,20 @@ func parseQuery(params url.Values) (q query, err error) {
 		if c := compare(a, b); c != 0 {
 			return sign * c
 		}
-		return cmp.Compare(a.serial, b.serial)
+		if c := cmp.Compare(b.urgency(), a.urgency()); c != 0 {
+			return c
+		}
+		return cmp.Or(cmp.Compare(a.serial, b.serial), cmp.Compare(a.Role.ID, b.Role.ID))
+	}
+	if id := params.Get("under"); id != "" {
+		if q.under, err = h.serialOf(id); err != nil {
+			return q, err
+		}
+	}
+	for _, id := range params["open"][:min(len(params["open"]), maxOpen)] {
+		if serial, err := h.serialOf(id); err == nil { // one of an earlier run opens nothing
+			q.open = append(q.open, serial)
+		}
 	}
 	if q.offset, err = number(params, "offset", 0, maxOffset); err == nil {
 		q.limit, err = number(params, "limit", defaultLimit, maxLimit)
@@ -113,6 +130,7 @@ func comparison(key string) func(a, b *entry) int {
 		"kind":     ordered(func(e *entry) string { return e.Kind }),
 		"state":    ordered(func(e *entry) string { return e.State }),
 		"depth":    ordered(func(e *entry) int { return e.Depth }),
+		"fill":     ordered((*entry).fill),
 		"bytes":    ordered(func(e *entry) int { return e.Bytes }),
 		"peak":     ordered(func(e *entry) int { return e.Peak }),
 		"handled":  ordered(func(e *entry) uint64 { return e.Received }),
@@ -121,10 +139,17 @@ func comparison(key string) func(a, b *entry) int {
 	}[key]
 }
 
-// matches reports whether each word is e's kind, state or PID, or part of its name.
+// matches reports whether each word is e's PID, begins its kind or state, or is part of one of
+// its names or of its status.
 func (q *query) matches(e *entry) bool {
+	if q.under != 0 && (e.Role.Supervisor == nil || e.Role.Supervisor.Key().Serial != q.under) {
+		return false
+	}
 	for _, word := range q.words {
-		if word != e.Kind && word != e.State && !strings.Contains(strings.ToLower(title(&e.Snapshot)), word) && !isPID(word, e) {
+		has := func(text string) bool { return text != "" && strings.Contains(strings.ToLower(text), word) }
+		if !strings.HasPrefix(e.Kind, word) && !strings.HasPrefix(e.State, word) &&
+			!has(e.Name) && !has(e.Role.ID) && !slices.ContainsFunc(e.OtherNames, has) &&
+			(e.State == "idle" || !has(e.status())) && !isPID(word, e) {
 			return false
 		}
 	}
@@ -134,8 +159,8 @@ func (q *query) matches(e *entry) bool {
 // isPID looks at the number first, because formatting a million PIDs is slow.
 func isPID(word string, e *entry) bool {
 	var digits [20]byte
-	return word[0] == '<' && strings.HasSuffix(word[:len(word)-1], string(strconv.AppendUint(digits[:0], e.serial, 10))) &&
-		word == e.p.PID().String()
+	word = strings.Trim(word, "<>")
+	return strings.HasSuffix(word, string(strconv.AppendUint(digits[:0], e.serial, 10))) && "<"+word+">" == e.pid()
 }
 
 // A top keeps the first n entries in an order.
@@ -169,80 +194,4 @@ func (t *top) trim() {
 		t.spare = append(t.spare, t.kept[t.n:]...)
 		t.kept, t.last = t.kept[:t.n], t.kept[t.n-1]
 	}
-}
-
-// A branch is a process in the supervision tree.
-type branch struct {
-	ref
-	Kind     string    `json:"kind"`
-	Restarts int       `json:"restarts"`
-	Children []*branch `json:"children,omitempty"`
-	More     int       `json:"more,omitempty"` // children that are not listed
-
-	leaves int
-	parent *core.Proc
-}
-
-// A forest gathers the trees from processes that come in any order.
-type forest struct {
-	supervisors map[*core.Proc]*branch
-	omitted     int
-}
-
-// supervisor returns p's branch, or nil if there is no room for it.
-func (f *forest) supervisor(p *core.Proc) *branch {
-	b := f.supervisors[p]
-	if b == nil && len(f.supervisors) < maxSupervisors {
-		if f.supervisors == nil {
-			f.supervisors = map[*core.Proc]*branch{}
-		}
-		e := entryOf(p)
-		b = branchOf(&e)
-		f.supervisors[p] = b
-	}
-	return b
-}
-
-func branchOf(e *entry) *branch {
-	return &branch{ref: e.row().ref, Kind: e.Kind, Restarts: e.Role.Restarts, parent: e.Role.Supervisor}
-}
-
-func (f *forest) add(e *entry) {
-	var parent *branch
-	if e.Role.Supervisor != nil {
-		parent = f.supervisor(e.Role.Supervisor)
-	}
-	isSupervisor := e.Kind == "supervisor"
-	if isSupervisor {
-		if f.supervisor(e.p) != nil {
-			return // roots joins it to its parent
-		}
-		f.omitted++
-	}
-	switch {
-	case parent == nil:
-	case isSupervisor || parent.leaves == maxLeaves:
-		parent.More++
-	default:
-		parent.leaves++
-		parent.Children = append(parent.Children, branchOf(e))
-	}
-}
-
-func (f *forest) roots() []*branch {
-	roots := []*branch{}
-	for _, b := range f.supervisors {
-		if parent := f.supervisors[b.parent]; parent != nil {
-			parent.Children = append(parent.Children, b)
-		} else {
-			roots = append(roots, b)
-		}
-	}
-	// By name, so that a restart leaves a child in its place.
-	order := func(a, b *branch) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) }
-	for _, b := range f.supervisors {
-		slices.SortFunc(b.Children, order)
-	}
-	slices.SortFunc(roots, order)
-	return roots
 }

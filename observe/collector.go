@@ -6,6 +6,8 @@ import (
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/exits"
 	"github.com/goxtc/goxtc/internal/meter"
+	"github.com/goxtc/goxtc/internal/restarts"
+	"github.com/goxtc/goxtc/internal/stall"
 	"github.com/goxtc/goxtc/node"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -27,7 +29,8 @@ type collector struct {
 }
 
 func (c *collector) Describe(ch chan<- *prometheus.Desc) {
-	ch <- callDuration() // it has no series before the first call
+	ch <- callDuration() // these have no series before the first call
+	ch <- callCount()
 	c.report(func(m prometheus.Metric) { ch <- m.Desc() }, mail{})
 }
 
@@ -37,9 +40,12 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 		queued.add(e)
 	}
 	c.report(func(m prometheus.Metric) { ch <- m }, queued)
-	desc := callDuration()
+	duration, count := callDuration(), callCount()
 	for method, watch := range c.o.Calls.All {
-		ch <- histogram(desc, watch.Load(), method)
+		ch <- histogram(duration, watch.Load(), method)
+		for outcome := range meter.Outcomes { // zeros too, or a rate would miss the first failure
+			ch <- prometheus.MustNewConstMetric(count, prometheus.CounterValue, float64(watch.Results[outcome].Load()), method, outcome.String())
+		}
 	}
 }
 
@@ -58,10 +64,12 @@ func (m *mail) add(e *entry) {
 	m.Messages += e.Depth
 	m.Bytes += e.Bytes
 	m.Deepest = max(m.Deepest, e.Depth)
-	if e.p.Remote() == nil { // else the bounds are another node's
-		count, bytes := e.p.Limits()
-		m.Fullest = max(m.Fullest, min(1, max(float64(e.Depth)/float64(count), float64(e.Bytes)/float64(bytes))))
-	}
+	m.Fullest = max(m.Fullest, e.fill())
+}
+
+func callCount() *prometheus.Desc {
+	return prometheus.NewDesc("xtc_calls_total",
+		"Calls that have ended. Failures are exact, and successes are sampled and weighted at high rates.", []string{"method", "outcome"}, nil)
 }
 
 func callDuration() *prometheus.Desc {
@@ -115,6 +123,12 @@ func (c *collector) report(s sink, queued mail) {
 	s.counter("spawns_total", "Processes started.", st.Spawned)
 	s.counters("exits_total", "Processes that have exited, by their reason.", "kind", exitsByClass(o))
 	s.counter("restarts_total", "Restarts of children by their supervisors.", st.Restarts)
+	s.gauge("children_restarting", "Children that are down and wait for a restart.", float64(len(restarts.All(c.loop))))
+
+	dog := stall.Of(c.loop)
+	s.gauge("stalled_processes", "Processes whose turn, or wait for a reply or for room, has passed the threshold and goes on.", float64(len(dog.Stalls())))
+	s.counters("stalls_total", "Turns and waits that have passed the threshold.", "kind",
+		by{stall.Turn.String(): dog.Count(stall.Turn), stall.Wait.String(): dog.Count(stall.Wait)})
 
 	s.counter("messages_total", "Messages, calls and signals that processes have taken.", o.Messages.Load())
 	s.counters("message_bytes_total", "Bytes of messages, by whether the send copied them or moved a Buf.", "transfer",

@@ -203,7 +203,7 @@ func TestSeriesAreBounded(t *testing.T) {
 		for i := range 300 {
 			call(strconv.Itoa(i))
 		}
-		lt.Equal(t, len(scrape(t, h)), few+200*16)
+		lt.Equal(t, len(scrape(t, h)), few+200*(16+7))
 	})
 }
 
@@ -326,7 +326,14 @@ func TestPromtoolAcceptsMetricsAndRules(t *testing.T) {
 	}
 	rules, err := os.ReadFile("alerts.yml")
 	lt.OK(t, err)
-	for _, name := range regexp.MustCompile(`xtc_\w+({.*})?`).FindAllString(string(rules), -1) {
+	cases, err := os.ReadFile("testdata/alerts_test.yml")
+	lt.OK(t, err)
+	for _, rule := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(string(rules), -1) {
+		if !strings.Contains(string(cases), rule[1]+" fires") || !strings.Contains(string(cases), rule[1]+" is quiet") {
+			t.Errorf("%s lacks a case", rule[1])
+		}
+	}
+	for _, name := range regexp.MustCompile(`xtc_\w+({\w+="[^"]*"})?`).FindAllString(string(rules), -1) {
 		if !strings.Contains(metrics, "\n"+name) {
 			t.Errorf("a rule uses %s, which does not exist", name)
 		}

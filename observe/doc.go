@@ -3,6 +3,7 @@
 //   - [Handler] serves a live page, its JSON and Prometheus metrics.
 //   - [NewCollector] adds those metrics to a registry of your own.
 //   - [SetProfileLabels] makes CPU profiles name the process and the method.
+//   - [StartRecording] turns on the flight recorder, and [WriteTrace] saves its events.
 //   - [Dump] writes every process as text, to explain a hang.
 //   - [LogHandler] keeps a slow log from holding up the processes that write to it.
 //

@@ -4,8 +4,11 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/meter"
+	"github.com/goxtc/goxtc/internal/restarts"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -22,6 +25,10 @@ func Dump(w io.Writer, l *xtc.Loop) error {
 			return err
 		}
 		n++
+	}
+	for _, c := range restarts.All((*core.Loop)(l)) {
+		fmt.Fprintf(out, "child %q of %v, restarting after %q; restarts %d, next try in %v\n",
+			c.ID, c.Supervisor.PID(), meter.ReasonText(c.Reason), c.Restarts, max(0, time.Until(c.NextTry)).Round(time.Millisecond))
 	}
 	fmt.Fprintf(out, "processes: %d\n", n)
 	return out.Flush()

@@ -2,6 +2,7 @@ package observe_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -35,6 +36,28 @@ func ExampleNewCollector() {
 	err := prometheus.WrapRegistererWith(prometheus.Labels{"loop": "orders"}, registry).Register(observe.NewCollector(loop))
 	fmt.Println(err, loop.Shutdown(context.Background()))
 	// Output: <nil> <nil>
+}
+
+func ExampleStartRecording() {
+	err := proc.Run(context.Background(), func(p *proc.Proc) error {
+		if err := observe.StartRecording(p.Loop(), nil); err != nil {
+			return err
+		}
+		if err := p.Send(p.Self(), []byte("hello")); err != nil {
+			return err
+		}
+		m, err := p.Recv()
+		m.Release()
+
+		var trace strings.Builder
+		err = errors.Join(err, observe.WriteTrace(&trace, p.Loop()))
+		fmt.Println(strings.Contains(trace.String(), "receive 5 bytes"), strings.Contains(trace.String(), "hello"))
+		return err
+	})
+	fmt.Println(err)
+	// Output:
+	// true false
+	// <nil>
 }
 
 func ExampleDump() {

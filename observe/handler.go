@@ -34,9 +34,11 @@ const maxScrapes = 8
 //
 //	/                 the live page
 //	/metrics          the metrics of [NewCollector]
-//	/overview.json    counters, calls by method and recent crashes
+//	/overview.json    counters, calls by method, stalls and recent crashes
 //	/processes.json   the supervision tree, and a page of processes: ?sort=depth&order=desc&q=&offset=0&limit=50
 //	/process.json     one process: ?id=
+//	/panels.json      the tables of [xtc.Loop.AddPanel]
+//	/trace.json       the output of [WriteTrace]
 //	/dump.txt         the output of [Dump]
 //
 // It has no authentication, and shows names, exit reasons and stacks. Put it behind the
@@ -46,7 +48,7 @@ func Handler(l *xtc.Loop) http.Handler {
 	registry.MustRegister(NewCollector(l))
 	loop, o := attach(l)
 	return &handler{
-		loop: loop, o: o, walking: make(chan struct{}, 1),
+		loop: loop, o: o, walking: make(chan struct{}, 1), reading: make(chan struct{}, 1), tracing: make(chan struct{}, 1),
 		metrics: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}),
 	}
 }
@@ -56,6 +58,8 @@ type handler struct {
 	o       *meter.Loop
 	metrics http.Handler
 	walking chan struct{} // however many pages are open, their walks take one core
+	reading chan struct{} // panels
+	tracing chan struct{} // a trace takes a copy of the ring
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -78,45 +82,67 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			w.WriteHeader(http.StatusFound)
 			return
 		}
-		serveFile(w, "index.html", "text/html")
-	case "page.js":
-		serveFile(w, name, "text/javascript")
-	case "page.css":
-		serveFile(w, name, "text/css")
-	case "icon.svg":
-		serveFile(w, name, "image/svg+xml")
+		serveFile(w, r, "index.html")
 	case "metrics":
 		h.metrics.ServeHTTP(w, r)
 	case "overview.json":
 		serveJSON(w, h.overview(), nil)
 	case "processes.json":
-		h.serveWalk(w, r, func() (any, error) { return h.census(r.Context(), r.URL.Query()) })
+		serveInTurn(w, r, h.walking, func() (any, error) { return h.census(r.Context(), r.URL.Query()) })
 	case "process.json":
-		h.serveWalk(w, r, func() (any, error) { return h.details(r.URL.Query().Get("id")) })
+		serveInTurn(w, r, h.walking, func() (any, error) { return h.details(r.URL.Query().Get("id")) })
+	case "panels.json":
+		serveInTurn(w, r, h.reading, func() (any, error) { return h.panels(r.Context()), nil })
+	case "trace.json":
+		h.serveTrace(w, r)
 	case "dump.txt":
 		header.Set("Content-Type", "text/plain; charset=utf-8")
 		_ = Dump(w, (*xtc.Loop)(h.loop)) // fails only if the client has gone
 	default:
-		http.NotFound(w, r)
+		serveFile(w, r, name)
 	}
 }
 
-func serveFile(w http.ResponseWriter, name, mediaType string) {
-	data, _ := page.ReadFile("page/" + name)
-	w.Header().Set("Content-Type", mediaType+"; charset=utf-8")
+// mediaTypes does not depend on the system's tables, as package mime does.
+var mediaTypes = map[string]string{".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+
+func serveFile(w http.ResponseWriter, r *http.Request, name string) {
+	data, err := page.ReadFile("page/" + name)
+	if err != nil {
+		http.NotFound(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", mediaTypes[path.Ext(name)]+"; charset=utf-8")
 	_, _ = w.Write(data)
 }
 
-func (h *handler) serveWalk(w http.ResponseWriter, r *http.Request, walk func() (any, error)) {
+func (h *handler) serveTrace(w http.ResponseWriter, r *http.Request) {
+	if recording, _ := h.loop.Recording(); recording == nil {
+		http.Error(w, errNoRecording.Error(), http.StatusNotFound)
+		return
+	}
 	select {
-	case h.walking <- struct{}{}:
+	case h.tracing <- struct{}{}:
+		defer func() { <-h.tracing }()
+	case <-r.Context().Done():
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="trace-%.4s.json"`, h.loopID()))
+	_ = WriteTrace(w, (*xtc.Loop)(h.loop)) // fails only if the client has gone
+}
+
+// serveInTurn answers with the result of walk, of which only one runs at a time.
+func serveInTurn(w http.ResponseWriter, r *http.Request, turn chan struct{}, walk func() (any, error)) {
+	select {
+	case turn <- struct{}{}:
 	case <-r.Context().Done():
 		serveJSON(w, nil, r.Context().Err())
 		return
 	}
 	start := time.Now()
 	v, err := func() (any, error) {
-		defer func() { <-h.walking }()
+		defer func() { <-turn }()
 		return walk()
 	}()
 	w.Header().Set("Server-Timing", fmt.Sprintf("walk;dur=%d", time.Since(start).Milliseconds())) // the page paces itself by this
@@ -128,6 +154,8 @@ func serveJSON(w http.ResponseWriter, v any, err error) {
 	case err == nil:
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(v) // fails only if the client has gone
+	case errors.Is(err, errOtherLoop):
+		http.Error(w, err.Error(), http.StatusGone)
 	case errors.Is(err, xtc.ErrNoProc):
 		http.Error(w, err.Error(), http.StatusNotFound)
 	case errors.Is(err, xtc.ErrInvalid):

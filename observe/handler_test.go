@@ -41,9 +41,10 @@ func serial(pid proc.PID) string {
 }
 
 type branch struct {
-	Name     string
-	More     int
-	Children []branch
+	Name, Reason string
+	Troubled     bool
+	More         int
+	Children     []branch
 }
 
 type census struct {
@@ -101,8 +102,8 @@ func TestMountsUnderAnyPrefix(t *testing.T) {
 	mux.Handle("/c", http.StripPrefix("/c", h))
 	for _, prefix := range []string{"/a/b/", "/c/", "/d/"} {
 		for name, mediaType := range map[string]string{
-			"": "text/html", "page.js": "text/javascript", "page.css": "text/css", "icon.svg": "image/svg+xml",
-			"metrics": "text/plain", "overview.json": "application/json", "processes.json": "application/json", "dump.txt": "text/plain",
+			"": "text/html", "page.js": "text/javascript", "table.js": "text/javascript", "page.css": "text/css", "icon.svg": "image/svg+xml",
+			"panels.json": "application/json", "metrics": "text/plain", "overview.json": "application/json", "processes.json": "application/json", "dump.txt": "text/plain",
 		} {
 			w := get(mux, prefix+name)
 			if w.Code != http.StatusOK || w.Body.Len() == 0 || !strings.HasPrefix(w.Header().Get("Content-Type"), mediaType) ||
@@ -118,7 +119,7 @@ func TestBadRequests(t *testing.T) {
 	h := observe.Handler(lt.New(t))
 	for target, code := range map[string]int{
 		"nothing": 404, "process.json?id=7": 404, "process.json?id=0": 404, "process.json": 400, "process.json?id=-1": 400,
-		"processes.json?sort=x": 400, "processes.json?order=x": 400, "processes.json?limit=1001": 400, "processes.json?offset=-1": 400,
+		"trace.json": 404, "process.json?id=00000000000000ff.1": 410, "processes.json?under=x": 400, "processes.json?sort=x": 400, "processes.json?order=x": 400, "processes.json?limit=1001": 400, "processes.json?offset=-1": 400,
 		"processes.json?q=" + strings.Repeat("x", 1025): 400, "processes.json?limit=0": 200, "processes.json?offset=10000": 200,
 	} {
 		if w := get(h, "/"+target); w.Code != code {
@@ -134,7 +135,7 @@ func FuzzQuery(f *testing.F) {
 	l := lt.New(f)
 	h := observe.Handler(l)
 	lt.Start(f, f.Context(), sup.Tree{Children: []sup.Child{{Name: hostile, Spec: obey}}}, proc.WithLoop(l))
-	f.Add("sort=name&order=asc&q=%3C+idle&offset=1&limit=1&id=1")
+	f.Add("sort=name&order=asc&q=%3C+idle&offset=1&limit=1&id=1&under=1&open=1")
 	f.Fuzz(func(t *testing.T, query string) {
 		for _, name := range []string{"/processes.json", "/process.json"} {
 			w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, name, nil)
@@ -223,12 +224,15 @@ func TestWatchingABusyLoop(t *testing.T) {
 		go func() { busy.Wait(); close(done) }()
 		for on, finished := true, false; !finished; on = !on {
 			observe.SetProfileLabels(p.Loop(), on)
+			if lt.OK(t, observe.StartRecording(p.Loop(), &observe.RecordOptions{Events: 512})); !on {
+				lt.OK(t, observe.StartRecording(p.Loop(), &observe.RecordOptions{Events: 512, Names: []string{"1"}}))
+			}
 			lt.Equal(t, scrape(t, h)["processes"] >= 2, true)
 			lt.Equal(t, getJSON[census](t, h, "/processes.json").Total >= 2, true)
 			for _, info := range proc.List(p.Loop(), proc.PID{}, 100) {
 				get(h, "/process.json?id="+serial(info.PID))
 			}
-			lt.OK(t, observe.Dump(io.Discard, p.Loop()))
+			lt.OK(t, errors.Join(observe.Dump(io.Discard, p.Loop()), observe.WriteTrace(io.Discard, p.Loop())))
 			select {
 			case <-done:
 				finished = true

@@ -1,227 +1,285 @@
 package observe_test
 
 import (
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net/http"
-	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/goxtc/goxtc/internal/core"
 	lt "github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/internal/testenv"
-	"github.com/goxtc/goxtc/observe"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sup"
-	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
 )
 
-// A browser is a headless Chromium, driven by WebDriver.
-type browser struct {
-	t   *testing.T
-	url string
-}
+const (
+	firstRow  = "#processes tbody tr"
+	firstLink = firstRow + " a"
+	workers   = `#tree li:has(> .label [aria-label="Children of workers"])`
+)
 
-type object = map[string]any
-
-func newBrowser(t *testing.T) *browser {
+func openShop(t *testing.T) (*browser, *shop) {
 	t.Helper()
-	driver := outside(t, "chromedriver", "--port=0")
-	chromium := testenv.Need(t, "chromium")
-	t.Parallel()
-	args := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--disable-dev-shm-usage", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-		"--window-size=1440,1040",
-	}
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox") // it refuses to run as root otherwise
-	}
-	b := &browser{t, launch(t, driver, `successfully on port (\d+)`)}
-	b.url += "/session/" + do[struct{ SessionID string }](b, "/session", object{"capabilities": object{"alwaysMatch": object{
-		"goog:chromeOptions": object{"binary": chromium, "args": args}, "goog:loggingPrefs": object{"browser": "WARNING"},
-	}}}).SessionID
-	t.Cleanup(func() { lt.OK(t, fetch(http.MethodDelete, b.url, "", new(any))) })
-	return b
+	b := newBrowser(t)
+	s := newShop(t)
+	b.open(s.page)
+	b.shows("#status", "Live")
+	b.shows(firstRow, "audit-log")
+	return b, s
 }
 
-// do is a POST of body, or a GET if that is nil.
-func do[T any](b *browser, path string, body object) (v T) {
+// find opens the details of the first process that a filter finds.
+func (b *browser) find(filter, name string) {
 	b.t.Helper()
-	method, text := http.MethodGet, []byte(nil)
-	if body != nil {
-		method = http.MethodPost
-		text, _ = json.Marshal(body)
-	}
-	var answer struct{ Value json.RawMessage }
-	lt.OK(b.t, fetch(method, b.url+path, string(text), &answer))
-	var failure struct{ Error, Message string }
-	if json.Unmarshal(answer.Value, &failure) == nil && failure.Error != "" {
-		b.t.Fatalf("%s %s: %s", path, text, failure.Message)
-	}
-	lt.OK(b.t, json.Unmarshal(answer.Value, &v))
-	return v
+	b.eval(fmt.Sprintf("location.hash = new URLSearchParams({q: %q, sort: 'name', order: 'asc'})", filter))
+	b.until(fmt.Sprintf(`$(%q)?.textContent === %q && $("#range").textContent.includes("match")`, firstLink, name))
+	b.click(firstLink)
+	b.shows("#subject", name)
 }
 
-func (b *browser) eval(expression string) string {
+// fact waits until a line of the details has some text.
+func (b *browser) fact(name, text string) {
 	b.t.Helper()
-	return do[string](b, "/execute/sync", object{"args": []any{}, "script": "const $ = (s) => document.querySelector(s); return String(" + expression + ")"})
+	b.until(fmt.Sprintf(`all("#details dl > div").some((d) => d.firstChild.textContent === %q && d.lastChild.textContent.includes(%q))`, name, text))
 }
 
-// shows waits until an element has some text.
-func (b *browser) shows(selector, text string) {
+func (b *browser) follow(fact string) {
 	b.t.Helper()
-	eventually(b.t, fmt.Sprintf("%q in %s", text, selector), func() bool {
-		return strings.Contains(b.eval(fmt.Sprintf("$(%q)?.textContent", selector)), text)
-	})
-}
-
-func (b *browser) act(selector, action string, body object) {
-	b.t.Helper()
-	for _, id := range do[map[string]string](b, "/element", object{"using": "css selector", "value": selector}) {
-		do[any](b, "/element/"+id+"/"+action, body)
-	}
-}
-
-func (b *browser) click(selector string) {
-	b.t.Helper()
-	b.act(selector, "click", object{})
-}
-
-// shop runs a small service with some trouble in it, and opens its page.
-func shop(b *browser) (*httptest.Server, proc.PID) {
-	t := b.t
-	l := lt.New(t)
-	mux := http.NewServeMux()
-	mux.Handle("/debug/xtc/", observe.Handler(l))
-	server := httptest.NewServer(mux)
-	t.Cleanup(server.Close)
-
-	method := svr.NewMethod[time.Duration, int]
-	place, reserve, charge := method("orders.place"), method("stock.reserve"), method("payments.charge")
-	client := func(m *svr.Method[time.Duration, int], to string, takes time.Duration) proc.Func {
-		return func(p *proc.Proc) error {
-			for p.Sleep(rand.N(20*time.Millisecond)) == nil {
-				_, _ = m.Call(p, proc.Named(p.Loop(), to), takes)
-			}
-			return nil
-		}
-	}
-	root := lt.Start(t, t.Context(), sup.Tree{MaxRestarts: 100, Children: []sup.Child{
-		{Name: "orders", Spec: serving(place)},
-		{Name: "mailer", Spec: obey},
-		{Name: "audit-log", Spec: deaf, Options: []proc.Option{proc.WithMailboxCap(1000)}},
-		{ID: "backend", Spec: sup.Tree{Children: []sup.Child{{Name: "stock", Spec: serving(reserve)}, {Name: "payments", Spec: serving(charge)}}}},
-		{ID: "frontend", Spec: sup.Tree{Children: []sup.Child{
-			{ID: "web", Spec: client(place, "orders", 0)}, {ID: "basket", Spec: client(reserve, "stock", time.Millisecond)},
-			{ID: "checkout", Spec: client(charge, "payments", 400*time.Millisecond)},
-		}}},
-	}}, proc.WithLoop(l), proc.WithName("shop"))
-	for i := range 30 {
-		lt.Start(t, t.Context(), obey, proc.WithLoop(l), proc.WithName(fmt.Sprintf("session-%02d", i)))
-	}
-	inside(t, root, func(p *proc.Proc) error {
-		audit, err := proc.Named(p.Loop(), "audit-log").Resolve(p)
-		for range 730 {
-			err = errors.Join(err, audit.Send([]byte("a secret payload")))
-		}
-		return err
-	})
-	do[any](b, "/url", object{"url": server.URL + "/debug/xtc/"})
-	return server, root
-}
-
-func loopOf(pid proc.PID) *xtc.Loop { return (*xtc.Loop)(core.PID(pid).Proc().Loop()) }
-
-// inside runs f in a new process on the loop of pid.
-func inside(t *testing.T, pid proc.PID, f proc.Func) {
-	t.Helper()
-	lt.OK(t, lt.Start(t, t.Context(), f, proc.WithLoop(loopOf(pid))).Wait(t.Context()))
+	b.eval(fmt.Sprintf(`all("#details dl > div").find((d) => d.firstChild.textContent === %q).querySelector("a").focus()`, fact))
+	b.press(enter)
 }
 
 func TestPage(t *testing.T) {
-	b := newBrowser(t)
-	server, root := shop(b)
-	const first = "#processes tbody tr"
-	b.shows("#status", "Live")
-	b.shows(first, "audit-log")
-	b.shows("#tree details details", "payments")
+	b, s := openShop(t)
+	s.breakLedger()
+	s.jam()
+	mailer := s.crash("mailer", "smtp: 421")
+	s.loop.AddPanel("Queues", func(context.Context) ([]xtc.Table, error) {
+		return []xtc.Table{{Title: "Outbox", Columns: []string{"Name", "Size"}, Rows: [][]string{{hostile, "7"}}, Warning: "behind"}}, nil
+	})
 	b.shows("#calls", "orders.place")
 
-	b.click(first + " a")
-	b.shows("#details", "730 of 1,000")
-	b.click("#details dd a")
-	b.shows("#details h2", "shop")
-	b.click("th[data-key=name] button")
-	b.click("#next")
-	b.shows("#range", "16–30 of 41")
-	b.shows(first, "session-07")
+	// A child that cannot start comes first, and the rest of its siblings can be opened.
+	b.shows(workers+" li", "database refused the login")
+	b.holds(`$("#tree li li .label").textContent.includes("workers")`)
+	b.shows(workers+" > .more", "and 18 more")
+	b.click(workers + " > .more")
+	b.shows(workers, "job-28")
+	b.find("restarting", "ledger")
+	b.fact("Last failure", "database refused the login")
+	b.fact("Next try", "at ")
+
+	// A crash leads to the process that exited, and that to the one that replaced it.
+	b.until(`all("#crashes a").some((a) => a.textContent === "mailer")`)
+	b.eval(`all("#crashes a").find((a) => a.textContent === "mailer").click()`)
+	b.fact("PID", mailer.String())
+	b.fact("Reason", "smtp: 421")
+	b.shows("#history", "exit: smtp: 421")
+	b.follow("Replaced by")
+	b.fact("PID", s.pid("mailer").String())
+	b.fact("Last exit", "smtp: 421")
+
+	b.shows("#stalls", "job-01 waits for the reply to reports.export → reports is running")
+	b.find("calls reports", "job-01")
+	b.fact("Waits on", "reports is running")
 
 	// A name and a reason stay text wherever they appear.
-	odd, err := sup.StartChild(t.Context(), root, sup.Child{Name: hostile, Spec: obey, Restart: sup.Temporary})
+	odd, err := sup.StartChild(t.Context(), s.root, sup.Child{Name: hostile, Spec: obey, Restart: sup.Temporary})
 	lt.OK(t, err)
-	b.act("#filter", "value", object{"text": "ONERROR"})
-	b.shows("#range", "1–1 of 1 that match")
-	b.click(first + " a")
-	for _, place := range []string{first, "#details h2", "#tree"} {
-		b.shows(place, hostile)
-	}
-	lt.Equal(t, len(do[[]object](b, "/se/log", object{"type": "browser"})), 0)
+	b.find("ONERROR", hostile)
+	b.shows("#tree", hostile)
+	b.shows("#panels td", hostile)
 	lt.OK(t, odd.SendValue(explode))
-	b.shows("#crashes summary .bad", hostile)
-	b.shows("#crashes pre", "observe_test.explode")
-	b.shows("#details", "has exited")
-	lt.Equal(t, b.eval(`[document.images.length, document.body.textContent.includes("secret")]`), "1,false")
-	eventually(t, "a plot of messages", func() bool {
-		return b.eval(`$(".plot polyline").points.length > 1 && $(".plot b").textContent !== "0"`) == "true"
-	})
+	b.shows("#crashes", "observe_test.explode")
+	b.fact("Reason", hostile)
+	b.holds(`document.images.length === 1 && !document.body.textContent.includes("secret")`)
+	lt.Equal(t, fmt.Sprint(do[[]object](b, "/se/log", object{"type": "browser"})), "[]")
+}
 
+func TestPageAtThreeWidths(t *testing.T) {
+	testenv.NeedLong(t)
+	b, s := openShop(t)
+	s.breakLedger()
+	s.jam()
+	b.shows("#stalls", "reports")
+	for _, width := range []int{1280, 900, 390} {
+		b.resize(width, 800)
+		b.eval(`$("#census").scrollIntoView()`)
+		b.holds(`document.documentElement.scrollWidth <= innerWidth && $("#filter").offsetWidth >= 180`)
+		b.holds(`["#filter", "th.name", "th.state", "th.depth", "th.restarts", "#next", "#status"].every((s) => visible($(s)))`)
+		b.screenshot(filepath.Join(t.ArtifactDir(), fmt.Sprint(width, ".png")))
+
+		// From the foot of the page, and with no scrolling, the details are in view.
+		b.click("#crashes li:last-child a")
+		b.fact("Reason", "connection lost")
+		b.holds(`["#subject", "#close", "#details dd"].every((s) => visible($(s)))`)
+		b.screenshot(filepath.Join(t.ArtifactDir(), fmt.Sprint(width, "-details.png")))
+		b.click("#close")
+	}
+	b.click(`#sort option[value=fill]`) // whose column is left out
+	b.until(`location.hash.includes("sort=fill")`)
+
+	b.resize(1280, 800)
+	b.find("pricing", "pricing")
+	b.fact("Waits on", "is on another node")
+	b.shows("#history", `return of "rates.quote" (ok`)
+	b.find("gallery", "gallery")
+	b.fact("Waits on", "thumbnails is in a child OS process")
+	b.find("remote", "thumbnails")
+}
+
+func TestPageKeepsItsPlaceInTheURL(t *testing.T) {
+	testenv.NeedLong(t)
+	b, s := openShop(t)
 	const background = "getComputedStyle(document.body).backgroundColor"
-	before := b.eval(background)
+	light := b.eval(background)
 	b.click("#theme")
-	lt.Equal(t, b.eval(background) != before, true)
+	b.press("/job-")
+	b.shows("#range", "1–15 of 29 that match")
+	b.click("th.name button")
+	b.click("#next")
+	b.shows(firstRow, "job-15")
+	b.click(firstLink)
+	b.shows("#subject", "job-15")
+
+	b.command("refresh")
+	b.shows("#range", "16–29 of 29")
+	b.shows("#subject", "job-15")
+	b.holds(`$("#filter").value === "job-" && $("th.name").ariaSort === "ascending" && ` + background + ` !== "` + light + `"`)
+	link := b.eval("location.href")
+	b.command("back")
+	b.until(`$("#details").hidden`)
+	b.command("back")
+	b.shows(firstRow, "job-00")
+
+	b.open(s.page + "#q=" + bare(s.pid("orders")) + "&sort=nonsense&page=-3")
+	b.shows("#range", "1–1 of 1")
+	b.shows(firstRow, "orders")
+
+	// A list that is cut says so.
+	for range 101 {
+		lt.Start(t, t.Context(), proc.Init(func(p *proc.Proc) (proc.Body, error) { return obey, p.Link(s.pid("orders")) }), proc.WithLoop(s.loop))
+	}
+	b.click(firstLink)
+	b.fact("Links", "these are the first 100")
+
+	// The next run gives the same numbers to other processes.
+	next := lt.New(t)
+	s.serve(t, next)
+	for range 200 {
+		lt.Start(t, t.Context(), obey, proc.WithLoop(next))
+	}
+	b.open(link)
+	b.shows("#subject", "Another run")
+}
+
+func TestPageByKeyboardAmidCrashes(t *testing.T) {
+	testenv.NeedLong(t)
+	b, s := openShop(t)
+	crashes := 0
+	crash := func(n int) { // and wait for the page to show them
+		t.Helper()
+		for range n {
+			crashes++
+			s.crash("mailer", fmt.Sprintf("crash %d.", crashes))
+		}
+		b.shows("#crashes", fmt.Sprintf("crash %d.", crashes))
+		b.shows("#tree", fmt.Sprintf("%d restart", crashes))
+	}
+	crash(40)
+	b.tabTo("#filter", 6)
+
+	// The row stays under the focus, though another now comes before it.
+	b.tabTo(firstLink, 16)
+	b.eval("window.held = focused")
+	deep := lt.Start(t, t.Context(), deaf, proc.WithLoop(s.loop), proc.WithName("deeper"))
+	for range 900 {
+		lt.OK(t, deep.Send(nil))
+	}
+	b.shows("#processes", "deeper")
+	b.holds(`focused === held && focused.textContent === "audit-log" && $("` + firstLink + `") === held`)
+	b.press(enter)
+	b.fact("Mailbox", "730 of 1,000")
+	b.holds(`focused === $("#subject")`)
+	b.press(escape)
+	b.until(`$("#details").hidden && focused === held`)
+
+	// So does a child in the tree, across its own restarts.
+	b.tabTo("#tree li li a", 20)
+	b.eval("window.held = focused")
+	crash(1)
+	b.holds(`focused === held && focused.textContent === "mailer"`)
+
+	// A crash that is being read keeps its focus, its selection and its place on the screen.
+	b.eval(`all("#crashes summary")[30].focus()`)
+	b.press(enter)
+	b.eval(`[window.held = focused, getSelection().selectAllChildren(held.nextSibling), window.place = held.getBoundingClientRect().top]`)
+	crash(70)
+	b.holds(`focused === held && held.parentNode.open && String(getSelection()).includes("crash 11.")`)
+	b.holds(`Math.abs(held.getBoundingClientRect().top - place) < 2`)
+	b.shows("#crash-note", "the last 64")
+	b.until(`!$(".plot:last-child small").textContent.endsWith("max 0") && $(".plot:last-child").textContent.includes("Restarts")`)
+}
+
+func TestPageSaysWhenItsDataIsOld(t *testing.T) {
+	testenv.NeedLong(t)
+	b, s := openShop(t)
+	const line = `$(".plot .line")`
+	runs := func(n int) { b.until(fmt.Sprintf(`%s.getAttribute("d").split("M").length - 1 >= %d`, line, n)) }
+	b.eval("window.began = performance.timeOrigin")
+	b.until(line + ".getBBox().width > 1")
+	b.holds(line + `.getBBox().width <= (100 * (Date.now() - began)) / 60000 && $(".axis").textContent.includes("60 s")`)
+
+	func() {
+		s.frozen.Lock()
+		defer s.frozen.Unlock()
+		b.shows("#status", "No answer · showing")
+		b.holds(`$("#status").className === "bad"`)
+		b.until(`["#plots", "#census", "#supervision"].every((s) => getComputedStyle($(s)).opacity < 0.5)`)
+		b.screenshot(filepath.Join(t.ArtifactDir(), "frozen.png"))
+	}()
+	b.until(`$("#status").className === "live" && !$(".stale")`)
+	runs(2)
+
 	b.click("#pause")
-	b.shows("#status", "Paused")
-	server.Close()
+	b.until(`/^Paused · showing .*, ([3-9]|\d\d+) s ago/.test($("#status").textContent)`)
 	b.click("#pause")
+	runs(3)
+	b.screenshot(filepath.Join(t.ArtifactDir(), "gaps.png"))
+	s.Close()
 	b.shows("#status", "No data")
 }
 
-// TestScreenshot makes the manual's picture, and with -artifacts keeps two more to be looked at.
+// TestScreenshot makes the manual's picture, and with -artifacts keeps more to be looked at.
 func TestScreenshot(t *testing.T) {
 	if !*update {
 		t.Skip("only with -update")
 	}
-	b := newBrowser(t)
-	_, root := shop(b)
-	for i := range 20 {
-		time.Sleep(time.Second)
-		for range rand.N(8) {
-			inside(t, root, func(*proc.Proc) error { return nil })
-		}
-		if fail := map[int]func(*proc.Proc) error{
-			6:  func(*proc.Proc) error { return errors.New("smtp: 421 service not available") },
-			14: func(*proc.Proc) error { return []error{}[i] },
-		}[i]; fail != nil {
-			inside(t, root, func(p *proc.Proc) error {
-				return proc.SendWait(p, proc.Named(p.Loop(), "mailer"), proc.Msg{Value: fail})
-			})
+	b, s := openShop(t)
+	for i := range 40 {
+		switch time.Sleep(time.Second); i {
+		case 8:
+			s.crash("mailer", "smtp: 421 service not available")
+		case 20:
+			s.tell("mailer", func(*proc.Proc) error { return errors.New(strings.Fields("")[i]) })
+		case 27:
+			s.jam()
+		case 35:
+			s.breakLedger()
 		}
 	}
-	b.click("#processes tbody a")
-	b.shows("#details", "Mailbox")
-	lt.OK(t, os.WriteFile("../docs/operating.png", do[[]byte](b, "/screenshot", nil), 0o600))
+	b.resize(1400, 1130)
+	b.eval(`all("#tree a").find((a) => a.textContent === "checkout").click()`)
+	b.fact("Mailbox", "")
+	b.eval("focused.blur()")
+	b.screenshot("../docs/operating.png")
+	b.click("#close")
 	b.click("#theme")
+	b.resize(1400, 1500)
 	b.click("#crashes summary")
-	lt.OK(t, os.WriteFile(filepath.Join(t.ArtifactDir(), "dark.png"), do[[]byte](b, "/screenshot", nil), 0o600))
-	do[any](b, "/window/rect", object{"width": 520, "height": 1500})
-	b.eval("scrollTo(0, 0)")
-	lt.OK(t, os.WriteFile(filepath.Join(t.ArtifactDir(), "narrow.png"), do[[]byte](b, "/screenshot", nil), 0o600))
+	b.screenshot(filepath.Join(t.ArtifactDir(), "dark.png"))
 }

@@ -56,7 +56,7 @@ func (pid PID) Info() (Info, bool) {
 		return Info{}, false
 	}
 	s := p.Snapshot()
-	links, monitors, watchers := p.Peers()
+	links, monitors, watchers := p.Peers(core.MaxPeers)
 	return Info{
 		PID: pid, Name: s.Name, Kind: s.Kind, State: s.State,
 		WaitsFor: s.WaitsFor, WaitsOn: pidOf(s.WaitsOn), Goroutine: s.Goroutine,

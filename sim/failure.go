@@ -1,12 +1,13 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/flight"
 	"github.com/goxtc/goxtc/internal/text"
 )
 
@@ -37,37 +38,45 @@ func (f *Failure) Unwrap() error { return f.Err }
 // keptEvents is how many events a Failure shows.
 const keptEvents = 50
 
-// An event is formatted only if it is shown.
-type event struct {
-	at     time.Duration
-	who    *task // nil for the simulation itself
-	what   string
-	target *core.Proc
-}
-
-func (e event) String() string {
-	who := "sim"
-	if e.who != nil {
-		who = e.who.String()
-	}
-	line := fmt.Sprintf("%v %s: %s", e.at, who, e.what)
-	if e.target != nil && (e.who == nil || e.target != e.who.proc) {
-		line += " " + e.target.Label()
-	}
-	return line
-}
-
-// record adds an event. The lock is held.
+// record adds an event of who's, which is nil for the simulation itself.
 func (w *world) record(who *task, what string, target *core.Proc) {
-	w.events[w.recorded%keptEvents] = event{time.Since(w.began), who, what, target}
-	w.recorded++
+	switch {
+	case who == nil:
+		w.loop.Mark(nil, target, ownEvent+what)
+	case who.proc == nil:
+		w.loop.Mark(nil, target, plainGoroutine+": "+what)
+	default:
+		w.loop.Mark(who.proc, target, what)
+	}
 }
+
+const (
+	ownEvent       = "sim: "
+	plainGoroutine = "a goroutine"
+)
 
 // note records an event of the simulation's own, such as a fault.
-func (w *world) note(what string, target *core.Proc) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.record(nil, what, target)
+func (w *world) note(what string, target *core.Proc) { w.record(nil, what, target) }
+
+// lastEvents returns the end of the flight recorder's events, as text.
+func (w *world) lastEvents() (lines []string) {
+	events, names := w.recording.All(), map[*core.Proc]string{}
+	for _, e := range events {
+		if e.Kind == flight.Exit && e.Subject() != "" { // a process gives up its name after that
+			names[e.Proc] = fmt.Sprintf("%q %v", e.Subject(), e.Proc.PID())
+		}
+	}
+	label := func(p *core.Proc) string { return cmp.Or(names[p], p.Label()) }
+	for _, e := range events[max(0, len(events)-keptEvents):] {
+		var who string
+		if e.Proc != nil {
+			who = label(e.Proc) + ": "
+		} else if e.Kind != flight.Mark {
+			who = plainGoroutine + ": "
+		}
+		lines = append(lines, fmt.Sprintf("%v %s%s", e.At, who, core.Describe(&e, label)))
+	}
+	return lines
 }
 
 // fail keeps the first failure of a run.
@@ -77,10 +86,7 @@ func (w *world) fail(err error) {
 	if w.failure != nil {
 		return
 	}
-	w.failure = &Failure{Seed: w.seed, Err: err, Replay: w.replay()}
-	for i := max(0, w.recorded-keptEvents); i < w.recorded; i++ {
-		w.failure.Events = append(w.failure.Events, w.events[i%keptEvents].String())
-	}
+	w.failure = &Failure{Seed: w.seed, Err: err, Replay: w.replay(), Events: w.lastEvents()}
 }
 
 // waits says who waits for what, with a line for each.

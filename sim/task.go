@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/gid"
 )
@@ -33,7 +32,7 @@ func (t *task) String() string {
 	case t.proc != nil:
 		return t.proc.Label()
 	}
-	return "a goroutine"
+	return plainGoroutine
 }
 
 func byID(a, b *task) int { return cmp.Compare(a.id, b.id) }
@@ -174,21 +173,4 @@ func (w *world) Unpark() {
 	t := w.self()
 	t.waitsFor, t.waitsOn = "", nil
 	w.await(t)
-}
-
-// Received is core.Simulator's. It shows a message's type and size, not its contents.
-func (w *world) Received(from *core.Proc, n int, v any) {
-	what := fmt.Sprintf("receive %T", v)
-	if r, ok := v.(call.Request); ok {
-		what = fmt.Sprintf("serve %q", r.Header().Method.Label)
-	} else if v == nil {
-		what = fmt.Sprintf("receive %d bytes", n)
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	t := w.self()
-	if from != nil && from != t.proc {
-		what += " from"
-	}
-	w.record(t, what, from)
 }

@@ -32,8 +32,8 @@ type world struct {
 	seed         uint64
 	t            *testing.T
 	failedBefore bool
-	began        time.Time
 	loop         *core.Loop
+	recording    *core.Recording
 	root         *core.Proc
 	net          *simnet.Network
 	disk         *simdisk.Disk
@@ -52,8 +52,6 @@ type world struct {
 	running      *task
 	delayedUntil time.Time // the end of the latest delay
 	streams      map[string]*rand.Rand
-	events       [keptEvents]event
-	recorded     int
 	failure      *Failure
 }
 
@@ -71,7 +69,7 @@ func (w *world) stream(name string) *rand.Rand {
 
 // run is the bubble's main goroutine, and the scheduler.
 func (w *world) run(root proc.Func) {
-	w.began, w.arrival = time.Now(), make(chan struct{}, 1)
+	w.arrival = make(chan struct{}, 1)
 	w.tasks, w.streams = map[int64]*task{}, map[string]*rand.Rand{}
 	c := core.Config{Logger: slog.New(slog.NewTextHandler((*logWriter)(w), &slog.HandlerOptions{ReplaceAttr: terse}))}
 	for _, opt := range w.config.loop {
@@ -80,6 +78,7 @@ func (w *world) run(root proc.Func) {
 		}
 	}
 	c.Simulator, c.Workers = w, 1
+	w.recording = core.NewRecording(keptEvents, 1)
 	w.loop = core.NewLoop(c)
 	w.net = simnet.New(w.loop, w.netFaults, w.draw, func(event string) { w.note(event, nil) })
 	w.disk = simdisk.New(w.loop, w.diskFaults, w.draw, func(event string) { w.note(event, nil) })
@@ -117,13 +116,6 @@ func (w *world) endFaults() {
 
 // Exited is core.Simulator's.
 func (w *world) Exited(p *core.Proc, reason error) {
-	what := "exit"
-	if reason != nil {
-		what = "exit: " + reason.Error()
-	}
-	w.mu.Lock()
-	w.record(w.self(), what, p)
-	w.mu.Unlock()
 	if p != w.root || reason == nil {
 		return
 	}
@@ -139,6 +131,9 @@ func (w *world) checkTest() {
 		w.fail(errors.New("the test failed"))
 	}
 }
+
+// Recording is core.Simulator's.
+func (w *world) Recording() *core.Recording { return w.recording }
 
 // Rand is core.Simulator's.
 func (w *world) Rand() uint64 { return w.draw("loop") }

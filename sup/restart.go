@@ -1,12 +1,15 @@
 package sup
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/exits"
+	"github.com/goxtc/goxtc/internal/restarts"
 )
 
 // exited decides what follows from the exit of c.
@@ -33,13 +36,21 @@ func (s *supervisor) restart(c *child, reason error) error {
 	}
 	delay := s.delay(c)
 	s.p.Log().Info("restarting child", "id", c.ID, "restart", c.restarts+1, "after", reason, "backoff", delay)
+	if c.pending != nil { // its start has failed, and what shows that names it already
+		reason = cmp.Or(errors.Unwrap(reason), reason)
+	}
 	r := &pending{s: s, group: s.group(c)}
 	if err := s.stop(r.group); err != nil {
 		return err
 	}
-	for _, c := range r.group {
-		if c.pending = r; c.Restart == Temporary {
-			s.retire(c)
+	for _, member := range r.group {
+		switch member.pending = r; {
+		case member.Restart == Temporary:
+			s.retire(member)
+		case member == c:
+			s.showPending(c, reason, delay)
+		default:
+			s.showPending(member, fmt.Errorf("its sibling %q failed", c.ID), delay)
 		}
 	}
 	if delay == 0 {
@@ -47,6 +58,22 @@ func (s *supervisor) restart(c *child, reason error) error {
 	}
 	s.self().AfterTurn(delay, r)
 	return nil
+}
+
+// showPending lets an operator see c, which has no process until its restart.
+func (s *supervisor) showPending(c *child, reason error, delay time.Duration) {
+	restarts.Put(restarts.Child{
+		Role: core.Role{Supervisor: s.self(), ID: c.ID, Restarts: c.restarts},
+		Name: c.Name, Last: c.last, Reason: reason, NextTry: time.Now().Add(delay),
+	})
+}
+
+// clearPending says that c waits for no restart.
+func (s *supervisor) clearPending(c *child) {
+	if c.pending != nil {
+		c.pending = nil
+		restarts.Remove(s.self(), c.ID)
+	}
 }
 
 // group returns the children that are restarted with c, in order. As in OTP, that
@@ -101,7 +128,7 @@ func (r *pending) Run(p *core.Proc) error {
 			continue
 		}
 		c.restarts++
-		s.loop.CountRestart()
+		s.self().Restarting(c.ID, c.restarts)
 		err := s.start(s.p, c)
 		if err == nil {
 			continue

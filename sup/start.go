@@ -22,7 +22,7 @@ func (s *supervisor) start(ctx context.Context, c *child) error {
 	if err == nil {
 		var ref proc.MonitorRef
 		if c.pid, ref, err = s.launcher(ctx, c).run(); err == nil {
-			c.pending = nil
+			s.clearPending(c)
 			s.watch(c, ref)
 			return nil
 		}

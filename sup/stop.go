@@ -18,6 +18,7 @@ func (s *supervisor) terminate(reason error) {
 	all := slices.Collect(s.children.All)
 	for _, c := range all {
 		s.release(c)
+		s.clearPending(c)
 	}
 	err := s.stop(all)
 	if err == nil {

@@ -40,6 +40,7 @@ type child struct {
 	flight  *flight         // its start, while that runs beside the tree
 	pending *pending        // the restart that it waits for
 
+	last     uint64 // the serial number of its latest process
 	restarts int
 	since    time.Duration // when it last started
 	backoff  time.Duration // the latest, without jitter
@@ -105,7 +106,7 @@ func (s *supervisor) add(spec Child) *child {
 // retire is for a child that is down and that no restart will bring back.
 func (s *supervisor) retire(c *child) {
 	s.release(c)
-	c.pending = nil
+	s.clearPending(c)
 	if (c.dynamic || c.Restart == Temporary) && s.children.Remove(&c.node) {
 		s.byID.remove(c.ID)
 	}
@@ -129,7 +130,9 @@ func (s *supervisor) release(c *child) {
 }
 
 func (s *supervisor) watch(c *child, ref proc.MonitorRef) {
-	c.ref = ref
+	if c.ref = ref; c.pid != (proc.PID{}) {
+		c.last = procOf(c.pid).Key().Serial
+	}
 	s.byRef.put(ref, c)
 }
 

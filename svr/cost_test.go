@@ -150,7 +150,7 @@ func TestManyWaitersOnOneFuture(t *testing.T) {
 		synctest.Wait()
 		Equal(t, sum.Load(), 7*waiters/2)
 		atMost(t, "bytes for each", (allocated()-before)/waiters, 4096)
-	})
+	}, xtc.WithStallThreshold(xtc.Forever)) // whose report would take the stack of each
 }
 
 func TestRecvMatchLooksAtEachMessageOnceBesideThen(t *testing.T) {

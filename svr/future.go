@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
@@ -102,8 +103,12 @@ type future[T any] struct {
 	cold  call.Cold
 	watch ctxwatch.Watch
 
+	// See measure.
+	steps  atomic.Uint32
+	timing *call.Timing
+	cause  error
+
 	mu      sync.Mutex
-	timing  *call.Timing
 	waiters core.WaitList
 	thens   []*then[T]
 	unread  int // Waits and Thens that have taken the result, or still may
@@ -137,13 +142,14 @@ func (f *future[T]) end() {
 }
 
 func (f *future[T]) time(t *call.Timing) {
-	if t == nil {
-		return
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.timing = t; f.done {
-		t.End()
+	f.timing = t
+	f.measure()
+}
+
+// measure is called when the call has been sent, and when it has ended, in either order.
+func (f *future[T]) measure() {
+	if f.steps.Add(1) == 2 {
+		f.timing.End(f.call, f.cause)
 	}
 }
 
@@ -161,11 +167,11 @@ func (f *future[T]) OnAnswer() {
 }
 
 func (f *future[T]) complete(s *call.Sending, err error) {
-	if err != nil {
+	f.cause = err
+	if f.measure(); err != nil {
 		err = failed(s, f.lent, err)
 	}
 	f.mu.Lock()
-	f.timing.End()
 	f.done, f.err = true, err
 	f.waiters.WakeAll()
 	thens := f.thens

@@ -88,13 +88,14 @@ func (m *Method[Req, Resp]) Call(ctx context.Context, to proc.Addr, req Req) (re
 	if err = target.Send(ctx, self, &s); err == nil && !c.Answered() {
 		err = c.Await(ctx, self)
 	}
-	s.Timing.End()
 	if err == nil {
 		resp, c.Resp = c.Resp, resp // the handler may keep c, as its context
 		if err = c.Result(); err == nil {
+			s.Timing.End(&c.Call, nil)
 			return resp, nil
 		}
 	}
+	s.Timing.End(&c.Call, err)
 	return resp, failed(&s, lent, err)
 }
 

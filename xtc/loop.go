@@ -10,8 +10,10 @@ package xtc
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/stall"
 )
 
 // A Loop schedules processes. It runs from [NewLoop] until [Loop.Shutdown], and
@@ -33,6 +35,11 @@ func WithLogger(l *slog.Logger) Option { return func(c *core.Config) { c.Logger 
 // default, also for n < 1, is no limit.
 func WithMaxProcs(n int) Option { return func(c *core.Config) { c.MaxProcs = n } }
 
+// WithStallThreshold sets how long a handler's turn, a process's wait on a call or for room,
+// or a Shutdown may last before the loop logs who holds it up. Nothing is interrupted. The
+// default, also for d <= 0, is 10 s, and the least is 10 ms. [Forever] turns the reports off.
+func WithStallThreshold(d time.Duration) Option { return func(c *core.Config) { c.StallAfter = d } }
+
 // NewLoop returns a running loop.
 func NewLoop(opts ...Option) *Loop {
 	var c core.Config
@@ -41,7 +48,9 @@ func NewLoop(opts ...Option) *Loop {
 			opt(&c)
 		}
 	}
-	return (*Loop)(core.NewLoop(c))
+	l := core.NewLoop(c)
+	stall.Watch(l, c.StallAfter)
+	return (*Loop)(l)
 }
 
 // Shutdown stops every process with [ErrShutdown], leaving supervised ones to
@@ -51,7 +60,10 @@ func NewLoop(opts ...Option) *Loop {
 // returns an error that names them. It may be called again to wait for those.
 // One of l's own processes would wait for itself: it only begins the shutdown, and gets
 // an error that matches svr.ErrDeadlock.
-func (l *Loop) Shutdown(ctx context.Context) error { return (*core.Loop)(l).Shutdown(ctx) }
+func (l *Loop) Shutdown(ctx context.Context) error {
+	defer stall.WatchShutdown((*core.Loop)(l))()
+	return (*core.Loop)(l).Shutdown(ctx)
+}
 
 // Observe makes the loop keep, from now on, the records that cost a little for each
 // message: those of proc.Info and of package observe, which calls it.

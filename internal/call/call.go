@@ -93,6 +93,7 @@ type Call struct {
 // Cold is the part of a Call that a local one which succeeds at once does without.
 type Cold struct {
 	err      error
+	id       uint64 // see Call.ID
 	listener Listener
 	end      atomic.Pointer[ending]
 	remote   atomic.Pointer[RemoteCall]

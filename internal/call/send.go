@@ -80,16 +80,16 @@ func (t Target) Send(ctx context.Context, self *core.Proc, s *Sending) error {
 
 func (s *Sending) gone() error {
 	if s.Call == nil {
-		return s.To.Refused(errs.NoProc)
+		return s.To.Refused(s.Mail.From, errs.NoProc)
 	}
-	return s.To.Refused(s.To.Exited())
+	return s.To.Refused(s.Mail.From, s.To.Exited())
 }
 
 // deliver is one try. An error that matches ErrNoProc says that another may be tried.
 func (s *Sending) deliver(ctx context.Context, self, p *core.Proc) (err error) {
 	s.To = p
 	if s.Call == nil {
-		p.SimStep("send")
+		p.OnSend(&s.Mail)
 	} else if err := s.setServer(p); err != nil {
 		return err
 	}
@@ -103,11 +103,11 @@ func (s *Sending) deliver(ctx context.Context, self, p *core.Proc) (err error) {
 	switch {
 	case err != errs.Full: //nolint:errorlint // the mailbox's own
 		if err != nil && errors.Is(err, errs.NodeDown) {
-			return p.Refused(err)
+			return p.Refused(s.Mail.From, err)
 		}
 		return err
 	case p == self && p.Running() && s.Call == nil: // only the sender could make room
-		return p.Refused(err)
+		return p.Refused(s.Mail.From, err)
 	case p == self && p.Running():
 		return errSelf
 	}
@@ -124,11 +124,8 @@ func (s *Sending) setServer(p *core.Proc) error {
 		}
 		return errs.NoProc
 	}
-	p.SimStep("request")
-	if o := p.Loop().Observer(); o != nil && s.Call.To() == nil {
-		if p.Loop().CountMoved(int(s.Mail.Size)); !s.Call.IsCast {
-			s.Timing = s.Call.Method.time(p.Loop(), o)
-		}
+	if p.Loop().Hooked() {
+		s.onRequest(p)
 	}
 	s.Call.to.Store(p)
 	return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"runtime/debug"
+	"strings"
 
 	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/exits"
@@ -276,15 +277,19 @@ func (p *Proc) report(reason error, class exits.Class) {
 	x := p.lock()
 	stack, reported := x.stack, x.reported || x.failedStart != nil && x.failedStart.abandoned
 	p.unlock()
-	switch {
-	case class == exits.Panic:
-		p.logError("process panicked", "reason", reason, "stack", string(stack))
-	case !reported && !class.Orderly():
-		p.logError("process failed", "reason", reason)
-	default:
+	if class != exits.Panic && (reported || class.Orderly()) {
 		return
 	}
-	p.onCrash(reason, stack)
+	msg, args := "process failed", []any{"reason", reason}
+	if class == exits.Panic {
+		msg, args = "process panicked", append(args, "stack", string(stack))
+	}
+	events := p.lastEvents()
+	if events != nil {
+		args = append(args, "events", strings.Join(events, "\n"))
+	}
+	p.logError(msg, args...)
+	p.onCrash(reason, stack, events)
 }
 
 // logError must not let a faulty log handler cut an exit short.
@@ -299,7 +304,7 @@ func (p *Proc) Log() *slog.Logger {
 	if name := p.Name(); name != "" {
 		log = log.With("name", name)
 	}
-	if r := p.role(); r != nil {
+	if r := p.Role(); r != nil {
 		log = log.With("child", r.ID, "restarts", r.Restarts, "supervisor", r.Supervisor.Label())
 	}
 	return log

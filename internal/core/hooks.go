@@ -9,18 +9,20 @@ import (
 
 	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/exits"
+	"github.com/goxtc/goxtc/internal/flight"
 	"github.com/goxtc/goxtc/internal/labels"
 	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/sched"
 )
 
-// This file has every place where a simulator or an observer sees a loop. Each costs one
-// branch on a loop that has neither.
+// This file has every place where a simulator, an observer, the flight recorder (record.go) or
+// the watchdog (progress.go) sees a loop. Each costs one branch on a loop that has none.
 //
 // When the library needs a hook for the simulator:
 //   - SimEnter or SimStep begins each operation that another process could observe, before its
 //     first read or write of shared state and with no lock held. Give it a name if a failure's
-//     report should list it. What follows up to the next wait is atomic and needs no more.
+//     report should list it and the recorder does not. What follows up to the next wait is
+//     atomic and needs no more.
 //   - SimEnter also follows any block outside a Waiter, such as user code that may have slept.
 //   - SimGo wraps whatever the library gives to another goroutine.
 //   - A wait goes through a Waiter, and a random choice through Loop.Rand.
@@ -35,8 +37,6 @@ type Simulator interface {
 	SimEnter(op string, target *Proc)
 	// NextMail comes before a process takes its next message.
 	NextMail()
-	// Received follows a receive of n bytes and v, which may be a Turn.
-	Received(from *Proc, n int, v any)
 	// Park comes before a wait for what, and Unpark after it.
 	Park(what string, on *Proc)
 	Unpark()
@@ -46,6 +46,8 @@ type Simulator interface {
 	// Exited reports p's exit reason.
 	Exited(p *Proc, reason error)
 	Rand() uint64
+	// Recording takes the events of all the simulation's loops.
+	Recording() *Recording
 }
 
 // Simulator returns l's Simulator, or nil if l is nil or a real loop.
@@ -105,16 +107,49 @@ func (l *Loop) Observer() *meter.Loop { return l.observer.Load() }
 func (l *Loop) Observe() *meter.Loop {
 	l.observeOnce.Do(func() {
 		l.observer.Store(new(meter.Loop))
-		l.hasHooks.Store(true)
+		l.hooks.Or(observed)
 		for p := range l.All { // Spawn sees to those that this misses
 			p.box.Watch()
+			p.handled.Store(0)
 		}
 	})
 	return l.Observer()
 }
 
-// hooked reports whether l is simulated or observed.
-func (l *Loop) hooked() bool { return l.hasHooks.Load() }
+// The bits of Loop.hooks.
+const (
+	simulated = 1 << iota
+	observed
+	recorded
+	awaitingActivity
+	countingTurns
+)
+
+// hooked reports whether anything sees l.
+func (l *Loop) hooked() bool { return l.hooks.Load() != 0 }
+
+// Hooked is hooked, for package call.
+func (l *Loop) Hooked() bool { return l.hooked() }
+
+// OnSend precedes the delivery of m, which is not a call, to p, which may be nil.
+func (p *Proc) OnSend(m *Mail) {
+	if p != nil && p.loop.hooks.Load()&(simulated|recorded) != 0 {
+		p.onSend(m)
+	}
+}
+
+func (p *Proc) onSend(m *Mail) {
+	p.simEnter("")
+	p.RecordSend(m)
+}
+
+// onSpawn runs once p has its name, and before it runs.
+func (p *Proc) onSpawn(parent *Proc) {
+	if p.loop.Observer() != nil {
+		p.box.Watch()
+	}
+	p.loop.record(&Event{Kind: flight.Start, Proc: p, Peer: parent})
+}
 
 // onStart runs on the goroutine of a new process, which has its starter's labels.
 func (p *Proc) onStart(r *runner) {
@@ -129,14 +164,20 @@ const tallyBatch = 16
 
 // onReceive follows the opening of m by p, which r runs.
 func (p *Proc) onReceive(r *runner, m *Mail) {
-	if d := p.loop.simulator; d != nil {
-		d.Received(m.From, m.Cell.Len(), m.Value)
+	hooks := p.loop.hooks.Load()
+	if hooks&recorded != 0 {
+		p.recordReceive(m)
+	}
+	if hooks&awaitingActivity != 0 {
+		p.loop.noteActivity()
+	}
+	if hooks&(observed|countingTurns) != 0 {
+		p.handled.Add(1)
 	}
 	o := p.loop.Observer()
 	if o == nil {
 		return
 	}
-	p.handled.Add(1)
 	t := &r.tally
 	if t.Messages++; m.Kind&isCopy != 0 {
 		t.Copied += m.Cell.Len()
@@ -188,7 +229,7 @@ func (p *Proc) label(r *runner, o *meter.Loop, m *Mail) {
 // title returns p's name, or else the ID of its Role, or "".
 func (p *Proc) title() string {
 	var id string
-	if r := p.role(); r != nil {
+	if r := p.Role(); r != nil {
 		id = r.ID
 	}
 	return cmp.Or(p.Name(), id)
@@ -232,21 +273,29 @@ func (t *timedWake) Run(w *sched.Worker) {
 }
 
 // Refused counts a send to p, which may be nil, whose sender gets err, and returns err.
-func (p *Proc) Refused(err error) error {
+func (p *Proc) Refused(from *Proc, err error) error {
 	if p != nil {
-		p.countRefusal(err)
+		p.onRefusal(from, err)
 	}
 	return err
 }
 
-func (p *Proc) countRefusal(err error) {
+func (p *Proc) onRefusal(from *Proc, err error) {
+	if !p.loop.hooked() {
+		return
+	}
 	switch o := p.loop.Observer(); {
-	case o == nil:
 	case errors.Is(err, errs.NoProc) || errors.Is(err, errs.NodeDown):
-		o.Gone.Add(1)
+		p.loop.record(&Event{Kind: flight.Refusal, Proc: from, Peer: p, What: flight.Text("gone")})
+		if o != nil {
+			o.Gone.Add(1)
+		}
 	case errors.Is(err, errs.Full):
-		o.Full.Add(1)
-		p.box.CountRefusal()
+		p.loop.record(&Event{Kind: flight.Refusal, Proc: from, Peer: p, What: flight.Text("full")})
+		if o != nil {
+			o.Full.Add(1)
+			p.box.CountRefusal()
+		}
 	}
 }
 
@@ -287,6 +336,9 @@ func (w *Waiter) onPark(what string) {
 		d.Park(what, partyOf(w.on))
 	}
 	if r := w.own; r != nil {
+		if w.recorded && w.loop != w.self.loop { // whose own monitor will not hear of it
+			w.self.loop.noteActivity()
+		}
 		if o := w.self.loop.Observer(); o != nil {
 			if r.tally.Publish(o); what != forMail {
 				r.note.set(w.self, partyOf(w.on), what)
@@ -307,6 +359,12 @@ func (w *Waiter) onUnpark(what string) {
 
 // onExit runs as p's receiver, once the reason is known.
 func (p *Proc) onExit(reason error, class exits.Class) {
+	if !p.loop.hooked() {
+		return
+	}
+	if p.loop.recording(p, nil) != nil {
+		p.loop.record(&Event{Kind: flight.Exit, Proc: p, What: flight.Text(p.Name()), Outcome: uint8(class)})
+	}
 	if d := p.loop.simulator; d != nil {
 		d.Exited(p, reason)
 	}
@@ -314,12 +372,25 @@ func (p *Proc) onExit(reason error, class exits.Class) {
 		if r := p.here(); r != nil {
 			r.tally.Publish(o)
 		}
-		o.Exits[class].Add(1)
+		// The orderly ends of processes that nobody can name would only push the others out.
+		if o.Exits[class].Add(1); !class.Orderly() || p.title() != "" {
+			o.AddExit(p.exitRecord(reason))
+		}
 	}
 }
 
-func (p *Proc) onCrash(reason error, stack []byte) {
+func (p *Proc) onCrash(reason error, stack []byte, events []string) {
 	if o := p.loop.Observer(); o != nil {
-		o.AddCrash(p.PID().String(), p.title(), reason, stack)
+		o.AddCrash(p.exitRecord(reason), stack, events)
 	}
+}
+
+func (p *Proc) exitRecord(reason error) meter.Exit {
+	e := meter.Exit{
+		Time: time.Now(), Serial: p.serial, PID: p.PID().String(), Name: p.title(), Kind: p.kind(p.extras.Load()), Reason: meter.ReasonText(reason),
+	}
+	if r := p.Role(); r != nil && r.Supervisor != nil {
+		e.Supervisor, e.ID = r.Supervisor.serial, r.ID
+	}
+	return e
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/list"
@@ -30,6 +31,8 @@ type Config struct {
 	MaxProcs  int
 	Logger    *slog.Logger
 	Simulator Simulator
+
+	StallAfter time.Duration // for package stall
 }
 
 // A Loop holds processes and everything that they share.
@@ -41,10 +44,13 @@ type Loop struct {
 	logger    *slog.Logger
 	shards    []shard
 	maxProcs  int64
-	quick     bool // see park.Parker
-	hasHooks  atomic.Bool
+	quick     bool          // see park.Parker
+	hooks     atomic.Uint32 // see hooks.go
 	observer  atomic.Pointer[meter.Loop]
 	locals    locals
+
+	recordings recordings
+	onActivity func()
 
 	// These are of this loop only: a channel must not leave its synctest bubble.
 	parkers, spareRunners sync.Pool
@@ -56,6 +62,7 @@ type Loop struct {
 	counted     atomic.Int64 // processes, if there is a limit
 	proxies     atomic.Uint64
 	observeOnce sync.Once
+	switching   sync.Mutex // the flight recorder
 
 	lost     loss.Log
 	restarts atomic.Uint64
@@ -96,7 +103,10 @@ func NewLoop(c Config) *Loop {
 		quick:     !park.InBubble(),
 		maxProcs:  int64(c.MaxProcs),
 	}
-	l.hasHooks.Store(c.Simulator != nil)
+	if c.Simulator != nil {
+		l.hooks.Store(simulated)
+		l.Record(c.Simulator.Recording())
+	}
 	l.waits.SimGo, l.waits.Rand = l.SimGo, l.Rand
 	return l
 }
@@ -111,9 +121,6 @@ func (l *Loop) Logger() *slog.Logger {
 
 // Lost returns the record of mail that was accepted and reached no process.
 func (l *Loop) Lost() *loss.Log { return &l.lost }
-
-// CountRestart is for whoever restarts a process.
-func (l *Loop) CountRestart() { l.restarts.Add(1) }
 
 // ID returns the Loop of the Keys of l's processes.
 func (l *Loop) ID() uint64 { return l.id }

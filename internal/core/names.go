@@ -89,6 +89,7 @@ func (r *registry) register(name string, p, keeper *Proc) error {
 	}
 	x.names.Push(&e.node, e)
 	x.labels.Store(nil)
+	x.chosen.Store(0)
 	e.holder.Store(p)
 	e.vacated = false
 	return nil

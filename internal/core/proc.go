@@ -35,7 +35,7 @@ type Proc struct {
 	loop    *Loop
 	server  Server
 	extras  atomic.Pointer[extras]
-	handled atomic.Uint64 // since the loop was first observed
+	handled atomic.Uint64 // while the loop is observed, or counts turns
 	serial  uint64
 }
 
@@ -64,7 +64,8 @@ type extras struct {
 	stop, kill atomic.Pointer[cancelable] // set under the lock
 	watches    atomic.Pointer[ctxwatch.Set]
 	labels     atomic.Pointer[labels.Set]
-	work       atomic.Int32 // see BeginWork
+	work       atomic.Int32  // see BeginWork
+	chosen     atomic.Uint32 // see Recording.Covers
 	workEnded  atomic.Int64
 
 	failedStart *startup

@@ -111,9 +111,9 @@ func (p *Proc) Unpark() {
 
 // Send delivers a copy of data.
 func (p *Proc) Send(from *Proc, data []byte) error {
-	p.SimStep("send")
 	var m Mail
 	m.From, m.Size, m.Kind = from, mailbox.SizeOf(len(data)), isCopy
+	p.OnSend(&m)
 	switch {
 	case p == nil:
 	case m.Size <= mailbox.MaxCopy && !p.box.Asleep() && !buf.Tracking():
@@ -123,14 +123,14 @@ func (p *Proc) Send(from *Proc, data []byte) error {
 		}
 	case m.Size > 16<<10: // refusing should not cost a large copy
 		if err := p.box.Check(m.Size); err != nil && !p.is(sendsRemote) {
-			return p.Refused(err)
+			return p.Refused(from, err)
 		}
 	}
 	m.Cell = buf.Fill(data)
 	sleep, err := p.enqueue(&m, mailbox.Bounded)
 	if err != nil {
 		m.Cell.Free()
-		return p.Refused(err)
+		return p.Refused(from, err)
 	}
 	p.wake(from, sleep)
 	return nil
@@ -138,12 +138,12 @@ func (p *Proc) Send(from *Proc, data []byte) error {
 
 // SendMsg moves b and delivers it with v.
 func (p *Proc) SendMsg(from *Proc, b buf.Buf, v any) error {
-	p.SimStep("send")
 	var m Mail
 	m.Load(from, b, v)
+	p.OnSend(&m)
 	if err := p.deliver(&m, mailbox.Bounded); err != nil {
 		b.Restore()
-		return p.Refused(err)
+		return p.Refused(from, err)
 	}
 	return nil
 }
@@ -254,7 +254,7 @@ func (p *Proc) AwaitRoom(ctx context.Context, self *Proc, m *Mail) error {
 		if ended := w.Park("room in the mailbox"); ended != nil {
 			if ok, seen := o.Withdraw(); ok {
 				p.Withdrawn(seen)
-				p.countRefusal(errs.Full)
+				p.onRefusal(m.From, errs.Full)
 				return ended
 			}
 		}

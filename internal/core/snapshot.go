@@ -15,23 +15,32 @@ type Snapshot struct {
 	Goroutine         int64
 	Received          uint64
 	Role              Role
+	OtherNames        []string // up to MaxPeers
 }
 
-// Snapshot describes p, which is not a proxy. It holds p's lock for a constant time.
+// Snapshot describes p, which is not a proxy. It holds p's lock for a bounded time.
 func (p *Proc) Snapshot() (s Snapshot) {
 	p.box.Lock()
 	x, flags := p.extras.Load(), p.flags.Load()
-	s.Stats, s.Kind, s.Received = p.box.StatsLocked(), p.kind(x), p.handled.Load()
+	if s.Stats, s.Kind = p.box.StatsLocked(), p.kind(x); p.loop.Observer() != nil {
+		s.Received = p.handled.Load()
+	}
 	if x != nil {
 		if s.Name = x.name(); x.role != nil {
 			s.Role = *x.role
+		}
+		if first := x.names.Front(); first != nil {
+			for e := first.node.Next(); e != nil && len(s.OtherNames) < MaxPeers; e = e.node.Next() {
+				s.OtherNames = append(s.OtherNames, e.name)
+			}
 		}
 	}
 	handler := p.body != nil
 	p.box.Unlock()
 
+	onWorker := false // where a handler parks only within a turn
 	if r := p.runner.Load(); r != nil && s.Sleep != mailbox.Idle {
-		s.Goroutine = r.id.Load()
+		s.Goroutine, onWorker = r.id.Load(), r.worker != nil
 		s.WaitsFor, s.WaitsOn = r.note.read(p)
 	}
 	if s.Sleep != mailbox.Awake {
@@ -58,7 +67,7 @@ func (p *Proc) Snapshot() (s Snapshot) {
 		s.State = "starting"
 	case s.WaitsFor == "":
 		s.State = "running"
-	case handler && s.WaitsFor == forMail && (s.Sleep == mailbox.Idle || s.Depth == 0):
+	case handler && s.WaitsFor == forMail && (s.Sleep == mailbox.Idle || s.Depth == 0 && !onWorker):
 		s.State = "idle"
 	default:
 		s.State = "waiting"
@@ -78,28 +87,27 @@ func (p *Proc) kind(x *extras) string {
 	return "func"
 }
 
-// MaxPeers bounds each list of Peers.
+// MaxPeers is how many of a kind a description lists.
 const MaxPeers = 100
 
-// Peers returns some of the processes that p is linked to, monitors and is monitored by.
-func (p *Proc) Peers() (links, monitors, watchers []*Proc) {
+// Peers returns up to n each of the processes that p is linked to, monitors and is monitored by.
+func (p *Proc) Peers(n int) (links, monitors, watchers []*Proc) {
 	if p.extras.Load() == nil {
 		return nil, nil, nil
 	}
 	x := p.lock()
 	defer p.unlock()
-	return x.links.some(MaxPeers),
-		peers(&x.monitors, func(m *Monitor) *Proc { return m.target }),
-		peers(&x.watchers, func(m *Monitor) *Proc { return m.owner })
+	return x.links.some(n),
+		peers(&x.monitors, n, func(m *Monitor) *Proc { return m.target }),
+		peers(&x.watchers, n, func(m *Monitor) *Proc { return m.owner })
 }
 
-func peers(l *list.List[Monitor], end func(*Monitor) *Proc) (found []*Proc) {
-	n := 0
+func peers(l *list.List[Monitor], n int, end func(*Monitor) *Proc) (found []*Proc) {
 	for m := range l.All {
 		if m.notify == nil { // else it is a Watch, which no process holds
 			found = append(found, end(m))
 		}
-		if n++; n == MaxPeers {
+		if n--; n == 0 {
 			break
 		}
 	}

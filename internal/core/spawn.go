@@ -26,7 +26,8 @@ type Role struct {
 	Restarts   int
 }
 
-func (p *Proc) role() *Role {
+// Role returns nil unless p has a supervisor.
+func (p *Proc) Role() *Role {
 	if x := p.extras.Load(); x != nil {
 		return x.role
 	}
@@ -114,9 +115,6 @@ func Spawn(ctx context.Context, body Body, o *Options) (*Proc, error) {
 	if err := l.add(p, parent); err != nil {
 		return nil, err
 	}
-	if l.Observer() != nil {
-		p.box.Watch()
-	}
 	if err := p.connect(parent, o); err != nil {
 		x := p.lock()
 		x.failedStart, x.reported = &startup{starter: parent, monitor: o.Monitor}, true // Start reports it
@@ -124,6 +122,9 @@ func Spawn(ctx context.Context, body Body, o *Options) (*Proc, error) {
 		p.runner.Store(l.callingRunnerFor(p))
 		p.exit(err)
 		return nil, err
+	}
+	if l.hooked() {
+		p.onSpawn(parent)
 	}
 	switch {
 	case setsUp:
@@ -170,7 +171,7 @@ func (p *Proc) launch(r *runner, body Body, o runOptions) {
 	r.body, r.options = body, o
 	p.runner.Store(r)
 	if d := p.loop.simulator; d != nil {
-		d.SimEnter("start", p)
+		d.SimEnter("", p)
 		go d.SimGo(p, r.main)()
 	} else {
 		go r.main()

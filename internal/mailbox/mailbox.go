@@ -29,6 +29,7 @@ type Mail[P any] struct {
 	Size  uint32    // what it counts against the limit on bytes; see SizeOf
 	Kind  uint8     // for the owner's use
 	slot  slotState
+	Tag   uint16 // for the owner's use
 }
 
 // Load takes b for a message. It panics, before anything has changed, if b is stale. If the
@@ -151,7 +152,7 @@ func (b *Box[P]) Put(m *Mail[P], policy Policy) (Sleep, error) {
 func (b *Box[P]) Claim() bool { return b.state.CompareAndSwap(uint32(Idle), 0) }
 
 func (m *Mail[P]) set(from *Mail[P], slot slotState) {
-	m.From, m.Value, m.Cell, m.Size, m.Kind, m.slot = from.From, from.Value, from.Cell, from.Size, from.Kind, slot
+	m.From, m.Value, m.Cell, m.Size, m.Kind, m.slot, m.Tag = from.From, from.Value, from.Cell, from.Size, from.Kind, slot, from.Tag
 }
 
 // PutLocked is Put.
@@ -225,6 +226,9 @@ func (b *Box[P]) Interrupt() Sleep {
 
 // Asleep reports whether the receiver sleeps.
 func (b *Box[P]) Asleep() bool { return b.state.Load()&asleep != 0 }
+
+// Sleeping returns how the receiver sleeps: Awake, Idle or Parked.
+func (b *Box[P]) Sleeping() Sleep { return Sleep(b.state.Load() & asleep) }
 
 // Closed reports whether the Box has been closed or sealed.
 func (b *Box[P]) Closed() bool { return b.state.Load()&closed != 0 }

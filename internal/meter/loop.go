@@ -1,12 +1,7 @@
 package meter
 
 import (
-	"fmt"
-	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/goxtc/goxtc/internal/exits"
 )
@@ -23,8 +18,8 @@ type Loop struct {
 	Exits         [exits.Classes]Counter
 	Delay         Histogram // from the waking of a handler to its turn
 
-	mu      sync.Mutex
-	crashes []Crash
+	exits   recent[Exit]
+	crashes recent[Crash]
 }
 
 // SetLabels sets whether turns carry profiler labels.
@@ -58,36 +53,4 @@ func (t *Tally) Publish(l *Loop) {
 	}
 	l.Messages.Add(t.Messages)
 	*t = Tally{}
-}
-
-// The bounds on what is kept of crashes.
-const (
-	maxCrashes = 64
-	maxReason  = 2 << 10
-	maxStack   = 16 << 10
-)
-
-// A Crash is an abnormal exit, where it arose. It is text, so it keeps nothing alive.
-type Crash struct {
-	Time                     time.Time
-	PID, Name, Reason, Stack string
-}
-
-// AddCrash records a crash, and forgets the oldest if there are too many.
-func (l *Loop) AddCrash(pid, name string, reason error, stack []byte) {
-	text := fmt.Sprint(reason) // which survives a panic in the Error method
-	c := Crash{time.Now(), pid, name, strings.Clone(text[:min(len(text), maxReason)]), string(stack[:min(len(stack), maxStack)])}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.crashes) == maxCrashes {
-		l.crashes = slices.Delete(l.crashes, 0, 1)
-	}
-	l.crashes = append(l.crashes, c)
-}
-
-// Crashes returns the latest crashes, oldest first.
-func (l *Loop) Crashes() []Crash {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Clone(l.crashes)
 }

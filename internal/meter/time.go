@@ -53,6 +53,8 @@ type Stopwatch struct {
 	_    [52]byte
 	last atomic.Int64
 	hist Histogram
+
+	Results Results
 }
 
 const (

@@ -24,12 +24,12 @@ var layers = [][]string{
 // internalLayers lists the packages of internal, lowest first.
 var internalLayers = [][]string{
 	{"errs", "gid", "ktls", "labels", "list", "park", "poll", "testcert", "testenv", "text", "uring"},
-	{"ctxwatch", "exits", "loss", "sched", "timerq", "waits"},
+	{"ctxwatch", "exits", "flight", "loss", "sched", "timerq", "waits"},
 	{"meter"},
 	{"buf"},
 	{"codec", "mailbox", "zerocopy"},
 	{"core"},
-	{"call", "pids", "simdisk", "simnet"},
+	{"call", "panel", "pids", "restarts", "simdisk", "simnet", "stall"},
 	{"looptest", "otptest", "remotetest", "repotest"},
 }
 

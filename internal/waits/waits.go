@@ -68,10 +68,14 @@ type Wait struct {
 	serial uint64
 	walk   uint64 // the latest to pass it
 	rank   Rank
+	since  time.Time
 }
 
 // Failed reports whether w was chosen to end a cycle.
 func (w *Wait) Failed() bool { return w.failed.Load() }
+
+// Since returns when w became long. The Graph is locked.
+func (w *Wait) Since() time.Time { return w.since }
 
 // Next is Dependency's.
 func (w *Wait) Next(*Graph) Dependency {
@@ -127,6 +131,9 @@ type Monitor struct {
 	// SimGo and Rand, which are set before its first use, let a simulation control it.
 	SimGo func(func()) func()
 	Rand  func() uint64
+
+	// OnLong, if it is set before then, is called when waits become long. The Graph is locked.
+	OnLong func()
 
 	mu     sync.Mutex
 	recent list.List[Wait] // oldest first
@@ -197,7 +204,11 @@ func (m *Monitor) check() {
 			g.waits = map[int64]*Wait{}
 		}
 		g.serial++
-		g.waits[w.goroutine], w.serial, w.rank = w, g.serial, Rank{uint64(time.Now().UnixMicro()), m.Rand() >> 1}
+		w.since = time.Now()
+		g.waits[w.goroutine], w.serial, w.rank = w, g.serial, Rank{uint64(w.since.UnixMicro()), m.Rand() >> 1}
+	}
+	if long != nil && m.OnLong != nil {
+		m.OnLong()
 	}
 	round := g.walks + 1
 	for _, w := range long {

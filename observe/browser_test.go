@@ -1,0 +1,159 @@
+package observe_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"testing"
+
+	lt "github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/testenv"
+)
+
+// A browser is a headless Chromium, driven by WebDriver.
+type browser struct {
+	t   *testing.T
+	url string
+}
+
+type object = map[string]any
+
+// prelude is what an expression may use. An element is visible if a click on its middle would reach it.
+const prelude = `
+	const $ = (s) => document.querySelector(s), all = (s) => [...document.querySelectorAll(s)];
+	const focused = document.activeElement;
+	const visible = (e) => {
+		const r = e.getBoundingClientRect();
+		return r.width > 0 && r.right <= innerWidth && e.contains(document.elementFromPoint(r.x + r.width / 2, r.y + r.height / 2));
+	};`
+
+// WebDriver's keys.
+const (
+	tab    = "\ue004"
+	enter  = "\ue007"
+	escape = "\ue00c"
+)
+
+func newBrowser(t *testing.T) *browser {
+	t.Helper()
+	driver := outside(t, "chromedriver", "--port=0")
+	chromium := testenv.Need(t, "chromium")
+	t.Parallel()
+	args := []string{
+		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
+		"--disable-sync", "--disable-dev-shm-usage", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+	}
+	if os.Geteuid() == 0 {
+		args = append(args, "--no-sandbox") // it refuses to run as root otherwise
+	}
+	b := &browser{t, launch(t, driver, `successfully on port (\d+)`)}
+	b.url += "/session/" + do[struct{ SessionID string }](b, "/session", object{"capabilities": object{"alwaysMatch": object{
+		"goog:chromeOptions": object{"binary": chromium, "args": args}, "goog:loggingPrefs": object{"browser": "WARNING"},
+	}}}).SessionID
+	t.Cleanup(func() { lt.OK(t, fetch(http.MethodDelete, b.url, "", new(any))) })
+	b.resize(1280, 900)
+	return b
+}
+
+// do is a POST of body, or a GET if that is nil.
+func do[T any](b *browser, path string, body object) (v T) {
+	b.t.Helper()
+	method, text := http.MethodGet, []byte(nil)
+	if body != nil {
+		method = http.MethodPost
+		text, _ = json.Marshal(body)
+	}
+	var answer struct{ Value json.RawMessage }
+	lt.OK(b.t, fetch(method, b.url+path, string(text), &answer))
+	var failure struct{ Error, Message string }
+	if json.Unmarshal(answer.Value, &failure) == nil && failure.Error != "" {
+		b.t.Fatalf("%s %s: %s", path, text, failure.Message)
+	}
+	lt.OK(b.t, json.Unmarshal(answer.Value, &v))
+	return v
+}
+
+func (b *browser) eval(expression string) string {
+	b.t.Helper()
+	return do[string](b, "/execute/sync", object{"args": []any{}, "script": prelude + "return String(" + expression + ")"})
+}
+
+// shows waits until an element has some text.
+func (b *browser) shows(selector, text string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf("$(%q)?.textContent.includes(%q)", selector, text))
+}
+
+// until waits for an expression to be true.
+func (b *browser) until(expression string) {
+	b.t.Helper()
+	eventually(b.t, expression, func() bool { return b.eval(expression) == "true" })
+}
+
+// holds checks that an expression is true now.
+func (b *browser) holds(expression string) {
+	b.t.Helper()
+	if got := b.eval(expression); got != "true" {
+		b.t.Fatalf("%s is %s", expression, got)
+	}
+}
+
+func (b *browser) act(selector, action string, body object) {
+	b.t.Helper()
+	for _, id := range do[map[string]string](b, "/element", object{"using": "css selector", "value": selector}) {
+		do[any](b, "/element/"+id+"/"+action, body)
+	}
+}
+
+// click first scrolls as a reader would, since the header and the details cover the window's edges.
+func (b *browser) click(selector string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf("$(%q) !== null", selector))
+	b.eval(fmt.Sprintf(`$(%q).scrollIntoView({block: "nearest"})`, selector))
+	b.act(selector, "click", object{})
+}
+
+// press types keys, wherever the focus is.
+func (b *browser) press(keys string) {
+	b.t.Helper()
+	var actions []object
+	for _, key := range keys {
+		actions = append(actions, object{"type": "keyDown", "value": string(key)}, object{"type": "keyUp", "value": string(key)})
+	}
+	do[any](b, "/actions", object{"actions": []object{{"type": "key", "id": "keyboard", "actions": actions}}})
+}
+
+// tabTo presses Tab until the focus is on what selector finds, at most so many times.
+func (b *browser) tabTo(selector string, most int) {
+	b.t.Helper()
+	for range most {
+		if b.press(tab); b.eval(fmt.Sprintf("focused.matches(%q)", selector)) == "true" {
+			return
+		}
+	}
+	b.t.Fatalf("%d presses of Tab did not reach %s", most, selector)
+}
+
+func (b *browser) resize(width, height int) {
+	b.t.Helper()
+	do[any](b, "/goog/cdp/execute", object{
+		"cmd": "Emulation.setDeviceMetricsOverride", "params": object{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false},
+	})
+}
+
+func (b *browser) open(url string) {
+	b.t.Helper()
+	do[any](b, "/url", object{"url": url})
+}
+
+// command is one that needs no argument, such as back or refresh.
+func (b *browser) command(name string) {
+	b.t.Helper()
+	do[any](b, "/"+name, object{})
+}
+
+func (b *browser) screenshot(path string) {
+	b.t.Helper()
+	lt.OK(b.t, os.WriteFile(path, do[[]byte](b, "/screenshot", nil), 0o600))
+}
