@@ -30,7 +30,7 @@ func attach(l *xtc.Loop) (*core.Loop, *meter.Loop) {
 
 // SetProfileLabels sets whether l's turns carry the [runtime/pprof] labels "process",
 // which is the process's name or else its ID under its supervisor, and "method". Without
-// them a worker's time goes to whoever happened to start it.
+// them a worker's time has no labels.
 //
 // It may be called at any time, and takes effect for each process at its next message.
 // The labels replace any that a process has set itself. An inline call stays with its caller.

@@ -53,45 +53,53 @@ func TestAChainOfCastsStaysSmall(t *testing.T) {
 	})
 }
 
-// A counted context counts how often it is asked whether it has ended.
+// A counted context counts the questions that reach it.
 type counted struct {
 	context.Context
-	asked *atomic.Int64
+	errs, values atomic.Int64
 }
 
-func (c counted) Err() error {
-	c.asked.Add(1)
+func (c *counted) Err() error {
+	c.errs.Add(1)
 	return c.Context.Err()
 }
 
-func TestErrAsksTheRootOnceAtAnyDepth(t *testing.T) {
+func (c *counted) Value(key any) any {
+	if key == depthKey(0) {
+		c.values.Add(1)
+	}
+	return c.Context.Value(key)
+}
+
+func TestADeepContextAsksItsRootLittle(t *testing.T) {
 	Bubble(t, func(t *testing.T, p *proc.Proc) {
-		const depth = 16
+		const depth = 14
 		base, cancel := context.WithCancel(p)
 		defer cancel()
-		var asked atomic.Int64
-		var live, ended int64
+		root, deepest := &counted{Context: base}, make(chan context.Context)
 		var descend func(n int) action
 		descend = func(n int) action {
 			return func(ctx context.Context) (int, error) {
 				if n < depth {
 					return do.Call(ctx, Start(t, ctx, def(false)), descend(n+1))
 				}
-				synctest.Wait()
-				asked.Store(0)
-				err := ctx.Err()
-				live = asked.Swap(0)
-				cancel()
+				deepest <- ctx
 				<-ctx.Done()
-				ended = asked.Load()
-				return 0, err
+				return 0, nil
 			}
 		}
-		_, _ = descend(0)(counted{base, &asked})
-		time.Sleep(time.Second)
-		synctest.Wait()
-		Equal(t, live, 1)
-		atMost(t, "looks at the root as it ends", ended, 4*depth*depth)
+		go func() { _, _ = descend(0)(root) }()
+		ctx := <-deepest
+		for _, want := range []error{nil, context.Canceled} {
+			synctest.Wait()
+			root.errs.Store(0)
+			root.values.Store(0)
+			Equal(t, ctx.Err(), want)
+			Equal(t, ctx.Value(depthKey(0)), nil)
+			atMost(t, "calls of Err", root.errs.Load(), 1)
+			atMost(t, "calls of Value", root.values.Load(), 1)
+			cancel()
+		}
 	})
 }
 
