@@ -22,8 +22,8 @@ type job func(ctx context.Context) error
 
 var runJob = svr.NewMethod[job, int64]("job")
 
-func startJobs(t *testing.T, p *proc.Proc) proc.PID {
-	pid := lt.Start(t, p, svr.Def[struct{}]{
+func jobsDef() svr.Def[struct{}] {
+	return svr.Def[struct{}]{
 		Init: func(*proc.Proc) (struct{}, error) { return struct{}{}, nil },
 		Routes: []svr.Route[struct{}]{svr.Handle(runJob, func(_ struct{}, ctx context.Context, f job) (int64, error) {
 			if f == nil {
@@ -31,7 +31,11 @@ func startJobs(t *testing.T, p *proc.Proc) proc.PID {
 			}
 			return gid.ID(), f(ctx)
 		})},
-	})
+	}
+}
+
+func startJobs(t *testing.T, p *proc.Proc) proc.PID {
+	pid := lt.Start(t, p, jobsDef())
 	warmUp(t, p, pid)
 	return pid
 }

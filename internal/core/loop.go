@@ -228,6 +228,7 @@ func (l *Loop) Shutdown(ctx context.Context) error {
 	Block(ctx)
 	select {
 	case <-l.sched.Done():
+		l.lost.Flush(l.Logger) // what was still following its address
 		return nil
 	case <-ctx.Done():
 	}

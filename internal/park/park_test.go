@@ -54,3 +54,11 @@ func TestInBubble(t *testing.T) {
 		t.Error("true outside")
 	}
 }
+
+func TestQuickWaitNeedsNoChannel(t *testing.T) {
+	p := &Parker{Quick: true}
+	go p.Wake()
+	if p.Wait(); (p.ch == nil) != canPark {
+		t.Errorf("canPark is %v, and the channel %v", canPark, p.ch)
+	}
+}
