@@ -9,7 +9,6 @@ import (
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/gid"
 	"github.com/goxtc/goxtc/internal/mailbox"
-	"github.com/goxtc/goxtc/internal/meter"
 )
 
 // Each test here fails if one fast path is switched off. Those of the mailbox, the scheduler,
@@ -123,15 +122,19 @@ func TestWokenHandlerRunsNextOnItsSendersWorker(t *testing.T) {
 	needWorkers(t)
 	l := testLoop(t, 2)
 	first, second := spawn(t, l, handler(ignore)), spawn(t, l, handler(ignore))
-	eventually(t, "two turns on one goroutine", func() bool {
-		var sender, receiver int64
-		next := newTurn(func(*Proc) { receiver = gid.ID() })
-		first.SignalTurn(nil, newTurn(func(p *Proc) {
-			sender = gid.ID()
-			second.SignalTurn(p, next)
-		}))
-		<-next.done
-		return sender == receiver
+	eventually(t, "the receiver in the run-next slot", func() (next bool) {
+		received := newTurn(func(*Proc) {})
+		sent := newTurn(func(p *Proc) {
+			second.SignalTurn(p, received)
+			w := p.here().worker
+			task := w.Successor()
+			w.Decline(task)
+			next = task == &second.task
+		})
+		first.SignalTurn(nil, sent)
+		<-sent.done
+		<-received.done
+		return next
 	})
 }
 
@@ -141,14 +144,13 @@ func TestBytesForABusyReceiverTakeNoBufs(t *testing.T) {
 	p := spawn(t, testLoop(t, 1), handler(func(*Proc, any) error { <-release; return nil }))
 	runtime.GC()
 	runtime.GC() // the pools are empty now
-	before := meter.PoolMisses.Load()
-	for range DefaultMailboxCap {
-		if err := p.Send(nil, make([]byte, mailbox.MaxCopy)); err != nil {
-			t.Fatal(err)
+	data := make([]byte, mailbox.MaxCopy)
+	if n := testing.AllocsPerRun(4, func() {
+		for range 500 {
+			_ = p.Send(nil, data)
 		}
-	}
-	if made := meter.PoolMisses.Load() - before; made > DefaultMailboxCap/8 {
-		t.Errorf("%d Bufs were made", made)
+	}); n > 50 || p.Backlog() < 2000 {
+		t.Errorf("%v allocations for 500 messages, with %d waiting", n, p.Backlog())
 	}
 }
 

@@ -226,7 +226,7 @@ func TestWithdrawnMailDoesNotPileUp(t *testing.T) {
 // A lost wake-up would leave the receiver asleep for good.
 func TestNoWakeUpIsLost(t *testing.T) {
 	const senders, each = 4, 20_000
-	b, waker := newBox(MaxCount, MaxBytes), &park.Parker{Quick: true}
+	b, waker := newBox(MaxCount, 1), &park.Parker{Quick: true}
 	var wg sync.WaitGroup
 	for id := range senders {
 		wg.Go(func() {

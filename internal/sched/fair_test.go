@@ -23,6 +23,7 @@ func TestEveryTaskRunsWithinItsBound(t *testing.T) {
 		{"stack beside stack", true, true, MaxWait},
 	} {
 		s := start(t, 1)
+		s.watching.Store(true) // no watcher, whose evictions would shuffle the tasks
 		limit := c.bound * (busy + waiting + 1)
 		var turns, served atomic.Int64
 		ended := make(chan struct{}, busy)
