@@ -1,5 +1,5 @@
 # make test    the plain tests of every module; needs only Go
-# make test-all  the rest: the race runs, the checked build and the fault labs
+# make test-all  the rest: the race runs, the checked and portable builds and the fault labs
 # make test-ktls  the tests of kernel TLS, under qemu; see .ci/ktls
 # make lint    golangci-lint, go vet and go build for each system; xtcvet
 # make bench   goxtc beside its peers; for flags, make bench ARGS=-h
@@ -30,7 +30,7 @@ TEST = $(GO) test -count=1 -timeout=5m -vet=off
 # Under -race each process gets a goroutine, which exposes races between
 # processes. With the tag xtcworkers the detector checks the workers instead.
 ON_WORKERS = ./xtc ./proc ./svr ./pg ./chan ./net ./aio ./fsm ./sup ./tls ./node ./observe ./xproc ./batch \
-	./examples/broker ./examples/internal/rexis/server
+	./internal/core ./examples/broker ./examples/internal/rexis/server
 
 # The packages that only read source code or compare codecs have no use for the detector.
 CONCURRENT = $$($(GO) list ./... | grep -v -e /cmd/xtcvet -e /internal/repotest -e /bench/codecs)
@@ -42,6 +42,7 @@ test-all: test-checked test-race test-long
 
 test-checked:
 	$(TEST) -tags xtccheck ./xtc ./pg ./svr ./examples/broker
+	$(TEST) -tags xtcportable ./xtc ./svr ./internal/core ./internal/sched
 
 test-race:
 	@if why=$$($(GO) test -race -run=NONE ./internal/text 2>&1); then \

@@ -57,7 +57,10 @@ func (p *Proc) takeTurns(r *runner, w *sched.Worker) {
 	if r.current = p; p.runner.Load() != r {
 		p.runner.Store(r)
 	}
-	r.firstTurn, p.hasRun = !p.hasRun, true
+	if r.firstTurn = !p.hasRun; r.firstTurn {
+		p.hasRun = true
+		w.Distrust()
+	}
 	var m Mail
 	for p.flags.Load() == 0 && p.box.Pop(&m) || p.next(&m, mailbox.Idle) {
 		var err error

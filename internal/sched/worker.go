@@ -36,7 +36,7 @@ const (
 	// MaxWait is the bound that the package's comment gives.
 	MaxWait = 2 * oldestAtLatest
 
-	// Where finding a thread lock is slow, a worker looks only this often.
+	// Where finding a thread lock is slow, a worker looks this often, and after a new task.
 	slowLockCheck = time.Millisecond
 )
 
@@ -62,6 +62,7 @@ type Worker struct {
 	stride            int
 	sinceOldest       int
 	oldestDue         bool
+	lockDue           bool
 	lockChecked       time.Duration
 	checked, sliceEnd time.Duration // zero until the first checkpoint after a park
 
@@ -127,7 +128,7 @@ func (w *Worker) Continue() bool {
 // way of running that at once. A task that has finished may then do so itself, which
 // saves a return and a call, or else must give it to Decline and return.
 func (w *Worker) Successor() *Task {
-	if w.turns <= 1 || w.q == nil || w.state.Load() != running || w.lock.QuickHeld() {
+	if w.turns <= 1 || w.q == nil || w.state.Load() != running || w.lock.QuickHeld() || w.lockDue {
 		return nil
 	}
 	if w.q.next.Load() == nil {
@@ -204,7 +205,7 @@ func (w *Worker) main() {
 		}
 		for ; t != nil; t = w.pick() {
 			t.Runner.Run(w)
-			if w.lock.QuickHeld() {
+			if w.lock.QuickHeld() || w.lockDue && w.slowLockHeld() {
 				return // the thread may be altered; it ends with this goroutine
 			}
 		}
@@ -324,16 +325,20 @@ func (w *Worker) checkpoint() bool {
 	return true
 }
 
+// Distrust says that the running task is new. Where finding a thread lock is slow, the worker
+// then looks for one before it runs another task.
+func (w *Worker) Distrust() { w.lockDue = !w.lock.Quick() }
+
 // slowLockHeld stands in for a look after each turn, on a build where that is slow.
 func (w *Worker) slowLockHeld() bool {
 	if w.lock.Quick() {
 		return false
 	}
 	now := time.Since(w.s.epoch) + slowLockCheck
-	if now-w.lockChecked < slowLockCheck && !w.s.virtual {
+	if now-w.lockChecked < slowLockCheck && !w.s.virtual && !w.lockDue {
 		return false
 	}
-	w.lockChecked = now
+	w.lockChecked, w.lockDue = now, false
 	return w.lock.Held()
 }
 
