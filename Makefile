@@ -81,8 +81,14 @@ lint:
 	@dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && $(GO) build -o "$$dir/" ./cmd/xtcvet && \
 		($(call each,$$dir/xtcvet ./...))
 
+# The durable servers' rows need databases, and have a command of their own: ARGS=durable.
 bench:
+ifneq ($(firstword $(ARGS)),durable)
 	@$(GO) -C bench run . $(value ARGS)
+endif
+ifeq ($(filter-out durable,$(firstword $(ARGS))),)
+	@$(GO) -C bench run ./durable $(wordlist 2,99,$(value ARGS))
+endif
 
 bench-io:
 	@$(GO) -C bench run ./io $(value ARGS)

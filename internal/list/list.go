@@ -22,6 +22,14 @@ func (n *Node[T]) Next() *T {
 	return n.next.value
 }
 
+// Prev returns the value before n's, or nil.
+func (n *Node[T]) Prev() *T {
+	if n.prev == nil {
+		return nil
+	}
+	return n.prev.value
+}
+
 // Push appends v, whose node is n.
 func (l *List[T]) Push(n *Node[T], v *T) {
 	*n = Node[T]{prev: l.tail, value: v}

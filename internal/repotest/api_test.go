@@ -27,9 +27,15 @@ var (
 	release = flag.Bool("release", false, "rewrite "+keptFile)
 )
 
+// apiModules are those with public packages, the root last.
+var apiModules = []string{"cluster", "durable/sqlite", "durable/postgres", "."}
+
 func TestAPIKeepsItsPromises(t *testing.T) {
 	all := sources(t)
-	now := slices.Concat(loadAPI(t, all, "."), loadAPI(t, all, "cluster"))
+	var now []string
+	for _, dir := range apiModules {
+		now = append(now, loadAPI(t, all, dir)...)
+	}
 	slices.Sort(now)
 	if *record {
 		writeLines(t, apiFile, now)
@@ -66,8 +72,8 @@ func missing(want, have []string) []string {
 func loadAPI(t *testing.T, all []source, dir string) (lines []string) {
 	var public []string
 	for _, f := range all {
-		mine := (top(f.dir) == "cluster") == (dir == "cluster")
-		if mine && !f.test && f.Name.Name != "main" && !isInternal(f.dir) && !slices.Contains(public, module+"/"+f.dir) {
+		holds := func(m string) bool { return m == "." || strings.HasPrefix(f.dir+"/", m+"/") }
+		if apiModules[slices.IndexFunc(apiModules, holds)] == dir && !f.test && f.Name.Name != "main" && !isInternal(f.dir) && !slices.Contains(public, module+"/"+f.dir) {
 			public = append(public, module+"/"+f.dir)
 		}
 	}

@@ -16,7 +16,7 @@ var layers = [][]string{
 	{"svr", "pg", "chan", "net", "aio"},
 	{"fsm", "sup", "tls"},
 	{"node"},
-	{"observe", "sim", "xproc", "batch"},
+	{"observe", "sim", "xproc", "batch", "durable"},
 	{"cluster"},
 	{"examples", "bench", "cmd", "docs"},
 }
@@ -30,7 +30,7 @@ var internalLayers = [][]string{
 	{"codec", "mailbox", "zerocopy"},
 	{"core"},
 	{"call", "panel", "pids", "restarts", "simdisk", "simnet", "stall"},
-	{"looptest", "otptest", "remotetest", "repotest"},
+	{"looptest", "otptest", "pgtest", "remotetest", "repotest"},
 }
 
 // internalLayer returns the row of dir, or -1 if it is not in one.

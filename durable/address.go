@@ -1,0 +1,134 @@
+package durable
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/goxtc/goxtc/internal/call"
+	"github.com/goxtc/goxtc/internal/codec"
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/svr"
+)
+
+// An address leads to a server's client. It is a call.Address and a call.Keeper.
+type address struct {
+	system *System
+	kind   *kind
+	id     ID
+	err    error // what is wrong with the id
+}
+
+func (a *address) String() string { return a.id.String() }
+func (a *address) Key() call.Key  { return call.Key{Scope: a.kind, Name: a.id.Key} }
+
+func (a *address) Loop() *core.Loop {
+	if r := a.system.run.Load(); r != nil {
+		return r.loop
+	}
+	return nil
+}
+
+func (a *address) Resolve(ctx context.Context) (proc.PID, error) {
+	p, err := a.Find(ctx)
+	return pidOf(p), err
+}
+
+func (a *address) Find(ctx context.Context) (*core.Proc, error) {
+	if a.err != nil {
+		return nil, a.err
+	}
+	r, err := a.system.await(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return r.client(a.kind, a.id)
+}
+
+func (a *address) Current() *core.Proc {
+	r := a.system.current(nil)
+	if r == nil || a.err != nil {
+		return nil
+	}
+	p, _ := r.client(a.kind, a.id) // Find reports the error
+	return p
+}
+
+func pidOf(p *core.Proc) proc.PID    { return proc.PID(p.PID()) }
+func procOf(pid proc.PID) *core.Proc { return core.PID(pid).Proc() }
+
+// A cast is stored by a durable server of the library's own, of which each run has one. So
+// it is stored once, and does not wait for its receiver.
+const castKind Kind = "$cast"
+
+var storeCast = svr.NewMethod[castRequest, struct{}]("durable.cast")
+
+type castRequest struct {
+	Kind              Kind
+	Key, Method, Data []byte
+}
+
+func newCastKind() *kind {
+	send := func(_ *struct{}, ctx context.Context, c castRequest) (none struct{}, err error) {
+		return none, turnOf(ctx).send(Task{To: c.Kind.ID(string(c.Key)), Method: string(c.Method), Data: c.Data})
+	}
+	k, _ := Def[struct{}]{Kind: castKind, Routes: []svr.Route[*struct{}]{svr.Handle(storeCast, send)}}.build()
+	return k
+}
+
+// messageLimit is that of a request to k. A cast has been measured before it was wrapped.
+func (k *kind) messageLimit() int {
+	if k.name == castKind {
+		return codec.MaxBytes
+	}
+	return maxMessage
+}
+
+// Keep is call.Keeper's.
+func (a *address) Keep(ctx context.Context, cast call.Request) error {
+	failure := &svr.CallError{Method: cast.Header().Method.Label, Err: a.err}
+	if failure.Err == nil {
+		failure.Err = a.keep(ctx, cast)
+	}
+	if failure.Err == nil {
+		return nil
+	}
+	if inner, ok := errors.AsType[*svr.CallError](failure.Err); ok {
+		failure.To, failure.Started, failure.Err = inner.To, inner.Started, inner.Err
+	}
+	return failure
+}
+
+func (a *address) keep(ctx context.Context, cast call.Request) error {
+	c := cast.Header()
+	body, err := a.kind.encodeRequest(cast)
+	if err != nil {
+		return err
+	}
+	data, err := sealTask(call.MetadataOf(c.Ctx), body)
+	if err != nil {
+		return err
+	}
+	r, err := a.system.await(ctx)
+	if err != nil {
+		return err
+	}
+	to := &address{system: a.system, kind: a.system.casts, id: castKind.ID(fmt.Sprintf("%016x", r.session))}
+	_, err = storeCast.Call(WithRequestID(ctx, ""), to, castRequest{a.id.Kind, []byte(a.id.Key), []byte(c.Method.Label), data})
+	return err
+}
+
+// encodeRequest returns the bytes of r's request, if k handles that.
+func (k *kind) encodeRequest(r call.Request) ([]byte, error) {
+	c := r.Header()
+	route, err := k.route(c.Method.Label)
+	if err != nil {
+		return nil, err
+	}
+	if err := route.handler.Open(r, route.method); err != nil {
+		return nil, err
+	}
+	req, _ := r.Slots()
+	return encodeBody(c.Ctx, req, k.messageLimit())
+}

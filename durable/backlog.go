@@ -1,0 +1,92 @@
+package durable
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/goxtc/goxtc/xtc"
+)
+
+// backlogs enforces Config.MaxBacklog without a count in each commit. It starts from the last
+// scan, adds what this node has sent since, and asks for a count when that reaches the limit.
+type backlogs struct {
+	limit int
+
+	mu       sync.Mutex
+	room     map[ID]int // messages until the next count; the limit if there is no entry
+	full     map[ID]bool
+	recent   map[ID]int // messages that the scan in progress may have missed
+	suspects []ID
+}
+
+func (b *backlogs) init(limit int) {
+	b.limit, b.room, b.full, b.recent = limit, map[ID]int{}, map[ID]bool{}, map[ID]int{}
+}
+
+// admit refuses a message to a server that is known to be full.
+func (b *backlogs) admit(to ID) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.full[to] {
+		return fmt.Errorf("%w: %d messages wait for %v", xtc.ErrFull, b.limit, to)
+	}
+	return nil
+}
+
+// add notes messages that have been committed.
+func (b *backlogs) add(sent []Task) {
+	if len(sent) == 0 {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, m := range sent {
+		b.recent[m.To]++
+		room, ok := b.room[m.To]
+		if !ok {
+			room = b.limit
+		}
+		if b.room[m.To] = room - 1; room == 1 {
+			b.suspects = append(b.suspects, m.To)
+		}
+	}
+}
+
+func (b *backlogs) takeSuspects() (ids []ID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	ids, b.suspects = b.suspects, nil
+	return ids
+}
+
+// counted notes that n messages wait for id.
+func (b *backlogs) counted(id ID, n int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.room[id], b.full[id] = b.roomAt(n), n >= b.limit
+}
+
+// roomAt spares a backlog that stays near the limit a count at each commit.
+func (b *backlogs) roomAt(n int) int { return max(b.limit-n, b.limit/16, 1) }
+
+func (b *backlogs) beginScan() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.recent = map[ID]int{}
+}
+
+// endScan replaces what is known by the counts of a scan, which it takes.
+func (b *backlogs) endScan(counts map[ID]int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for id, n := range b.recent {
+		counts[id] += n
+	}
+	wasFull := b.full
+	b.room, b.full = counts, map[ID]bool{}
+	for id, most := range counts {
+		if b.room[id] = b.roomAt(most); most-b.recent[id] >= b.limit || wasFull[id] && most >= b.limit {
+			b.full[id] = true
+		}
+	}
+}
