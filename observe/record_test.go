@@ -162,8 +162,9 @@ func TestACallKeepsItsIDAcrossNodes(t *testing.T) {
 			_, err := nap.Call(p, server, time.Second)
 			lt.OK(t, err)
 		}
-		ids := map[string]bool{}
-		for _, ends := range arrows(t, slices.Concat(traceOf(t, p.Loop()), traceOf(t, there))) {
+		ids, here := map[string]bool{}, traceOf(t, p.Loop())
+		for _, ends := range arrows(t, slices.Concat(here, traceOf(t, there))) {
+			lt.Equal(t, slices.ContainsFunc(here, func(e traceEvent) bool { return e.TID == ends[0].TID }), true)
 			lt.Equal(t, fmt.Sprint(ends[0].Name, ends[1].Name), `call "nap"serve "nap"`)
 			lt.Equal(t, ends[0].Args["call"], ends[1].Args["call"])
 			ids[ends[0].Args["call"]] = true

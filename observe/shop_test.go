@@ -65,10 +65,14 @@ func (p *proxy) serve(t *testing.T, l *xtc.Loop) {
 // connect links each loop to the next, and returns what gives the first the PID of a process of the last.
 func connect(t *testing.T, loops ...*xtc.Loop) func(proc.PID) proc.PID {
 	t.Helper()
-	nodes := make([]*node.Node, len(loops))
+	nodes, first := make([]*node.Node, len(loops)), node.ID(rand.Uint64()>>1+1)
 	for i, l := range loops {
+		config := node.Config{ID: first + node.ID(i)}
+		if i == 0 && len(loops) > 2 { // or it would borrow the next one's link, as they are in one program
+			config.Via = first + 1
+		}
 		var err error
-		nodes[i], err = node.New(l, node.Config{})
+		nodes[i], err = node.New(l, config)
 		if lt.OK(t, err); i > 0 {
 			a, b := net.Pipe()
 			go nodes[i].Accept(t.Context(), xnet.Wrap(b)) //nolint:errcheck // Connect would fail too

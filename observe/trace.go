@@ -97,10 +97,8 @@ func newTrace(l *core.Loop, r *core.Recording) *trace {
 			t.steps[i].previous, t.steps[before].next = before, i
 		}
 		switch latest[e.Proc] = i; e.Kind {
-		case flight.Send, flight.Cast:
-			sent[message{from: e.Proc, to: e.Peer, tag: e.Tag}] = i
-		case flight.Call:
-			sent[message{id: e.ID}] = i
+		case flight.Send, flight.Cast, flight.Call:
+			sent[message{from: e.Proc, to: e.Peer, tag: e.Tag}], sent[message{id: e.ID}] = i, i
 		case flight.Exit:
 			if name := e.Subject(); name != "" { // a process gives up its name after that
 				t.names[e.Proc] = name + " " + e.Proc.PID().String()
@@ -197,9 +195,9 @@ func (t *trace) width(s *step) time.Duration {
 // arrow says whether one starts or finishes at a step. Half of one is in another node's trace.
 func (t *trace) arrow(i int) (phase string, id uint64) {
 	switch s := &t.steps[i]; {
-	case s.Kind == flight.Call && (s.received || s.Peer.RemoteState() != nil):
+	case s.Kind == flight.Call && !s.received && s.Peer.RemoteState() != nil:
 		return "s", s.ID
-	case s.Kind == flight.Serve && s.ID != 0 && (s.cause != none || !s.Peer.IsLocal()):
+	case s.Kind == flight.Serve && s.ID != 0 && s.cause == none && !s.Peer.IsLocal():
 		return "f", s.ID
 	case s.received:
 		return "s", t.loop.ID() + uint64(i)

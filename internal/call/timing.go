@@ -28,17 +28,18 @@ type Timing struct {
 // onRequest precedes the first delivery of s's request to p, whose loop is hooked.
 func (s *Sending) onRequest(p *core.Proc) {
 	c, l := s.Call, p.Loop()
-	if l.SimEnter("", p); c.To() != nil {
+	if c.To() != nil {
+		p.SimYield()
 		return
 	}
-	l.CountMoved(int(s.Mail.Size))
-	if c.IsCast {
-		p.RecordSend(&s.Mail)
+	if l.CountMoved(int(s.Mail.Size)); c.IsCast {
+		p.OnSend(&s.Mail)
 		return
 	}
+	p.SimYield()
 	t := Timing{loop: l}
 	if c.ID() == 0 { // else it has come from another node
-		t.record = p.RecordCall(c.From, c.Method)
+		t.record = p.RecordCall(&s.Mail, c.Method)
 	}
 	if o := l.Observer(); o != nil {
 		watch := c.Method.stopwatch(o)
@@ -46,16 +47,10 @@ func (s *Sending) onRequest(p *core.Proc) {
 			t.watch, t.start = watch, l.Deadline(0).When
 		}
 	}
-	switch {
-	case t.record.ID != 0:
-		both := &struct { // in one allocation
-			Timing
-			cold Cold
-		}{Timing: t}
-		c.cold.CompareAndSwap(nil, &both.cold)
+	if t.record.ID != 0 && (c.Addr != nil || p.RemoteState() != nil) { // it may leave the node
 		c.SetID(t.record.ID)
-		s.Timing = &both.Timing
-	case t.watch != nil:
+	}
+	if t.record.ID != 0 || t.watch != nil {
 		s.Timing = new(t)
 	}
 }

@@ -134,13 +134,8 @@ func (l *Loop) Hooked() bool { return l.hooked() }
 // OnSend precedes the delivery of m, which is not a call, to p, which may be nil.
 func (p *Proc) OnSend(m *Mail) {
 	if p != nil && p.loop.hooks.Load()&(simulated|recorded) != 0 {
-		p.onSend(m)
+		p.recordSend(m)
 	}
-}
-
-func (p *Proc) onSend(m *Mail) {
-	p.simEnter("")
-	p.RecordSend(m)
 }
 
 // onSpawn runs once p has its name, and before it runs.
@@ -166,7 +161,9 @@ const tallyBatch = 16
 func (p *Proc) onReceive(r *runner, m *Mail) {
 	hooks := p.loop.hooks.Load()
 	if hooks&recorded != 0 {
-		p.recordReceive(m)
+		if p.recordReceive(m); hooks == recorded {
+			return
+		}
 	}
 	if hooks&awaitingActivity != 0 {
 		p.loop.noteActivity()

@@ -141,10 +141,11 @@ func typeOf(v any) fmt.Stringer {
 	return reflect.TypeOf(v)
 }
 
-// RecordSend precedes the delivery of m, which is not a call, to p.
-func (p *Proc) RecordSend(m *Mail) {
-	r := p.loop.recording(m.From, p)
-	if r == nil {
+// recordSend is OnSend's slow path.
+func (p *Proc) recordSend(m *Mail) {
+	p.simEnter("")
+	r := p.loop.recordings.active.Load()
+	if r == nil || r.some && !r.Covers(m.From) && !r.Covers(p) {
 		return
 	}
 	kind, what := flight.Send, typeOf(m.Value)
@@ -152,41 +153,45 @@ func (p *Proc) RecordSend(m *Mail) {
 		kind = flight.Cast
 		what, _ = m.Value.(Request).Recorded()
 	}
-	m.Tag = r.Message(partOf(m.From, p), kind, m.From, p, what, int64(m.Size), 0)
+	e, part := r.Begin(partOf(m.From, p))
+	e.Kind, e.Proc, e.Peer, e.What, e.N, e.ID, m.Tag = kind, m.From, p, what, int64(m.Size), 0, e.Tag
+	part.End()
 }
 
 func (p *Proc) recordReceive(m *Mail) {
-	r := p.loop.recording(p, m.From)
-	if r == nil {
+	r := p.loop.recordings.active.Load()
+	if r == nil || r.some && !r.Covers(p) && !r.Covers(m.From) {
 		return
 	}
-	if m.Kind&isTurn != 0 {
+	kind, peer, what, id := flight.Receive, m.From, typeOf(m.Value), uint64(0)
+	if m.Kind&(isTurn|isSignal) != 0 {
 		if request, ok := m.Value.(Request); ok {
-			method, id := request.Recorded()
-			r.Add(p.serial, &Event{Kind: flight.Serve, Proc: p, Peer: m.From, What: method, ID: id, Tag: m.Tag})
-			return
+			kind = flight.Serve
+			what, id = request.Recorded()
+		} else if m.Kind&isTracked != 0 && peer == p {
+			kind, peer = flight.Timer, nil
 		}
 	}
-	if m.Kind&(isTracked|isSignal) == isTracked|isSignal && m.From == p {
-		r.Message(p.serial, flight.Timer, p, nil, typeOf(m.Value), 0, 0)
-	} else {
-		r.Message(p.serial, flight.Receive, p, m.From, typeOf(m.Value), int64(m.Cell.Len()), m.Tag)
-	}
+	e, part := r.Begin(p.serial)
+	e.Kind, e.Proc, e.Peer, e.What, e.N, e.ID, e.Tag = kind, p, peer, what, int64(m.Cell.Len()), id, m.Tag
+	part.End()
 }
 
 // A CallRecord is what a call that is being recorded carries from its start to its end.
 type CallRecord struct {
 	ID    uint64 // zero if it is not
 	began time.Duration
-	in    *Recording // nil if it began on another node
+	in    *Recording // which may have been replaced by its end
 }
 
-// RecordCall precedes the delivery of a call to p.
-func (p *Proc) RecordCall(from *Proc, method fmt.Stringer) (c CallRecord) {
-	if r := p.loop.recording(from, p); r != nil {
-		e := Event{Kind: flight.Call, Proc: from, Peer: p, What: method, ID: rand.Uint64()>>1 | 1}
-		r.Add(partOf(from, p), &e)
-		c = CallRecord{e.ID, e.At, r}
+// RecordCall precedes the delivery of m, a call, to p.
+func (p *Proc) RecordCall(m *Mail, method fmt.Stringer) (c CallRecord) {
+	if r := p.loop.recording(m.From, p); r != nil {
+		id := rand.Uint64()>>1 | 1
+		e, part := r.Begin(partOf(m.From, p))
+		e.Kind, e.Proc, e.Peer, e.What, e.N, e.ID, m.Tag = flight.Call, m.From, p, method, 0, id, e.Tag
+		c = CallRecord{id, e.At, r}
+		part.End()
 	}
 	return c
 }

@@ -42,8 +42,8 @@ type Event[P any] struct {
 	What fmt.Stringer // may be nil; it is turned into text only if somebody reads it
 	N    int64
 
-	// A call has one ID on every node. A message has none: its Send or Cast has the same
-	// Tag as its Receive or Serve, and no other in the Ring between those two processes has.
+	// A Send, Cast or Call has the same Tag as its Receive or Serve on this node, and no other
+	// in the Ring between those two processes has. A call also has one ID on every node.
 	ID  uint64
 	Tag uint16
 

@@ -11,7 +11,6 @@ package flight
 
 import (
 	"cmp"
-	"fmt"
 	"math/bits"
 	"slices"
 	"sync"
@@ -22,9 +21,10 @@ import (
 )
 
 const (
-	maxPart  = 1 << 15 // events, so that a Tag is unique in its part
-	tagged   = 1 << 15 // a Tag is never zero
-	maxShare = 64      // events that share a reading
+	maxPart  = 1 << 15            // events, so that a Tag is unique in its part
+	tagged   = 1 << 15            // a Tag is never zero
+	spread   = 0x9e3779b97f4a7c15 // a hash for keys that differ by any small step
+	maxShare = 64                 // events that share a reading
 	dense    = 20 * time.Microsecond
 	maxStale = time.Millisecond
 )
@@ -34,7 +34,7 @@ const MaxLag = 100 * maxStale
 
 // A Ring keeps the latest events. Any goroutine may use it.
 type Ring[P any] struct {
-	parts   []part[P]
+	parts   []Part[P]
 	shift   uint // of a hash, to choose a part
 	began   time.Time
 	virtual bool // in a testing/synctest bubble, where every event reads the clock
@@ -42,7 +42,8 @@ type Ring[P any] struct {
 	expiring atomic.Bool // the timer is set
 }
 
-type part[P any] struct {
+// A Part is a ring of its own.
+type Part[P any] struct {
 	mu     sync.Mutex
 	events []Event[P] // a power of two
 	added  uint64
@@ -57,7 +58,7 @@ type part[P any] struct {
 func NewRing[P any](n, parts int) *Ring[P] {
 	n = 1 << bits.Len(uint(n-1))
 	log := bits.Len(uint(max(min(parts, n), n/maxPart) - 1))
-	r := &Ring[P]{parts: make([]part[P], 1<<log), shift: uint(64 - log), began: time.Now(), virtual: park.InBubble()}
+	r := &Ring[P]{parts: make([]Part[P], 1<<log), shift: uint(64 - log), began: time.Now(), virtual: park.InBubble()}
 	for i := range r.parts {
 		r.parts[i].events = make([]Event[P], n>>log)
 	}
@@ -67,56 +68,45 @@ func NewRing[P any](n, parts int) *Ring[P] {
 // Began returns the time at which the Ring's clock was zero.
 func (r *Ring[P]) Began() time.Time { return r.began }
 
-// part spreads keys that differ by any small step.
-func (r *Ring[P]) part(key uint64) *part[P] { return &r.parts[key*0x9e3779b97f4a7c15>>r.shift] }
+func (r *Ring[P]) index(key uint64) uint64 { return key * spread >> r.shift }
 
-// Message adds the Event of a message, and returns its Tag, which is a new one if tag is zero.
-// The key is a number for the process. It is Add for the events that must be quickest.
-func (r *Ring[P]) Message(key uint64, kind Kind, proc, peer *P, what fmt.Stringer, n int64, tag uint16) uint16 {
-	p := r.part(key)
+// Begin locks the part for key, a number for a process, and returns its next Event, which has
+// its time and a new Tag. The caller sets every other field and then calls End. That is
+// quicker than a copy.
+func (r *Ring[P]) Begin(key uint64) (*Event[P], *Part[P]) {
+	p := &r.parts[r.index(key)]
 	p.mu.Lock()
 	if p.left--; p.left < 0 {
 		r.readClock(p)
 	}
-	if tag == 0 && kind != Receive && kind != Serve {
-		tag = uint16(p.added) | tagged
-	}
-	e := p.next()
-	e.At, e.Proc, e.Peer, e.What, e.N, e.ID, e.Tag, e.Kind, e.Outcome = p.now, proc, peer, what, n, 0, tag, kind, 0
-	p.mu.Unlock()
-	return tag
-}
-
-// Add adds e, with a time of its own unless that is a Serve. The key is a number for its process.
-func (r *Ring[P]) Add(key uint64, e *Event[P]) {
-	p := r.part(key)
-	p.mu.Lock()
-	if p.left--; p.left < 0 || e.Kind != Serve {
-		r.readClock(p)
-	}
-	if e.At = p.now; e.Kind == Return { // its N comes as the time of its Call
-		e.N = int64(e.At) - e.N
-	}
-	*p.next() = *e
-	p.mu.Unlock()
-}
-
-func (p *part[P]) next() *Event[P] {
+	e := &p.events[p.added&uint64(len(p.events)-1)]
+	e.At, e.Tag = p.now, uint16(p.added)|tagged
 	p.added++
-	return &p.events[(p.added-1)&uint64(len(p.events)-1)]
+	return e, p
 }
 
-func (r *Ring[P]) readClock(p *part[P]) {
-	now := time.Since(r.began)
-	if p.left < 0 {
-		if p.share = min(2*p.share+1, maxShare); now-p.now > dense || r.virtual {
-			p.share = 0
-		}
-		if p.left = p.share; p.left > 0 && !r.expiring.Load() && !r.expiring.Swap(true) {
-			time.AfterFunc(maxStale, r.expire)
-		}
+// End follows Begin.
+func (p *Part[P]) End() { p.mu.Unlock() }
+
+// Add adds e, with a reading of the clock of its own. The N of a Return comes as the time of its Call.
+func (r *Ring[P]) Add(key uint64, e *Event[P]) {
+	slot, p := r.Begin(key)
+	if p.now = time.Since(r.began); e.Kind == Return {
+		e.N = int64(p.now) - e.N
 	}
-	p.now = now
+	e.At = p.now
+	*slot = *e
+	p.End()
+}
+
+func (r *Ring[P]) readClock(p *Part[P]) {
+	now := time.Since(r.began)
+	if p.share = min(2*p.share+1, maxShare); now-p.now > dense || r.virtual {
+		p.share = 0
+	}
+	if p.now, p.left = now, p.share; p.left > 0 && !r.expiring.Load() && !r.expiring.Swap(true) {
+		time.AfterFunc(maxStale, r.expire)
+	}
 }
 
 // expire makes the next event of each part read the clock.
@@ -133,10 +123,10 @@ func (r *Ring[P]) expire() {
 // Last returns the last n events that were added with key and that keep accepts, oldest first.
 // A part is locked while keep runs.
 func (r *Ring[P]) Last(key uint64, n int, keep func(*Event[P]) bool) []Event[P] {
-	return r.part(key).last(n, keep)
+	return r.parts[r.index(key)].last(n, keep)
 }
 
-func (p *part[P]) last(n int, keep func(*Event[P]) bool) (found []Event[P]) {
+func (p *Part[P]) last(n int, keep func(*Event[P]) bool) (found []Event[P]) {
 	p.mu.Lock()
 	size := uint64(len(p.events))
 	for i := p.added; i > 0 && p.added-i < size && len(found) < n; i-- {

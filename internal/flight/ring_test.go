@@ -5,10 +5,16 @@ import (
 	"time"
 )
 
+func add(r *Ring[int], key uint64, n int64) {
+	e, part := r.Begin(key)
+	e.N = n
+	part.End()
+}
+
 func TestRingKeepsTheLatestInOrder(t *testing.T) {
 	r := NewRing[int](100, 2)
 	for n := range int64(1000) {
-		r.Message(7, Send, nil, nil, nil, n, 0)
+		add(r, 7, n)
 	}
 	all, tags := r.All(), map[uint16]bool{0: true}
 	for i, e := range all {
@@ -30,13 +36,13 @@ func TestAReadingOfTheClockExpires(t *testing.T) {
 		return r.parts[0].left
 	}
 	for left() < maxShare/4 { // until events share one
-		r.Message(0, Send, nil, nil, nil, 0, 0)
+		add(r, 0, 0)
 	}
 	for end := time.Now().Add(time.Minute); left() > 0 && time.Now().Before(end); {
 		time.Sleep(maxStale)
 	}
 	now := time.Since(r.Began())
-	r.Message(0, Send, nil, nil, nil, 0, 0)
+	add(r, 0, 0)
 	if at := r.Last(0, 1, nil)[0].At; at < now {
 		t.Fatalf("an event after %v has the time %v", now, at)
 	}
