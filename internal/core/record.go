@@ -239,9 +239,17 @@ func (p *Proc) lastEvents() (lines []string) {
 	}
 	events, now := r.History(p.loop, p.serial, crashEvents+1), time.Since(r.Began())
 	for _, e := range slices.DeleteFunc(events, func(e Event) bool { return e.Kind == flight.Exit }) {
-		lines = append(lines, fmt.Sprintf("%v %s", (e.At-now).Round(time.Microsecond), Describe(&e, (*Proc).Label)))
+		lines = append(lines, fmt.Sprintf("-%v %s", flight.Round(now-e.At), Describe(&e, (*Proc).Title)))
 	}
 	return lines
+}
+
+// Title is Label, with the ID under its supervisor of a process that has no name.
+func (p *Proc) Title() string {
+	if title := p.title(); title != "" {
+		return fmt.Sprintf("%q %v", title, p.PID())
+	}
+	return p.PID().String()
 }
 
 // Action describes e without its processes.

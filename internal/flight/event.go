@@ -75,7 +75,7 @@ func (e *Event[P]) Action(result string) string {
 	case Cast, Call, Serve:
 		return kind + " " + strconv.Quote(what)
 	case Return:
-		return fmt.Sprintf("return of %q (%s, %v)", what, result, time.Duration(e.N))
+		return fmt.Sprintf("return of %q (%s, %v)", what, result, Round(time.Duration(e.N)))
 	case Timer:
 		return "timer " + what
 	case Restart:
@@ -90,6 +90,15 @@ func (e *Event[P]) Action(result string) string {
 		return "started"
 	}
 	return e.Kind.String()
+}
+
+// Round leaves d, which is not negative, four digits.
+func Round(d time.Duration) time.Duration {
+	unit := time.Nanosecond
+	for d/unit >= 10_000 {
+		unit *= 10
+	}
+	return d.Round(unit)
 }
 
 // Relation returns what joins e's Action to its Peer in a sentence.

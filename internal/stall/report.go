@@ -40,13 +40,6 @@ func Chain(p *core.Proc) (chain []Link) {
 	return chain
 }
 
-func (l Link) label() string {
-	if name := cmp.Or(l.Name, l.Role.ID); name != "" {
-		return fmt.Sprintf("%q %v", name, l.Proc.PID())
-	}
-	return l.Proc.PID().String()
-}
-
 // Doing says what the process does, as the predicate of a sentence.
 func (l Link) Doing() string {
 	switch {
@@ -69,7 +62,7 @@ func (l Link) Doing() string {
 func describe(chain []Link) string {
 	parts := make([]string, len(chain))
 	for i, l := range chain {
-		parts[i] = l.label() + " " + l.Doing()
+		parts[i] = l.Proc.Title() + " " + l.Doing()
 	}
 	return strings.Join(parts, " -> ")
 }
@@ -124,7 +117,7 @@ func (w *Watchdog) nextReport(now time.Time) *report {
 	first, others := group[0], group[1:]
 	r := &report{"process stalled", chains[first], []any{"kind", first.Kind.String(), "for", now.Sub(first.Since).Round(time.Millisecond)}}
 	if len(others) > 0 {
-		r.args = append(r.args, "also", text.List(others, ", ", func(s *suspect) string { return chains[s][0].label() }))
+		r.args = append(r.args, "also", text.List(others, ", ", func(s *suspect) string { return s.Proc.Title() }))
 	}
 	r.args = append(r.args, "stalled", len(stalled))
 	return r
@@ -188,7 +181,7 @@ func WatchShutdown(l *core.Loop) (stop func()) {
 		switch {
 		case holders != nil:
 			r.chain = Chain(holders[0].Proc)
-			r.args = append(r.args, "held_by", text.List(holders, ", ", func(h Link) string { return h.label() + " " + h.Doing() }))
+			r.args = append(r.args, "held_by", text.List(holders, ", ", func(h Link) string { return h.Proc.Title() + " " + h.Doing() }))
 		case left != nil:
 			r.chain = Chain(left[0])
 			r.args = append(r.args, "held_by", text.List(left, ", ", (*core.Proc).Label))

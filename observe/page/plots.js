@@ -42,7 +42,7 @@ export function addPoints(o, before) {
   for (const plot of plots) {
     const { counter, format = rate } = plot;
     const value = counter ? before && ((counter(o) - counter(before)) * 1000) / (o.at - before.at) : plot.value(o, before);
-    if (!before || value === undefined) plot.runs.push([]);
+    if (!before) plot.runs.push([]);
     setText(plot.now, value === undefined ? "–" : format(value));
     if (value !== undefined) (plot.runs.at(-1) ?? (plot.runs[0] = [])).push([Date.now(), value]);
   }
