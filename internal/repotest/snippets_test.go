@@ -1,8 +1,6 @@
 package repotest
 
 import (
-	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -24,21 +22,25 @@ func TestGoBlocks(t *testing.T) {
 	for _, name := range files(t, ".go") {
 		code = append(code, unindent(read(t, name)))
 	}
+	programs := map[string][]program{} // by the folder of their module
 	for _, page := range files(t, ".md") {
 		blocks, _ := splitPage(read(t, page))
 		for i, b := range blocks {
-			if b.lang != "go" {
-				continue
+			switch {
+			case b.lang != "go":
+			case packageMain.MatchString(b.text):
+				dir := moduleFor(t, b.text)
+				programs[dir] = append(programs[dir], program{page, b, printed(blocks[i+1:])})
+			case !slices.ContainsFunc(code, func(file string) bool { return isExcerpt(b.text, file) }):
+				t.Errorf("%s:%d: no Go file has these lines in a row:\n%s", page, b.line, b.text)
 			}
-			t.Run(fmt.Sprintf("%s:%d", page, b.line), func(t *testing.T) {
-				t.Parallel()
-				if packageMain.MatchString(b.text) {
-					checkProgram(t, b.text, blocks[i+1:])
-				} else if !slices.ContainsFunc(code, func(file string) bool { return isExcerpt(b.text, file) }) {
-					t.Errorf("no Go file has these lines in a row:\n%s", b.text)
-				}
-			})
 		}
+	}
+	for dir, list := range programs {
+		t.Run(filepath.Base(dir), func(t *testing.T) {
+			t.Parallel()
+			checkPrograms(t, dir, list)
+		})
 	}
 }
 
@@ -84,29 +86,4 @@ func TestIsExcerpt(t *testing.T) {
 			t.Errorf("isExcerpt(%q) = %v", text, got)
 		}
 	}
-}
-
-func checkProgram(t *testing.T, text string, following []block) {
-	dir := t.TempDir()
-	src, exe := filepath.Join(dir, "main.go"), filepath.Join(dir, "main.exe")
-	if err := os.WriteFile(src, []byte(text), 0o666); err != nil {
-		t.Fatal(err)
-	}
-	output(t, moduleFor(t, text), nil, "go", "build", "-ldflags=-s -w", "-o", exe, src)
-	if len(following) == 0 || following[0].lang != "text" || following[0].lead != "Output:" {
-		return
-	}
-	if got, want := output(t, dir, nil, exe), following[0].text; strings.TrimSpace(got) != strings.TrimSpace(want) {
-		t.Errorf("the program prints:\n%s\nbut the page says:\n%s", got, want)
-	}
-}
-
-// moduleFor returns the folder of the module in which a program builds.
-func moduleFor(t *testing.T, program string) string {
-	for _, name := range files(t, "/go.mod") {
-		if dir := strings.TrimSuffix(name, "/go.mod"); strings.Contains(program, `"`+module+"/"+dir) {
-			return filepath.Join(root, dir)
-		}
-	}
-	return root
 }
