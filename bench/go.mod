@@ -6,7 +6,7 @@ require (
 	github.com/asynkron/protoactor-go v0.0.0-20240822202345-3c0e61ca19c9
 	github.com/fxamacker/cbor/v2 v2.10.0
 	github.com/google/pprof v0.0.0-20261207092506-5fc685c84086
-	github.com/goxtc/goxtc v0.0.0
+	github.com/goxtc/goxtc v0.0.0-00010101000000-000000000000
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/ncruces/go-sqlite3 v0.38.0
 	github.com/shamaton/msgpack/v3 v3.2.7
@@ -33,8 +33,8 @@ require (
 	github.com/go-logr/stdr v1.2.2 // indirect
 	github.com/google/btree v1.1.3 // indirect
 	github.com/google/uuid v1.6.0 // indirect
-	github.com/goxtc/goxtc/durable/postgres v0.0.0
-	github.com/goxtc/goxtc/durable/sqlite v0.0.0
+	github.com/goxtc/goxtc/durable/postgres v0.0.0-00010101000000-000000000000
+	github.com/goxtc/goxtc/durable/sqlite v0.0.0-00010101000000-000000000000
 	github.com/lithammer/shortuuid/v4 v4.0.0 // indirect
 	github.com/lmittmann/tint v1.0.3 // indirect
 	github.com/munnerz/goautoneg v0.0.0-20191010083416-a7dc8b61c822 // indirect

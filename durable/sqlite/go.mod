@@ -3,7 +3,7 @@ module github.com/goxtc/goxtc/durable/sqlite
 go 1.26.0
 
 require (
-	github.com/goxtc/goxtc v0.0.0
+	github.com/goxtc/goxtc v0.0.0-00010101000000-000000000000
 	github.com/ncruces/go-sqlite3 v0.38.0
 )
 

@@ -3,7 +3,7 @@ module github.com/goxtc/goxtc/examples/tracing
 go 1.26.0
 
 require (
-	github.com/goxtc/goxtc v0.0.0
+	github.com/goxtc/goxtc v0.0.0-00010101000000-000000000000
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/sdk v1.48.0
 	go.opentelemetry.io/otel/trace v1.48.0
