@@ -147,7 +147,8 @@ func (q *query) matches(e *entry) bool {
 	}
 	for _, word := range q.words {
 		has := func(text string) bool { return text != "" && strings.Contains(strings.ToLower(text), word) }
-		if !strings.HasPrefix(e.Kind, word) && !strings.HasPrefix(e.State, word) &&
+		_, second, _ := strings.Cut(e.Kind, " ")
+		if !strings.HasPrefix(e.Kind, word) && !strings.HasPrefix(second, word) && !strings.HasPrefix(e.State, word) &&
 			!has(e.Name) && !has(e.Role.ID) && !slices.ContainsFunc(e.OtherNames, has) &&
 			(e.State == "idle" || !has(e.status())) && !isPID(word, e) {
 			return false

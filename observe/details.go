@@ -121,8 +121,9 @@ func (h *handler) describeLiving(d *details, p *core.Proc, past []meter.Exit) {
 	if d.Supervisor == nil {
 		return
 	}
+	tree := isTree(e.Role.Supervisor)
 	if i := slices.IndexFunc(past, func(x meter.Exit) bool {
-		return x.Supervisor == d.Supervisor.ID && x.ID == e.Role.ID && x.Serial != e.serial
+		return x.Supervisor == d.Supervisor.ID && x.ID == e.Role.ID && x.Serial != e.serial && (tree || x.Kind == e.Kind)
 	}); i >= 0 {
 		d.Predecessor = exitOf(&past[i])
 	}
@@ -171,7 +172,7 @@ func (h *handler) heir(serial uint64, past []meter.Exit) *core.Proc {
 	}
 	if supervisor := h.heir(x.Supervisor, past); supervisor != nil {
 		for p := range h.loop.All {
-			if r := p.Role(); r != nil && r.Supervisor == supervisor && r.ID == x.ID {
+			if r := p.Role(); r != nil && r.Supervisor == supervisor && r.ID == x.ID && (isTree(supervisor) || p.Snapshot().Kind == x.Kind) {
 				return p
 			}
 		}

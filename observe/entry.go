@@ -176,12 +176,16 @@ type summary struct {
 	NextTry time.Time `json:"nextTry,omitzero"`
 }
 
+// isTree reports whether p, which may be nil, is a sup.Tree. Other packages answer for processes
+// too, but may give one ID to several, of different kinds.
+func isTree(p *core.Proc) bool { return p != nil && p.Snapshot().Kind == "supervisor" }
+
 func (e *entry) summary() summary {
 	s := summary{
 		ref: ref{e.serial, e.pid(), title(&e.Snapshot)}, Key: strconv.FormatUint(e.serial, 10),
 		Kind: e.Kind, Restarts: e.Role.Restarts, Stalled: e.stalled.UTC(),
 	}
-	if e.Role.Supervisor != nil {
+	if isTree(e.Role.Supervisor) {
 		s.Key = strconv.FormatUint(e.Role.Supervisor.Key().Serial, 10) + "/" + e.Role.ID
 	}
 	if e.down != nil {

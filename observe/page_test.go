@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/goxtc/goxtc/durable"
 	lt "github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/internal/testenv"
 	"github.com/goxtc/goxtc/proc"
@@ -130,6 +131,16 @@ func TestPageAtThreeWidths(t *testing.T) {
 	b.find("gallery", "gallery")
 	b.fact("Waits on", "thumbnails is in a child OS process")
 	b.find("remote", "thumbnails")
+
+	s.addDurable()
+	b.shows("#panels", "expire")
+	b.find("b-1 durable", durable.Kind("basket").ID("b-1").String())
+	b.shows("#range", "of 2 ")
+	b.holds(`$("#processes tbody").rows.length === 2 && all("#tree a").filter((a) => a.textContent === "baskets").length === 1`)
+	b.holds(`!document.body.textContent.includes("secret")`)
+	b.click("#close")
+	b.eval(`$("#panels").scrollIntoView()`)
+	b.screenshot(filepath.Join(t.ArtifactDir(), "durable.png"))
 }
 
 func TestPageKeepsItsPlaceInTheURL(t *testing.T) {

@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/goxtc/goxtc/durable"
+	"github.com/goxtc/goxtc/durable/memory"
 	lt "github.com/goxtc/goxtc/internal/looptest"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/node"
@@ -181,6 +183,23 @@ func (s *shop) jam() {
 		_, err := export.Call(context.Background(), reports, 0)
 		return err
 	})
+}
+
+// addDurable starts a durable server that has a state and a timer.
+func (s *shop) addDurable() {
+	const kind durable.Kind = "basket"
+	put := svr.NewMethod[string, int]("basket.put")
+	system, err := durable.New(durable.Config{Store: memory.New(), Defs: []durable.AnyDef{durable.Def[string]{
+		Kind: kind, Routes: []svr.Route[*string]{svr.Handle(put, func(state *string, ctx context.Context, item string) (int, error) {
+			*state = item
+			return 0, durable.SetTimer(ctx, "expire", time.Now().Add(time.Hour), put, item)
+		})},
+	}}})
+	lt.OK(s.t, err)
+	_, err = sup.StartChild(s.t.Context(), s.root, sup.Child{ID: "baskets", Spec: system})
+	lt.OK(s.t, err)
+	_, err = put.Call(s.t.Context(), system.Addr(kind.ID("b-1")), "a secret item")
+	lt.OK(s.t, err)
 }
 
 func bare(pid proc.PID) string { return strings.Trim(pid.String(), "<>") }

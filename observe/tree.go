@@ -97,10 +97,15 @@ func (f *forest) roots() []*branch {
 	for _, b := range f.supervisors {
 		b.leaves.trim()
 		for _, e := range b.leaves.kept {
-			b.Children = append(b.Children, branchOf(e))
-			b.More--
+			if f.supervisors[e.p] == nil {
+				b.Children = append(b.Children, branchOf(e))
+				b.More--
+			}
 		}
 		parent := cmp.Or(f.supervisors[b.parent], all)
+		if b.Kind != "supervisor" { // it has children, but was counted as a leaf
+			parent.More--
+		}
 		parent.Children = append(parent.Children, b)
 	}
 	all.sort()
@@ -113,7 +118,7 @@ func (b *branch) sort() {
 		c.sort()
 		b.urgency = max(b.urgency, c.urgency)
 	}
-	b.Troubled = b.urgency == 2
+	b.Troubled, b.More = b.urgency == 2, max(0, b.More)
 	slices.SortFunc(b.Children, func(x, y *branch) int {
 		return cmp.Or(cmp.Compare(y.urgency, x.urgency), cmp.Compare(x.Name, y.Name), cmp.Compare(x.ID, y.ID))
 	})

@@ -3,7 +3,7 @@
 import { $, el, reconcile, setText } from "./dom.js";
 import { whole } from "./format.js";
 
-const isNumber = (text) => /^[\d,.–-]+( ?[a-zµ]{1,3})?$/.test(text);
+const isNumber = (text) => /^[\d,.–-][\d,.hmµns ]*$/.test(text);
 
 function drawCells(tr, texts, tag, numeric) {
   reconcile(tr, texts, { make: () => el(tag), update: setText });
