@@ -106,6 +106,22 @@ func TestRecorderHasEachKindOfEvent(t *testing.T) {
 	})
 }
 
+func TestACallThatWaitsForARestartIsFollowed(t *testing.T) {
+	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
+		h := observe.Handler(p.Loop())
+		lt.Start(t, p, sup.Tree{MinBackoff: time.Minute, Children: []sup.Child{{Name: "db", Spec: sleeper}}})
+		holder(t, p, "db").Kill()
+		synctest.Wait()
+		lt.OK(t, observe.StartRecording(p.Loop(), nil))
+		changes(t, h, series{`calls_total{method="nap",outcome="ok"}`: 1, `call_duration_seconds_sum{method="nap"}`: 60}, func() {
+			_, err := nap.Go(p, proc.Named(p.Loop(), "db"), 0).Wait(p)
+			lt.OK(t, err)
+		})
+		lt.Equal(t, actions(detailsOf(t, h, p.Self())), `call "nap"; return of "nap" (ok, 1m0s)`)
+		lt.Equal(t, len(arrows(t, traceOf(t, p.Loop()))), 1)
+	})
+}
+
 func TestRecordingChosenProcesses(t *testing.T) {
 	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
 		h := observe.Handler(p.Loop())

@@ -84,6 +84,14 @@ type message struct {
 	id       uint64
 }
 
+// tagged leaves out the receiver if it can, since mail may go on to another than it was sent to.
+func tagged(from, to *core.Proc, tag uint16) message {
+	if from != nil {
+		to = nil
+	}
+	return message{from: from, to: to, tag: tag}
+}
+
 func newTrace(l *core.Loop, r *core.Recording) *trace {
 	events := r.All()
 	t := &trace{loop: l, steps: make([]step, len(events)), names: map[*core.Proc]string{}}
@@ -98,7 +106,7 @@ func newTrace(l *core.Loop, r *core.Recording) *trace {
 		}
 		switch latest[e.Proc] = i; e.Kind {
 		case flight.Send, flight.Cast, flight.Call:
-			sent[message{from: e.Proc, to: e.Peer, tag: e.Tag}], sent[message{id: e.ID}] = i, i
+			sent[tagged(e.Proc, e.Peer, e.Tag)], sent[message{id: e.ID}] = i, i
 		case flight.Exit:
 			if name := e.Subject(); name != "" { // a process gives up its name after that
 				t.names[e.Proc] = name + " " + e.Proc.PID().String()
@@ -107,7 +115,7 @@ func newTrace(l *core.Loop, r *core.Recording) *trace {
 	}
 	for i := range t.steps {
 		s := &t.steps[i]
-		m := message{from: s.Peer, to: s.Proc, tag: s.Tag}
+		m := tagged(s.Peer, s.Proc, s.Tag)
 		if s.ID != 0 {
 			m = message{id: s.ID}
 		}
@@ -195,7 +203,7 @@ func (t *trace) width(s *step) time.Duration {
 // arrow says whether one starts or finishes at a step. Half of one is in another node's trace.
 func (t *trace) arrow(i int) (phase string, id uint64) {
 	switch s := &t.steps[i]; {
-	case s.Kind == flight.Call && !s.received && s.Peer.RemoteState() != nil:
+	case s.Kind == flight.Call && !s.received:
 		return "s", s.ID
 	case s.Kind == flight.Serve && s.ID != 0 && s.cause == none && !s.Peer.IsLocal():
 		return "f", s.ID

@@ -147,7 +147,7 @@ func (t Target) Start(ctx context.Context, self *core.Proc, s *Sending) error {
 			return err
 		}
 	}
-	if backlogsOf(t.Addr).append(&item{mail: s.Mail}, maxBacklog) {
+	if s.onBacklog(); backlogsOf(t.Addr).append(&item{mail: s.Mail}, maxBacklog) {
 		return nil
 	}
 	return t.Send(ctx, self, s)

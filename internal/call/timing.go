@@ -36,10 +36,23 @@ func (s *Sending) onRequest(p *core.Proc) {
 		p.OnSend(&s.Mail)
 		return
 	}
-	p.SimYield()
-	t := Timing{loop: l}
-	if c.ID() == 0 { // else it has come from another node
-		t.record = p.RecordCall(&s.Mail, c.Method)
+	if p.SimYield(); s.Timing == nil {
+		s.time(l, p)
+	}
+}
+
+// onBacklog precedes the wait of s's request in a backlog, whose delivery its caller will not see.
+func (s *Sending) onBacklog() {
+	if l := s.Call.loop(); l != nil && l.Hooked() && s.Timing == nil {
+		s.time(l, nil)
+	}
+}
+
+// time begins to measure s's call to p, which is nil if it is not yet known.
+func (s *Sending) time(l *core.Loop, p *core.Proc) {
+	c, t := s.Call, Timing{loop: l}
+	if c.ID() == 0 { // else it has come from another node, or from a backlog
+		t.record = l.RecordCall(&s.Mail, p, c.Method)
 	}
 	if o := l.Observer(); o != nil {
 		watch := c.Method.stopwatch(o)
@@ -113,9 +126,9 @@ func (c *Call) outcomeOf(err error) meter.Outcome {
 		return meter.OK
 	case !ran && is(err, errs.Deadlock):
 		return meter.Deadlock
-	case is(err, errs.NodeDown) && (!ran || to.RemoteState() != nil):
+	case is(err, errs.NodeDown):
 		return meter.NodeDown
-	case is(err, errs.NoProc) && (!ran || to.RemoteState() != nil || to.Stopped()):
+	case is(err, errs.NoProc) && (!ran || to.RemoteState() != nil || c.remote() != nil || to.Stopped()):
 		return meter.Gone
 	case !c.Answered() && is(err, context.DeadlineExceeded), c.expired() && errors.Is(err, context.DeadlineExceeded):
 		return meter.Timeout

@@ -184,9 +184,9 @@ type CallRecord struct {
 	in    *Recording // which may have been replaced by its end
 }
 
-// RecordCall precedes the delivery of m, a call, to p.
-func (p *Proc) RecordCall(m *Mail, method fmt.Stringer) (c CallRecord) {
-	if r := p.loop.recording(m.From, p); r != nil {
+// RecordCall precedes the delivery of m, a call, to p, which may be nil.
+func (l *Loop) RecordCall(m *Mail, p *Proc, method fmt.Stringer) (c CallRecord) {
+	if r := l.recording(m.From, p); r != nil {
 		id := rand.Uint64()>>1 | 1
 		e, part := r.Begin(partOf(m.From, p))
 		e.Kind, e.Proc, e.Peer, e.What, e.N, e.ID, m.Tag = flight.Call, m.From, p, method, 0, id, e.Tag

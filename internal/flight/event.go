@@ -43,7 +43,7 @@ type Event[P any] struct {
 	N    int64
 
 	// A Send, Cast or Call has the same Tag as its Receive or Serve on this node, and no other
-	// in the Ring between those two processes has. A call also has one ID on every node.
+	// of that sender in the Ring has. A call also has one ID on every node.
 	ID  uint64
 	Tag uint16
 
