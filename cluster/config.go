@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -38,6 +39,9 @@ type Config struct {
 
 	// EtcdTLS secures the connections to etcd. If nil, Endpoints must be on loopback.
 	EtcdTLS *tls.Config
+
+	// EtcdUser and EtcdPassword log in to an etcd that has users. Set both or neither.
+	EtcdUser, EtcdPassword string
 
 	// Listen is the host:port on which peers are accepted. The default is a free port
 	// on loopback.
@@ -76,11 +80,15 @@ func (c *Config) complete() (err error) {
 		return invalid("Lease %v is not a whole number of seconds from 1s to %v", c.Lease, maxLease)
 	case !utf8.ValidString(c.Name):
 		return invalid("Name %q is not UTF-8", c.Name)
+	case (c.EtcdUser == "") != (c.EtcdPassword == ""):
+		return invalid("only one of EtcdUser and EtcdPassword is set")
 	case len(c.Endpoints) == 0:
 		return invalid("Endpoints is empty")
 	}
-	for _, e := range c.Endpoints {
-		if err := checkEndpoint(e, c.EtcdTLS != nil); err != nil {
+	c.Endpoints = slices.Clone(c.Endpoints)
+	for i, e := range c.Endpoints {
+		c.Endpoints[i] = strings.TrimSuffix(e, "/") // etcd's client would take it for part of the port
+		if err := checkEndpoint(c.Endpoints[i], c.EtcdTLS != nil); err != nil {
 			return err
 		}
 	}
@@ -95,7 +103,7 @@ func checkEndpoint(endpoint string, secure bool) error {
 	if !isURL {
 		scheme, addr = "", endpoint
 	}
-	host, port, err := net.SplitHostPort(strings.TrimSuffix(addr, "/"))
+	host, port, err := net.SplitHostPort(addr)
 	switch {
 	case err != nil || !validHost(host) || !validPort(port) || scheme != "" && scheme != "http" && scheme != "https":
 		return invalid("endpoint %q is not host:port, http://host:port or https://host:port", endpoint)

@@ -2,12 +2,16 @@
 // who holds a name is decided by etcd. Messages go directly between the nodes, by
 // package node over mutual TLS, on links that are dialled when first needed.
 //
-// [Join] makes a loop a node. The rest is ways to find a process:
+// [Run] is the main of a service that is a node, and [Join] makes any loop one. The rest is ways to find a process:
 //
 //   - [Cluster.Register] gives a process a name that is unique in the cluster.
 //   - [Cluster.Singleton] runs a process on one node, and on another if that one fails.
 //   - [Cluster.Entities] starts a process for each key that is asked for, on some node.
 //   - [Cluster.Group] sends to many, with one copy for each node.
+//
+// Unless a node dies or a link breaks, every call and cast that is accepted for a name or an entity
+// is handled once, in its sender's order, through any restart, move, [Cluster.Drain] or shutdown.
+// Package clustertest runs several nodes in a simulation.
 //
 // # Leases
 //

@@ -1,107 +1,93 @@
 package cluster
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"hash/fnv"
-	"maps"
+	"math"
+	"time"
 
-	"github.com/goxtc/goxtc/node"
 	"github.com/goxtc/goxtc/proc"
-	"github.com/goxtc/goxtc/xtc"
 )
 
-// Entity returns the address of the entity of a kind with a key of 1 to 512 bytes. Resolve
-// starts it if there is none, on one of the nodes that run [Cluster.Entities] for that
-// kind, and gives the error of a start that fails. Once the entity is known, Resolve asks
-// neither etcd nor its node.
+const (
+	defaultStartTime = 30 * time.Second
+	defaultMoveRate  = 100 // of Host
+)
+
+// An EntityOption configures [Cluster.Entities]. One that makes no sense fails the host's start
+// with [xtc.ErrInvalid].
+type EntityOption func(*hostConfig)
+
+type hostConfig struct {
+	movesPerSecond      int
+	maxEntities         int
+	startTime, stopTime time.Duration // the latter is zero unless it has been set
+	err                 error
+}
+
+func positive[T int | time.Duration](c *hostConfig, option string, v T) T {
+	if v <= 0 && c.err == nil {
+		c.err = invalid("%s needs a positive value, not %v", option, v)
+	}
+	return v
+}
+
+// WithRebalance moves running entities, up to perSecond from each host, until the hosts are within
+// 10% of even. To move, an entity finishes its mail, is stopped with [xtc.ErrShutdown], and is
+// started on its new host. Give the option to every host of the kind.
+func WithRebalance(perSecond int) EntityOption {
+	return func(c *hostConfig) { c.movesPerSecond = positive(c, "WithRebalance", perSecond) }
+}
+
+// WithMaxEntities limits a host to n entities. One that is full passes starts on to the others.
+// If all are full, a start fails with [xtc.ErrLimit].
+func WithMaxEntities(n int) EntityOption {
+	return func(c *hostConfig) { c.maxEntities = positive(c, "WithMaxEntities", n) }
+}
+
+// WithStartTimeout kills an entity that has not started within d, and fails the requests that wait
+// for it with [xtc.ErrTimeout]. The default is 30 s.
+func WithStartTimeout(d time.Duration) EntityOption {
+	return func(c *hostConfig) { c.startTime = positive(c, "WithStartTimeout", d) }
+}
+
+// WithStopTimeout kills an entity that has not exited within d of being asked to. The mail that it
+// has not started goes to its successor. The default is 30 s, but in [Cluster.Drain] and
+// [Cluster.Leave] only their context decides.
+func WithStopTimeout(d time.Duration) EntityOption {
+	return func(c *hostConfig) { c.stopTime = positive(c, "WithStopTimeout", d) }
+}
+
+// Entities returns the Spec of a host for the entities of a kind, which has 1 to 255 bytes
+// and no slash. Start it, under a supervisor, on each node that is to run them. When a request
+// to [Cluster.Entity] is for a key that nobody holds, one host starts spec(key, token).
 //
-// While its node cannot be reached, Resolve waits for the hand-over, for three leases at
-// most. If no node hosts the kind, it gives [xtc.ErrNoProc].
-func (c *Cluster) Entity(kind, key string) proc.Addr {
-	if err := cmp.Or(checkLabel("kind", kind), checkName("key", key)); err != nil {
-		return badAddr{err}
-	}
-	return &entity{c, kind, key, entityKey(kind, key)}
-}
-
-func entityKey(kind, key string) string { return entityKeys + kind + "/" + key }
-
-type entity struct {
-	c                *Cluster
-	kind, key, claim string
-}
-
-func (a *entity) String() string { return a.kind + "/" + a.key }
-
-func (a *entity) Resolve(ctx context.Context) (proc.PID, error) {
-	return a.c.resolve(ctx, a.claim, a.search)
-}
-
-func (a *entity) hosts() (hosts map[node.ID]entry, expected bool) {
-	a.c.mu.Lock()
-	defer a.c.mu.Unlock()
-	return maps.Clone(a.c.view.offers[hostKeys+a.kind]), a.c.offered(hostKeys + a.kind)
-}
-
-// search asks the hosts, the key's favourite first. Only the claim in etcd decides who
-// holds an entity, so any host will do: it starts the entity or says who has.
-func (a *entity) search(ctx context.Context, lf *life) (none proc.PID, err error) {
-	c := a.c
-	hosts, expected := a.hosts()
-	if !expected {
-		if err := c.catchUpOffers(ctx, hostKeys+a.kind); err != nil {
-			return none, err
-		}
-		hosts, expected = a.hosts()
-	}
-	last := fmt.Errorf("%w: no node hosts %q", xtc.ErrNoProc, a.kind)
-	if !expected {
-		return none, last
-	}
-	for id, referred := favourite(hosts, a.key), false; hosts[id].rev != 0; {
-		answer, err := activate.Call(ctx, lf.node.Import(hosts[id].ref), a.key)
-		delete(hosts, id)
-		switch ref := parseRef(answer); {
-		case errors.Is(err, errStart):
-			return none, errors.Unwrap(err)
-		case err != nil && (referred || ctx.Err() != nil):
-			return none, notYet{errors.Unwrap(err)}
-		case err != nil:
-			id, last = favourite(hosts, a.key), errors.Unwrap(err)
-		case ref.Serial == 0:
-			if id, referred = ref.Node, true; !errors.Is(last, xtc.ErrNodeDown) {
-				last = fmt.Errorf("%w: %v is held by %v, which does not answer for it", xtc.ErrNoProc, a, id)
-			}
-		default:
-			pid := lf.node.Import(ref)
-			if !accepting(pid) {
-				return none, notYet{fmt.Errorf("%w: %v exits as soon as it has started", xtc.ErrNoProc, a)}
-			}
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			c.remember(lf, a.claim, pid)
-			return pid, nil
+// An entity stays on its node until it exits, as a server with [svr.Def.Idle] does by itself, or
+// until [WithRebalance] moves it. After an exit it is started again when it is next asked for. It
+// is stopped with [ErrLeaseLost] if the node loses its lease, and with [xtc.ErrShutdown] if its host
+// is stopped or the node drains.
+func (c *Cluster) Entities(kind string, spec func(key string, token Token) proc.Spec, opts ...EntityOption) proc.Spec {
+	cfg := hostConfig{maxEntities: math.MaxInt, startTime: defaultStartTime}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&cfg)
 		}
 	}
-	return none, notYet{last}
+	return holderSpec{func(p *proc.Proc) (proc.Body, error) {
+		if err := c.checkSpec(p, checkLabel("kind", kind), spec == nil); err != nil {
+			return nil, err
+		}
+		if cfg.err != nil {
+			return nil, cfg.err
+		}
+		h := &host{c: c, p: p, kind: kind, spec: spec, hostConfig: cfg}
+		return proc.Func(h.run), h.init()
+	}}
 }
 
-// favourite picks a host by rendezvous hashing, or zero if there is none. Keys spread
-// evenly, and a change of hosts moves only the keys that it must.
-func favourite(hosts map[node.ID]entry, key string) (best node.ID) {
-	h := fnv.New64a()
-	h.Write([]byte(key))
-	var most uint64
-	for id := range hosts {
-		x := h.Sum64() ^ uint64(id) // then SplitMix64's finaliser, which leaves no ties
-		x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-		x = (x ^ x>>27) * 0x94d049bb133111eb
-		if x ^= x >> 31; x >= most {
-			best, most = id, x
-		}
+// Host is [Cluster.Entities] for entities that need no token, with [WithRebalance] of 100. With
+// [Cluster.Entity], it is what package durable needs of a cluster.
+func (c *Cluster) Host(kind string, spec func(key string) proc.Spec) proc.Spec {
+	if spec == nil {
+		return c.Entities(kind, nil)
 	}
-	return best
+	return c.Entities(kind, func(key string, _ Token) proc.Spec { return spec(key) }, WithRebalance(defaultMoveRate))
 }

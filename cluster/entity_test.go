@@ -2,7 +2,9 @@ package cluster_test
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
+	"math/bits"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -41,7 +43,7 @@ func TestEntitiesSpreadAndStay(t *testing.T) {
 		t.Fatal("uneven:", count)
 	}
 
-	z := b.join() // the favourite of a third of the keys, which must refer to their holders
+	z := b.join() // which takes a third of the shards, but none of their entities
 	b.host(z)
 	for i := range n {
 		if b.ask(z.Entity("k", fmt.Sprint(i))) != where[i] {
@@ -87,7 +89,7 @@ func TestExitingEntitiesUnderChurn(t *testing.T) {
 	}
 	wg.Wait()
 	steady.Stop(nil)
-	b.eventually("every claim to go", func() bool { return b.keys("entity/") == 0 })
+	b.eventually("every claim to go", func() bool { return b.keys("w/2/") == 0 })
 }
 
 func TestEntityThatFailsToStart(t *testing.T) {
@@ -105,7 +107,6 @@ func TestEntityThatFailsToStart(t *testing.T) {
 			b.is(err, want)
 		}
 	}
-	b.eventually("every claim to go", func() bool { return b.keys("entity/") == 0 })
 }
 
 func TestSlowStartHoldsUpNoOtherKey(t *testing.T) {
@@ -131,36 +132,49 @@ func TestSlowStartHoldsUpNoOtherKey(t *testing.T) {
 	b.ask(m.Entity("k", "quick"))
 	cancel()
 	b.is(recv(b, slow), context.Canceled)
-	b.ok(m.Leave(b.ctx))
+	ended, end := context.WithCancel(b.ctx)
+	end()
+	b.is(m.Leave(ended), context.Canceled) // which ends the start
 }
 
-// Writes that are asked for together share transactions, so that they cannot swamp etcd.
-func TestBurstOfStartsIsBatched(t *testing.T) {
+func TestEtcdDoesNotGrowWithEntities(t *testing.T) {
 	b := newBed(t)
-	wire := b.cable(endpoints[0])
-	m := b.join(wire.toEtcd)
-	b.start(m, m.Entities("k", func(string, cluster.Token) proc.Spec {
-		return proc.Handler(func(*proc.Proc, proc.Msg) error { return nil })
-	}))
-	const n = 200
-	idle := m.loop.Stats().Procs
-	wire.pull(true)
-	var wg sync.WaitGroup
-	for i := range n {
-		wg.Go(func() {
-			if _, err := m.Entity("k", fmt.Sprint(i)).Resolve(b.ctx); err != nil {
-				t.Error(err)
+	x, y := b.join(), b.join()
+	for _, m := range []*member{x, y} {
+		b.start(m, m.Entities("k", func(_ string, t cluster.Token) proc.Spec { return newCounter(t) }))
+	}
+	state := func() (s string) {
+		for _, kv := range must(admin.Get(b.ctx, b.root(), clientv3.WithPrefix())).Kvs {
+			s += fmt.Sprintln(string(kv.Key), kv.ModRevision)
+		}
+		return s
+	}
+	b.eventually("each shard to have one claim", func() bool {
+		claimed := 0
+		for _, kv := range must(admin.Get(b.ctx, b.root()+"w/2/shards/", clientv3.WithPrefix())).Kvs {
+			for _, c := range must(base64.StdEncoding.DecodeString(string(kv.Value))) {
+				claimed += bits.OnesCount8(c)
 			}
-		})
+		}
+		return claimed == 1024
+	})
+	before := state()
+	for i := range 1000 {
+		must(add.Call(b.ctx, x.Entity("k", fmt.Sprint(i)), 1))
 	}
-	b.eventually("every start to wait", func() bool { return m.loop.Stats().Procs >= idle+n })
-	wire.pull(false)
-	wg.Wait()
-	writes := map[int64]int{}
-	for _, kv := range must(admin.Get(b.ctx, b.root()+"entity/", clientv3.WithPrefix())).Kvs {
-		writes[kv.ModRevision]++
+	if after := state(); after != before || x.Stats().Kinds["k"].Entities+y.Stats().Kinds["k"].Entities != 1000 {
+		t.Fatalf("%s\nbecame\n%s\nwith %+v and %+v", before, after, x.Stats(), y.Stats())
 	}
-	if b.keys("entity/") != n || len(writes) > n/4 {
-		t.Fatal("claims by revision:", writes)
+}
+
+// The release before gave the revision of a claim as its token.
+func TestTokensExceedEarlierRevisions(t *testing.T) {
+	b := newBed(t)
+	earlier := cluster.Token(must(admin.Put(b.ctx, b.root()+"entity/k/e", "")).Header.Revision)
+	m := b.join()
+	b.host(m)
+	b.standby(m)
+	if e, s := b.ask(m.Entity("k", "e")).token, b.ask(m.Named("s")).token; e <= earlier || s <= earlier {
+		t.Fatal(e, s, earlier)
 	}
 }

@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/goxtc/goxtc/cluster"
@@ -52,35 +55,74 @@ func onLaptop(f func(*proc.Proc, *cluster.Cluster) error) {
 	}
 }
 
-func ExampleJoin() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+func ExampleRun() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	err := proc.Run(ctx, func(p *proc.Proc) error {
-		tls, err := cluster.LoadTLS("ca.pem", "cert.pem", "key.pem")
-		if err != nil {
-			return err
-		}
-		c, err := cluster.Join(p, p.Loop(), cluster.Config{
-			Cluster:   "shop",
-			Endpoints: []string{"etcd-1.example:2379", "etcd-2.example:2379", "etcd-3.example:2379"},
-			EtcdTLS:   tls,
-			Listen:    ":7400",
-			Advertise: "web-1.example",
-			TLS:       tls,
-		})
-		if err != nil {
-			return err
-		}
-		tree := sup.Tree{Children: []sup.Child{{Spec: c.Singleton("orders", newCounter)}}}
-		if _, err := tree.Start(p, proc.WithLink()); err != nil {
-			return err
-		}
-		<-p.Done()
-		return nil
+	tls, err := cluster.LoadTLS("ca.pem", "cert.pem", "key.pem")
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	cfg := cluster.Config{
+		Cluster:   "shop",
+		Endpoints: []string{"etcd-1.example:2379", "etcd-2.example:2379", "etcd-3.example:2379"},
+		EtcdTLS:   tls,
+		Listen:    ":7400",
+		Advertise: "web-1.example",
+		TLS:       tls,
+	}
+	err = cluster.Run(ctx, cfg, func(c *cluster.Cluster) sup.Tree {
+		cart := func(_ string, token cluster.Token) proc.Spec { return newCounter(token) }
+		return sup.Tree{Children: []sup.Child{
+			{Spec: c.Singleton("orders", newCounter)},
+			{Spec: c.Entities("cart", cart, cluster.WithRebalance(100))},
+		}}
 	})
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
 	}
+}
+
+func ExampleCluster_Ready() {
+	onLaptop(func(p *proc.Proc, c *cluster.Cluster) error {
+		probe := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if err := c.Ready(); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			}
+		})
+		status := func() int {
+			w := httptest.NewRecorder()
+			probe(w, nil)
+			return w.Code
+		}
+		fmt.Println(status())
+		err := c.Drain(p)
+		fmt.Println(status())
+		return err
+	})
+	// Output:
+	// 200
+	// 503
+}
+
+func ExampleGroup_Watch() {
+	onLaptop(func(p *proc.Proc, c *cluster.Cluster) error {
+		room := c.Group("room/7")
+		if err := room.JoinWith(p, p.Self(), "alice"); err != nil {
+			return err
+		}
+		for e := range room.Watch(p) {
+			fmt.Println(e.Value, "left:", e.Left)
+			if e.Left {
+				break
+			}
+			room.Leave(p.Self())
+		}
+		return nil
+	})
+	// Output:
+	// alice left: false
+	// alice left: true
 }
 
 func ExampleCluster_Singleton() {

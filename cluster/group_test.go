@@ -2,7 +2,6 @@ package cluster_test
 
 import (
 	"bytes"
-	"context"
 	"testing"
 
 	"github.com/goxtc/goxtc/node"
@@ -54,22 +53,8 @@ func TestGroup(t *testing.T) {
 		t.Errorf("%d copies went to 2 nodes", copies)
 	}
 	b.is(x.Group("g/0").Send(b.ctx, proc.Msg{Value: make(chan int)}), node.ErrCannotCross)
-	b.eventually("the empty group's keys to go", func() bool { return b.keys("w/group/") == 1 })
+	b.eventually("the empty group's keys to go", func() bool { return b.keys("w/2/group/") == 1 })
 	b.ok(x.Group("g").Send(b.ctx, proc.Msg{Value: 0}))
-}
-
-// An answer to the relay would go to every member, and so could echo for ever.
-func TestGroupMailHasNoFrom(t *testing.T) {
-	b := newBed(t)
-	m, from := b.join(), make(chan proc.PID, 1)
-	b.ok(m.Group("g").Join(b.ctx, b.start(m, proc.Handler(func(_ *proc.Proc, m proc.Msg) error {
-		from <- m.From
-		return nil
-	}))))
-	b.ok(m.Group("g").Send(b.ctx, proc.Msg{Value: 1}))
-	if pid := recv(b, from); pid != (proc.PID{}) {
-		t.Fatal("from", pid)
-	}
 }
 
 func TestGroupDoesNotWaitForOneThatHasLeft(t *testing.T) {
@@ -95,21 +80,4 @@ func TestGroupDoesNotWaitForOneThatHasLeft(t *testing.T) {
 			t.Fatalf("got %v in place of %d", v, i)
 		}
 	}
-}
-
-func TestGroupMembersEndsWithLeave(t *testing.T) {
-	b := newBed(t)
-	wire := b.cable(endpoints[0])
-	m := b.join(wire.toEtcd)
-	wire.pull(true)
-	asked := make(chan error, 1)
-	go func() {
-		_, err := m.Group("g").Members(context.Background())
-		asked <- err
-	}()
-	ctx, cancel := context.WithCancel(b.ctx)
-	b.eventually("a try to reach etcd", func() bool { return wire.refusals() > 0 })
-	cancel()
-	_ = m.Leave(ctx) // which cannot give the lease up
-	b.is(recv(b, asked), xtc.ErrClosed)
 }

@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
+	"github.com/goxtc/goxtc/cluster/internal/store"
 )
 
 // A lease is cut in eighths. Each starts a renewal. Holders are stopped when six have
@@ -15,104 +14,95 @@ import (
 // from when it got that renewal, which is later, so it still has at least one to go.
 const (
 	renewals   = 8
-	freshUntil = 3 // a life begins only with a renewal that is newer
+	freshUntil = 3 // an incarnation begins, and is ready, only with a renewal that is newer
 	stopAt     = 6
 	killAt     = 7
 )
 
+var errExpelled = fmt.Errorf("%w: etcd no longer lists this node", ErrLeaseLost)
+
 // until returns the time left before so many eighths of the lease have passed.
-func (lf *life) until(eighths int) time.Duration {
-	lf.c.mu.Lock()
-	defer lf.c.mu.Unlock()
-	return lf.left(eighths)
+func (inc *incarnation) until(eighths int) time.Duration {
+	inc.c.mu.Lock()
+	defer inc.c.mu.Unlock()
+	return inc.left(eighths)
 }
 
 // left is until for a caller with the lock.
-func (lf *life) left(eighths int) time.Duration {
-	return lf.ttl/renewals*time.Duration(eighths) - time.Since(lf.renewed)
+func (inc *incarnation) left(eighths int) time.Duration {
+	return inc.ttl/renewals*time.Duration(eighths) - time.Since(inc.renewed)
 }
 
-// check says why lf may not hold anything now. It reads the clock, because a program
-// that has been paused may get here before any timer has fired.
-func (lf *life) check() error {
-	if lf.until(stopAt) <= 0 {
-		lf.lose(fmt.Errorf("%w: no renewal for %v", ErrLeaseLost, lf.ttl/renewals*stopAt))
+// checkLease says why inc has no lease. It reads the clock, because a program that has been
+// paused may get here before any timer has fired.
+func (inc *incarnation) checkLease() error {
+	if inc.until(stopAt) <= 0 {
+		inc.leased.cancel(fmt.Errorf("%w: no renewal for %v", ErrLeaseLost, inc.ttl/renewals*stopAt))
 	}
-	if lf.c.staying.Err() != nil {
-		return errLeft
-	}
-	return context.Cause(lf.leased)
+	return context.Cause(inc.leased)
 }
 
-// guard gives the lease up in time.
-func (lf *life) guard() {
-	for {
-		select {
-		case <-lf.leased.Done():
+// check says why inc may claim nothing now.
+func (inc *incarnation) check() error {
+	if err := inc.checkLease(); inc.c.staying.Err() == nil {
+		return err
+	}
+	return errLeft
+}
+
+// guard gives the lease up in time, and then ends the holders.
+func (inc *incarnation) guard() {
+	for inc.checkLease() == nil {
+		inc.c.sleep(inc.leased, inc.until(stopAt))
+	}
+	inc.c.update(func() {})
+	all := inc.table.Close()
+	all.Stop(context.Cause(inc.leased))
+	if !all.Wait(inc.working, min(inc.until(killAt), inc.ttl/renewals)) {
+		all.Kill()
+	}
+}
+
+// renewLease starts the renewals. They overlap, so that one which hangs holds up no other.
+func (inc *incarnation) renewLease() {
+	for pause := inc.ttl / renewals; ; {
+		if inc.c.sleep(inc.leased, pause); inc.leased.Err() != nil {
 			return
-		case <-time.After(lf.until(stopAt)):
-			_ = lf.check()
 		}
-	}
-}
-
-// keep renews the lease. Renewals overlap, so that one which hangs holds up no other.
-func (lf *life) keep() {
-	for tick := time.NewTimer(lf.ttl / renewals); ; {
-		select {
-		case <-lf.leased.Done():
-			return
-		case <-tick.C:
-			tick.Reset(lf.interval())
-			lf.workers.Go(lf.renew)
-		}
+		pause = inc.interval()
+		inc.spawn(inc.renew)
 	}
 }
 
 // interval returns the time from a renewal to the next, which is halved while the last is
 // unanswered. Requests go to etcd's members in turn, so on a busy node each renewal has one
 // chance in three of meeting a member that hangs, and five tries would be too few.
-func (lf *life) interval() time.Duration {
-	eighth := lf.ttl / renewals
-	if lf.until(1) < -eighth/2 {
+func (inc *incarnation) interval() time.Duration {
+	eighth := inc.ttl / renewals
+	if inc.until(1) < -eighth/2 {
 		return eighth / 2
 	}
 	return eighth
 }
 
-// renew follows the renewal with a linearizable read in the same Raft term. A renewal
-// does not go through Raft, and older releases of etcd let a deposed leader grant one.
-func (lf *life) renew() {
-	c, sent := lf.c, time.Now()
-	joining := c.life.Load() != lf // and so perhaps not listed yet
-	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(lf.leased), lf.ttl/renewals*stopAt)
+func (inc *incarnation) renew() {
+	c, sent := inc.c, time.Now()
+	ctx, cancel := context.WithTimeout(inc.leased, inc.ttl/renewals*stopAt)
 	defer cancel()
-	renewal, err := c.etcd.KeepAliveOnce(ctx, lf.lease)
-	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		lf.lose(errExpelled)
+	rev, err := c.env.Store.Renew(ctx, inc.lease)
+	if errors.Is(err, store.ErrNoLease) {
+		inc.leased.cancel(errExpelled)
 	}
 	if err != nil {
 		return
 	}
-	read, err := persist(ctx, lf.ttl/renewals/2, func(ctx context.Context) (*clientv3.GetResponse, error) {
-		return c.etcd.Get(ctx, c.root+memberKeys+lf.id.String(), clientv3.WithCountOnly())
-	})
-	switch {
-	case err != nil:
-	case read.Count == 0:
-		if !joining {
-			lf.lose(errExpelled)
-		}
-	case read.Header.RaftTerm == renewal.RaftTerm:
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if sent.After(lf.renewed) && lf.leased.Err() == nil {
-			lf.renewed = sent
-		}
-		if joining {
-			c.changed.fire()
-		}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if sent.After(inc.renewed) && inc.leased.Err() == nil {
+		inc.renewed = sent
 	}
+	if c.current.Load() != inc { // it is joining
+		c.changed.Broadcast()
+	}
+	inc.expect(rev)
 }
-
-var errExpelled = fmt.Errorf("%w: etcd no longer lists this node", ErrLeaseLost)

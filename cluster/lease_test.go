@@ -90,7 +90,7 @@ func TestNewIncarnation(t *testing.T) {
 	b.ask(peer)
 	_, err := token.Call(b.ctx, oldPID, struct{}{})
 	b.is(err, xtc.ErrNodeDown)
-	b.eventually("the group to be back", func() bool { return b.keys("w/group/") == 1 })
+	b.eventually("the group to be back", func() bool { return b.keys("w/2/group/") == 1 })
 	if pids := must(y.Group("g").Members(b.ctx)); len(pids) != 1 || b.ask(pids[0]).key != "survivor" {
 		t.Fatal(pids)
 	}
@@ -134,7 +134,13 @@ func TestHoldersStopBeforeTheLeaseEnds(t *testing.T) {
 
 func TestSlowJoinDoesNotCostTheLease(t *testing.T) {
 	b := newBed(t)
-	b.ok(cluster.BeginLate(b.ctx, b.loop(), b.config()))
+	cfg := b.config()
+	cfg.Lease = 2 * time.Second
+	c, err := cluster.Join(must(cluster.WithSlowGrant(b.ctx, cfg)), b.loop(), cfg)
+	b.ok(err)
+	if s := c.Stats(); s.LeaseLeft == 0 || s.LeasesLost != 0 {
+		t.Fatalf("%+v", s)
+	}
 }
 
 func TestLeaveKillsWhenItsContextEnds(t *testing.T) {
@@ -210,9 +216,9 @@ func TestLateClaimsAreCleared(t *testing.T) {
 	b.host(m)
 	id := m.Self().ID.String()
 	lease := clientv3.WithLease(clientv3.LeaseID(must(admin.Get(b.ctx, b.root()+"w/member/"+id)).Kvs[0].Lease))
-	for _, key := range []string{"w/name/n", "w/group/g/" + id, "entity/k/e"} {
+	for _, key := range []string{"w/name/n", "w/2/group/g/" + id, "w/2/shards/j/" + id + ".999"} {
 		must(admin.Put(b.ctx, b.root()+key, id+".999", lease))
 	}
-	b.eventually("the stray keys to go", func() bool { return b.keys("w/name/")+b.keys("w/group/") == 0 })
+	b.eventually("the stray keys to go", func() bool { return b.keys("w/name/")+b.keys("w/2/group/")+b.keys("w/2/shards/j/") == 0 })
 	b.ask(m.Entity("k", "e"))
 }

@@ -3,14 +3,16 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/goxtc/goxtc/cluster/internal/env"
+	"github.com/goxtc/goxtc/internal/placement"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/node"
 	xtls "github.com/goxtc/goxtc/tls"
@@ -19,7 +21,15 @@ import (
 // maxGreetings bounds the accepted connections that are not yet links. Others wait.
 const maxGreetings = 1024
 
-func (c *Cluster) listen(ctx context.Context) (ln *xnet.Listener, advertised string, err error) {
+// A sockets is the real env.Network.
+type sockets struct {
+	listener *xnet.Listener
+	addr     string
+	tls      *tls.Config
+}
+
+func (c *Cluster) listen(ctx context.Context) (_ env.Network, err error) {
+	var ln *xnet.Listener
 	if c.cfg.TLS == nil {
 		ln, err = xnet.Listen(ctx, "tcp", c.cfg.Listen)
 	} else {
@@ -31,12 +41,29 @@ func (c *Cluster) listen(ctx context.Context) (ln *xnet.Listener, advertised str
 		}))
 	}
 	if err != nil {
-		return nil, "", fmt.Errorf("cluster: %w", err)
+		return nil, fmt.Errorf("cluster: %w", err)
 	}
-	if advertised, err = c.cfg.advertised(ln.Addr()); err != nil {
+	advertised, err := c.cfg.advertised(ln.Addr())
+	if err != nil {
 		_ = ln.Close()
+		return nil, err
 	}
-	return ln, advertised, err
+	return &sockets{ln, advertised, c.cfg.TLS}, nil
+}
+
+func (s *sockets) Addr() string { return s.addr }
+func (s *sockets) Close() error { return s.listener.Close() }
+
+func (s *sockets) Accept(ctx context.Context) (node.Conn, error) { return s.listener.Accept(ctx) }
+
+func (s *sockets) Dial(ctx context.Context, addr string) (node.Conn, error) {
+	switch {
+	case s.tls != nil:
+		return xtls.Dial(ctx, "tcp", addr, s.tls)
+	case loopback(hostOf(addr)):
+		return xnet.Dial(ctx, "tcp", addr)
+	}
+	return nil, invalid("%q is not on loopback, and TLS is nil", addr)
 }
 
 // hungUp reports whether a client just went away, as a health check does, or a node whose
@@ -48,34 +75,35 @@ func hungUp(err error) bool {
 
 // accept greets peers until ctx ends.
 func (c *Cluster) accept(ctx context.Context) {
-	var wg sync.WaitGroup
-	defer wg.Wait()
+	var tasks placement.Tasks
+	defer tasks.Wait(c.loop)
 	room := make(chan struct{}, maxGreetings)
-	for b := (backOff{}); ; {
-		conn, err := c.listener.Accept(ctx)
+	for tries := 0; ; {
+		conn, err := c.env.Network.Accept(ctx)
 		if err != nil {
 			if ctx.Err() != nil {
 				return
 			}
-			if b.first() {
+			if tries == 0 {
 				c.log.Error("cannot accept a peer", "reason", err)
 			}
-			b.sleep(ctx)
+			c.sleep(ctx, c.backOff(tries))
+			tries++
 			continue
 		}
-		b = backOff{}
+		tries = 0
 		room <- struct{}{} // ctx ends the greetings, which makes room
-		wg.Go(func() {
+		tasks.Go(c.loop, func() {
 			defer func() { <-room }()
 			if err := c.greet(ctx, conn); err != nil {
-				c.log.Debug("link refused", "addr", conn.RemoteAddr().String(), "reason", err)
+				c.log.Debug("link refused", "reason", err)
 				_ = conn.Close()
 			}
 		})
 	}
 }
 
-func (c *Cluster) greet(ctx context.Context, conn *xnet.Conn) error {
+func (c *Cluster) greet(ctx context.Context, conn node.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.Lease)
 	defer cancel()
 	frame, err := conn.RecvFrame(ctx)
@@ -83,13 +111,13 @@ func (c *Cluster) greet(ctx context.Context, conn *xnet.Conn) error {
 		return err
 	}
 	defer frame.Release()
-	lf := c.life.Load()
-	if string(frame.Bytes()) != preamble(c.cfg.Cluster, lf.id) {
+	inc := c.current.Load()
+	if string(frame.Bytes()) != preamble(c.cfg.Cluster, inc.id) {
 		return fmt.Errorf("%.300q is for another cluster, version or node", frame.Bytes())
 	}
-	link, err := lf.node.Accept(ctx, conn)
+	link, err := inc.node.Accept(ctx, conn)
 	if err == nil { // the peer may have left since it was admitted
-		lf.expel([]node.ID{link.Peer().ID})
+		inc.expel([]node.ID{link.Peer().ID}, nil)
 	}
 	return err
 }
@@ -97,20 +125,14 @@ func (c *Cluster) greet(ctx context.Context, conn *xnet.Conn) error {
 // dial is [node.Config.Dial].
 func (c *Cluster) dial(ctx context.Context, id node.ID) (node.Conn, error) {
 	m, err := c.find(ctx, id)
-	var conn *xnet.Conn
-	switch {
-	case err != nil:
-	case c.cfg.TLS != nil:
-		conn, err = xtls.Dial(ctx, "tcp", m.Addr, c.cfg.TLS)
-	case loopback(hostOf(m.Addr)):
-		conn, err = xnet.Dial(ctx, "tcp", m.Addr)
-	default:
-		err = invalid("%q is not on loopback, and TLS is nil", m.Addr)
-	}
 	if err != nil {
 		return nil, err
 	}
-	if err := conn.SendFrame(ctx, []byte(preamble(c.cfg.Cluster, id))); err != nil {
+	conn, err := c.env.Network.Dial(ctx, m.Addr)
+	if err != nil {
+		return nil, err
+	}
+	if err := conn.SendFramev(ctx, []byte(preamble(c.cfg.Cluster, id))); err != nil {
 		_ = conn.Close()
 		return nil, err
 	}

@@ -69,7 +69,7 @@ func TestBrokenLinkIsDialledAgain(t *testing.T) {
 
 // readvertise writes a member's record, and waits for m to see it.
 func (b *bed) readvertise(m *member, id node.ID, addr string) {
-	must(admin.Put(b.ctx, b.root()+"w/member/"+id.String(), fmt.Sprintf(`{"addr":%q}`, addr)))
+	must(admin.Put(b.ctx, b.root()+"w/member/"+id.String(), fmt.Sprintf(`{"addr":%q,"versions":[2,3]}`, addr)))
 	b.eventually("the record", func() bool {
 		for _, got := range m.Members() {
 			if got.ID == id && got.Addr == addr {
@@ -129,7 +129,7 @@ func TestWhoGetsALink(t *testing.T) {
 			conn, err = xtls.Dial(b.ctx, "tcp", m.Self().Addr, c.tls)
 		}
 		if err == nil {
-			_ = conn.SendFrame(b.ctx, fmt.Appendf(nil, "goxtc-cluster/1 %v %s", m.Self().ID, c.cluster))
+			_ = conn.SendFrame(b.ctx, fmt.Appendf(nil, "goxtc-cluster/2 %v %s", m.Self().ID, c.cluster))
 			_, err = n.Connect(b.ctx, conn)
 		}
 		if err == nil {
@@ -190,6 +190,7 @@ func TestBadConfig(t *testing.T) {
 		"is not host:port":   func(c *config) { c.Endpoints = []string{endpoints[0] + "," + endpoints[0]} },
 		"is http,":           func(c *config) { c.Endpoints, c.EtcdTLS = []string{"http://" + endpoints[0]}, c.TLS },
 		"is https,":          func(c *config) { c.Endpoints = []string{"https://" + endpoints[0]} },
+		"only one of":        func(c *config) { c.EtcdUser = "u" },
 		"whole number":       func(c *config) { c.Lease = 1500 * time.Millisecond },
 		"Listen: ":           func(c *config) { c.Listen = "7000" },
 		`Advertise "a b"`:    func(c *config) { c.Advertise = "a b" },

@@ -245,7 +245,6 @@ type cable struct {
 	mu     sync.Mutex
 	to     string
 	pulled bool
-	turned int // away
 	conns  []net.Conn
 }
 
@@ -278,14 +277,7 @@ func (c *cable) connect(near net.Conn) {
 			return
 		}
 	}
-	c.turned++
 	near.Close()
-}
-
-func (c *cable) refusals() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.turned
 }
 
 func (c *cable) pull(out bool) {

@@ -26,9 +26,13 @@ type Event struct {
 }
 
 // Self returns this node. Its ID changes when it joins again after losing its lease.
-func (c *Cluster) Self() Member { return c.life.Load().member() }
+func (c *Cluster) Self() Member {
+	inc := c.current.Load()
+	return Member{ID: inc.id, Name: c.cfg.Name, Addr: c.env.Network.Addr()}
+}
 
-// Members returns the members as etcd last reported them, in order of ID.
+// Members returns the members as etcd last reported them, in order of ID. While etcd is down that
+// is everyone, so a probe should ask [Cluster.Ready].
 func (c *Cluster) Members() []Member {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -40,11 +44,18 @@ func (c *Cluster) Members() []Member {
 // it last saw, and so may miss both events of a member that has come and gone.
 func (c *Cluster) Events(ctx context.Context) iter.Seq[Event] {
 	return func(yield func(Event) bool) {
-		var seen map[node.ID]Member
-		for ctx.Err() == nil && c.staying.Err() == nil {
-			c.mu.Lock()
-			now, changed := maps.Clone(c.view.members), c.roster.next()
-			c.mu.Unlock()
+		ctx, cancel := c.within(ctx, c.staying)
+		defer cancel()
+		var seen, now map[node.ID]memberRecord
+		var roster uint64
+		changed := func() bool {
+			if roster == c.view.roster {
+				return false
+			}
+			now, roster = maps.Clone(c.view.members), c.view.roster
+			return true
+		}
+		for ctx.Err() == nil && c.await(ctx, forever, "a change of members", changed) == nil && c.staying.Err() == nil {
 			for _, m := range sorted(seen) {
 				if _, ok := now[m.ID]; !ok && !yield(Event{Member: m, Left: true}) {
 					return
@@ -56,36 +67,33 @@ func (c *Cluster) Events(ctx context.Context) iter.Seq[Event] {
 				}
 			}
 			seen = now
-			select {
-			case <-changed:
-			case <-ctx.Done():
-			case <-c.staying.Done():
-			}
 		}
 	}
 }
 
-func sorted(members map[node.ID]Member) []Member {
-	return slices.SortedFunc(maps.Values(members), func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
+func sorted(records map[node.ID]memberRecord) []Member {
+	members := make([]Member, 0, len(records))
+	for _, id := range slices.Sorted(maps.Keys(records)) {
+		members = append(members, records[id].member(id))
+	}
+	return members
 }
 
-func (c *Cluster) lookUp(id node.ID) (Member, bool) {
+func (c *Cluster) lookUp(id node.ID) (memberRecord, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	m, ok := c.view.members[id]
-	return m, ok
+	r, ok := c.view.members[id]
+	return r, ok
 }
 
 // find is lookUp that allows for a member too new to be in the view.
-func (c *Cluster) find(ctx context.Context, id node.ID) (Member, error) {
-	if m, ok := c.lookUp(id); ok {
-		return m, nil
+func (c *Cluster) find(ctx context.Context, id node.ID) (memberRecord, error) {
+	if r, ok := c.lookUp(id); ok {
+		return r, nil
 	}
-	if err := c.catchUp(ctx, memberKeys+id.String()); err != nil {
-		return Member{}, err
+	err := c.current.Load().sync(ctx, forever)
+	if r, ok := c.lookUp(id); ok {
+		return r, nil
 	}
-	if m, ok := c.lookUp(id); ok {
-		return m, nil
-	}
-	return Member{}, notMember{}
+	return memberRecord{}, cmp.Or[error](err, notMember{})
 }

@@ -2,11 +2,35 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
+	"github.com/goxtc/goxtc/cluster/internal/store"
+	"github.com/goxtc/goxtc/internal/placement"
+	"github.com/goxtc/goxtc/node"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
+
+// A Token is a fencing token. Each start of a singleton or an entity gets one that is
+// greater than those of all its earlier starts. Send it with each write, and have the
+// store refuse a token that is less than one it has seen.
+//
+// A singleton's is the revision at which etcd recorded its claim. An entity's has that of its
+// shard's claim above 20 bits that count starts, so it needs a column of 64 bits.
+type Token int64
+
+// A hold is a claim on a name that this node has or is asking for. There is one to a name, and
+// it is dropped only once its process has exited.
+type hold struct {
+	name    string
+	claim   *placement.Claim
+	standby bool
+
+	// Guarded by the cluster's lock.
+	pid proc.PID // of Register
+	err error    // with which etcd refused the claim
+}
 
 // Register gives a process of this node a name, of 1 to 512 bytes, that no other in the
 // cluster has. The name lasts until the process exits or [Cluster.Unregister]. So that
@@ -19,98 +43,132 @@ func (c *Cluster) Register(ctx context.Context, name string, pid proc.PID) error
 	if err := checkName("name", name); err != nil {
 		return err
 	}
-	lf := c.life.Load()
-	if err := lf.check(); err != nil {
+	inc := c.current.Load()
+	if err := inc.check(); err != nil {
 		return err
 	}
-	h, err := lf.acquire(ctx, nameKeys+name)
+	var h *hold
+	err := c.checkLocal(pid)
 	if err == nil {
-		if err = proc.Register(c.loop, localName(lf.id, h.key), pid); err == nil {
-			lf.bind(h, pid, true)
-			return nil
-		}
-		lf.drop(h, true)
+		h, _, err = inc.acquire(ctx, name, false)
 	}
-	return fmt.Errorf("cluster: registering %q: %w", name, err)
+	if err != nil {
+		return fmt.Errorf("cluster: registering %q: %w", name, err)
+	}
+	inc.bind(h, pid)
+	c.update(func() { h.pid = pid })
+	return nil
+}
+
+// checkLocal says why pid is not a living process of this node.
+func (c *Cluster) checkLocal(pid proc.PID) error {
+	switch p := procOf(pid); {
+	case p.Gone():
+		return xtc.ErrNoProc
+	case p.IsProxy() || p.Loop() != c.loop:
+		return invalid("%v is not a process of this node", pid)
+	}
+	return nil
 }
 
 // Unregister frees a name that [Cluster.Register] gave on this node, and waits until etcd
 // has recorded that. Any other name gives [xtc.ErrNoProc].
 func (c *Cluster) Unregister(ctx context.Context, name string) error {
-	lf, key := c.life.Load(), nameKeys+name
+	inc := c.current.Load()
 	c.mu.Lock()
-	h := lf.holds[key]
-	if h == nil || !h.registered {
-		c.mu.Unlock()
+	h := inc.holds[name]
+	registered := h != nil && h.pid != proc.PID{}
+	c.mu.Unlock()
+	if !registered {
 		return fmt.Errorf("cluster: %w: %q is not registered on this node", xtc.ErrNoProc, name)
 	}
-	h.registered = false
-	h.unwatch()
-	proc.Unregister(c.loop, localName(lf.id, key))
-	c.forget(key)
-	c.mu.Unlock()
-	lf.drop(h, true)
-	ctx, cancel := within(ctx, lf.holding)
+	inc.drop(h)
+	ctx, cancel := c.within(ctx, inc.leased)
 	defer cancel()
-	return c.await(ctx, func() bool { return c.view.rev >= int64(h.token) && c.view.names[key].ref != h.ref })
+	return c.await(ctx, forever, "etcd", func() bool { return !inc.shows(h) })
 }
 
-// Named follows a name that was given by [Cluster.Register] or [Cluster.Singleton]. Once
-// the holder is known, Resolve asks neither etcd nor the holder's node.
-//
-// While the holder cannot be reached, or a singleton is being handed over, Resolve waits,
-// for three leases at most. If the name is simply free, it gives [xtc.ErrNoProc].
-func (c *Cluster) Named(name string) proc.Addr {
-	if err := checkName("name", name); err != nil {
-		return badAddr{err}
-	}
-	return &named{c, name, nameKeys + name}
+// shows reports whether the view has h's claim. The lock is held.
+func (inc *incarnation) shows(h *hold) bool {
+	at := inc.c.view.names[h.name]
+	return node.ID(at.Node) == inc.id && at.Serial == h.claim.Serial
 }
 
-type named struct {
-	c         *Cluster
-	name, key string
-}
-
-func (a *named) String() string { return a.name }
-
-func (a *named) Resolve(ctx context.Context) (proc.PID, error) {
-	return a.c.resolve(ctx, a.key, a.search)
-}
-
-func (a *named) search(ctx context.Context, lf *life) (none proc.PID, err error) {
-	c, topic := a.c, standbyKeys+a.name
-	look := func() (e entry, expected bool) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		e = c.view.names[a.key]
-		return e, e.rev != 0 || c.offered(topic)
-	}
-	e, expected := look()
-	if !expected {
-		if err := c.catchUp(ctx, a.key); err != nil {
-			return none, err
+// acquire claims a name. A standby waits until that is free. The caller must bind or drop the hold.
+func (inc *incarnation) acquire(ctx context.Context, name string, standby bool) (h *hold, token Token, err error) {
+	c := inc.c
+	ctx, cancel := c.within(ctx, inc.holding)
+	defer cancel()
+	err = c.await(ctx, forever, "a name", func() bool {
+		if old := inc.holds[name]; old != nil { // Register waits if that is on its way in or out
+			return !standby && (old.standby || procOf(old.pid).Accepting())
 		}
-		if err := c.catchUpOffers(ctx, topic); err != nil {
-			return none, err
-		}
-		e, expected = look()
+		h = &hold{name: name, claim: inc.table.ClaimName(name), standby: standby}
+		inc.holds[name] = h
+		inc.want(nameKeys+name, node.Ref{Node: inc.id, Serial: h.claim.Serial}.String())
+		return true
+	})
+	switch {
+	case err != nil:
+		return nil, 0, err
+	case h == nil:
+		return nil, 0, errTaken(inc.id)
 	}
-	if e.rev == 0 {
-		if err = fmt.Errorf("%w: %q", xtc.ErrNoProc, a.name); expected {
-			err = notYet{err}
-		}
-		return none, err
+	token, err = inc.awaitClaim(ctx, h)
+	if lost := inc.check(); lost != nil {
+		err = lost
 	}
-	pid, err := lf.node.Named(e.ref.Node, localName(e.ref.Node, a.key)).Resolve(ctx)
 	if err != nil {
-		return none, notYet{err}
+		inc.drop(h)
+		return nil, 0, err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.view.names[a.key] != e || !accepting(pid) {
-		return none, notYet{fmt.Errorf("%w: %q", xtc.ErrNoProc, a.name)}
+	return h, token, nil
+}
+
+func errTaken(by node.ID) error { return fmt.Errorf("%w: on node %v", xtc.ErrNameTaken, by) }
+
+// awaitClaim waits until the view has h's claim, or says why it will not.
+func (inc *incarnation) awaitClaim(ctx context.Context, h *hold) (token Token, err error) {
+	c := inc.c
+	for synced := false; ; synced = true {
+		var refused error
+		if err := c.await(ctx, forever, "a name", func() bool {
+			switch kv := c.view.keys[nameKeys+h.name]; {
+			case inc.shows(h):
+				token = Token(kv.Modified)
+			case h.err != nil && (!h.standby || !errors.Is(h.err, store.ErrNoSpace)):
+				refused = h.err
+			case !h.standby && kv.Created != 0 && kv.Lease != inc.lease:
+				refused = errTaken(parseRef(kv.Value).Node)
+			}
+			return token != 0 || refused != nil
+		}); err != nil {
+			return 0, err
+		}
+		if synced || !errors.Is(refused, xtc.ErrNameTaken) {
+			return token, refused
+		}
+		if err := inc.sync(ctx, forever); err != nil {
+			return 0, err
+		}
 	}
-	c.remember(lf, a.key, pid)
-	return pid, nil
+}
+
+// bind makes h last as long as pid, and pid no longer than the lease.
+func (inc *incarnation) bind(h *hold, pid proc.PID) {
+	h.claim.Bind(procOf(pid), func() { inc.forget(h) })
+}
+
+func (inc *incarnation) drop(h *hold) {
+	h.claim.Release()
+	inc.forget(h)
+}
+
+func (inc *incarnation) forget(h *hold) {
+	inc.c.update(func() {
+		if inc.holds[h.name] == h {
+			delete(inc.holds, h.name)
+			inc.want(nameKeys+h.name, "")
+		}
+	})
 }

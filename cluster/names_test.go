@@ -134,7 +134,7 @@ func TestSingletonIsHandedOver(t *testing.T) {
 	last := b.ask(to).on
 	b.is(last.Unregister(b.ctx, "s"), xtc.ErrNoProc)
 	trees[last].Kill()
-	b.eventually("every key to go", func() bool { return b.keys("w/name/")+b.keys("w/standby/") == 0 })
+	b.eventually("every key to go", func() bool { return b.keys("w/name/")+b.keys("w/2/standby/") == 0 })
 }
 
 func TestStandbyExitsAsItsProcessDoes(t *testing.T) {

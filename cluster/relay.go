@@ -2,140 +2,251 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
 
+	"github.com/goxtc/goxtc/internal/placement"
 	"github.com/goxtc/goxtc/proc"
-	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
 )
 
-var listMembers = svr.NewMethod[struct{}, []proc.PID]("goxtc.cluster.members")
+// The bounds of a member's backlog.
+const (
+	maxBacklog      = 16384
+	maxBacklogBytes = 64 << 20
+)
 
-// A relay passes a group's mail to its members on this node, for as long as there are any.
+// groups are those that have members on this node.
+type groups struct {
+	mu     sync.Mutex // also guards the relays and their recipients
+	relays map[string]*relay
+	epochs uint64
+	closed bool
+}
+
+// A relay is the process that passes a group's mail to its members on this node, for as long as
+// there are any.
 type relay struct {
-	c        *Cluster
-	pid      proc.PID
-	withdraw func()
+	c         *Cluster
+	name      string
+	pid       proc.PID
+	withdraw  func()
+	announced atomic.Pointer[incarnation] // under which every node has heard of it
 
-	// running ends with the relay, but comes from no process. If members saw the relay as
-	// From, an answer would go to the whole group, and their link would take it down.
-	running context.Context
-
-	// Guarded by the cluster's groupsMu.
 	members map[proc.PID]*recipient
-	listed  []*recipient // nil after a change
+	listed  []*recipient // in order of joining, with some that have left; only ever appended to
+	room    placement.Cond
+	log     changeLog
 }
 
 // A recipient is one process's membership of a group.
 type recipient struct {
 	pid     proc.PID
-	staying context.Context // so that a process which has left is not waited for
-	leave   func()
+	value   string
+	staying phase
+	unwatch func()
+
+	backlog []proc.Msg // the first is being sent
+	bytes   int
 }
 
-func (c *Cluster) enrol(group string, pid proc.PID) error {
-	c.groupsMu.Lock()
-	defer c.groupsMu.Unlock()
-	switch {
-	case c.staying.Err() != nil:
-		return errLeft
-	case !accepting(pid):
-		return xtc.ErrNoProc
-	}
-	r := c.relays[group]
-	if r == nil {
-		var err error
-		if r, err = c.startRelay(); err != nil {
-			return err
+func (c *Cluster) addMember(group string, pid proc.PID, value string) (*relay, error) {
+	for spare := (*relay)(nil); ; {
+		r, to, err := c.enter(group, pid, value, spare)
+		if spare != nil && r != spare {
+			spare.pid.Stop(xtc.ErrShutdown)
 		}
-		c.relays[group], r.withdraw = r, c.offer(groupKeys+group, r.pid)
+		if to != nil {
+			c.watchMember(r, to)
+		}
+		if r != nil || err != nil {
+			return r, err
+		}
+		spare = &relay{c: c, name: group, members: map[proc.PID]*recipient{}}
+		if spare.pid, err = proc.Handler(spare.forward).Start(context.Background(), proc.WithLoop((*xtc.Loop)(c.loop)), asHelper); err != nil {
+			return nil, err
+		}
 	}
-	if r.members[pid] == nil {
-		staying, cancel := context.WithCancel(r.running)
-		unwatch := c.onExit(pid, func() { c.dismiss(group, pid) })
-		r.members[pid], r.listed = &recipient{pid, staying, func() { cancel(); unwatch() }}, nil
-	}
-	return nil
 }
 
-func (c *Cluster) startRelay() (r *relay, err error) {
-	r = &relay{c: c, members: map[proc.PID]*recipient{}}
-	r.pid, err = svr.Def[*relay]{
-		Init: func(p *proc.Proc) (*relay, error) {
-			r.running, _ = within(context.Background(), p) // p's exit frees it
-			return r, nil
-		},
-		Routes: []svr.Route[*relay]{svr.Handle(listMembers, (*relay).list)},
-		Info:   (*relay).forward,
-	}.Start(context.Background(), proc.WithLoop(c.loop))
-	return r, err
+// enter adds a member, and returns its recipient if that is new. If the group has no relay it
+// uses spare, or does nothing if that is nil.
+func (c *Cluster) enter(group string, pid proc.PID, value string, spare *relay) (r *relay, added *recipient, err error) {
+	g := &c.groups
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch r = g.relays[group]; {
+	case g.closed:
+		return nil, nil, errLeft
+	case r == nil && spare == nil:
+		return nil, nil, nil
+	case r == nil:
+		r, g.relays[group] = spare, spare
+		r.compact()
+		r.withdraw = c.offer(groupKeys+group, strconv.FormatUint(c.current.Load().node.Export(r.pid).Serial, 10))
+	}
+	to := r.members[pid]
+	if to == nil {
+		to = &recipient{pid: pid, staying: newPhase(context.Background())}
+		r.members[pid], r.listed, added = to, append(r.listed, to), to
+	} else if to.value == value {
+		return r, nil, nil
+	}
+	to.value = value
+	r.record(change{PID: pid, Value: value})
+	return r, added, nil
 }
 
-func (c *Cluster) dismiss(group string, pid proc.PID) {
-	c.groupsMu.Lock()
-	defer c.groupsMu.Unlock()
-	r := c.relays[group]
-	if r == nil || r.members[pid] == nil {
+func (c *Cluster) watchMember(r *relay, to *recipient) {
+	remove := func(error) { c.removeMember(r.name, to.pid, to) }
+	watch, ok := procOf(to.pid).Watch(remove)
+	if !ok {
+		remove(nil)
 		return
 	}
-	r.members[pid].leave()
+	c.groups.mu.Lock()
+	to.unwatch = watch.Unwatch
+	left := to.staying.Err() != nil
+	c.groups.mu.Unlock()
+	if left {
+		watch.Unwatch()
+	}
+}
+
+// removeMember reports whether pid was a member, and by the given membership if that is not nil.
+func (c *Cluster) removeMember(group string, pid proc.PID, only *recipient) bool {
+	g := &c.groups
+	g.mu.Lock()
+	r := g.relays[group]
+	if r == nil || r.members[pid] == nil || only != nil && r.members[pid] != only {
+		g.mu.Unlock()
+		return false
+	}
+	to := r.members[pid]
+	to.staying.end()
 	delete(r.members, pid)
-	if r.listed = nil; len(r.members) == 0 {
-		delete(c.relays, group)
+	r.record(change{PID: pid, Left: true})
+	r.room.Broadcast()
+	unwatch, last := to.unwatch, len(r.members) == 0
+	if last {
+		delete(g.relays, group)
 		r.withdraw()
+	}
+	g.mu.Unlock()
+	if unwatch != nil {
+		unwatch()
+	}
+	if last {
 		r.pid.Stop(xtc.ErrShutdown)
 	}
+	return true
 }
 
-// stopRelays lets each relay pass on what it has accepted, and exit.
+// stopRelays withdraws the node from its groups. Each relay first passes on what it has accepted,
+// while its members have room.
 func (c *Cluster) stopRelays() {
-	c.groupsMu.Lock()
-	defer c.groupsMu.Unlock()
-	for _, r := range c.relays {
+	g := &c.groups
+	g.mu.Lock()
+	g.closed = true
+	relays := slices.SortedFunc(maps.Values(g.relays), func(a, b *relay) int { return strings.Compare(a.name, b.name) })
+	for _, r := range relays {
+		r.withdraw()
+		r.room.Broadcast()
+	}
+	g.mu.Unlock()
+	if len(relays) > 0 { // so that peers stop sending
+		inc := c.current.Load()
+		_ = c.await(c.patient, hurryTime, "etcd", func() bool { return inc.leased.Err() != nil || inc.writer.deleted() })
+	}
+	for _, r := range relays {
 		r.pid.Stop(xtc.ErrShutdown)
+	}
+	for _, r := range relays {
+		_ = r.pid.Wait(context.Background())
+		for _, to := range r.recipients() {
+			c.removeMember(r.name, to.pid, to)
+		}
 	}
 }
 
-// recipients returns a slice that is never changed.
 func (r *relay) recipients() []*recipient {
-	r.c.groupsMu.Lock()
-	defer r.c.groupsMu.Unlock()
-	if r.listed == nil {
-		r.listed = slices.Collect(maps.Values(r.members))
-	}
+	r.c.groups.mu.Lock()
+	defer r.c.groups.mu.Unlock()
 	return r.listed
 }
 
-func (r *relay) list(context.Context, struct{}) (pids []proc.PID, _ error) {
-	for _, to := range r.recipients() {
-		if accepting(to.pid) { // the agent may not have heard of its exit yet
-			pids = append(pids, to.pid)
-		}
-	}
-	return pids, nil
-}
-
-// forward loses mail only for a process that has exited or left, or if the relay is killed.
-func (r *relay) forward(_ *proc.Proc, m proc.Msg) error {
-	defer m.Release()
+// forward loses mail only for a process that has exited, left or been removed.
+func (r *relay) forward(p *proc.Proc, m proc.Msg) error {
 	all := r.recipients()
 	for i, to := range all {
 		out := m
 		if i < len(all)-1 {
 			out = duplicate(m)
 		}
-		if proc.SendWait(to.staying, to.pid, out) != nil {
+		if !r.deliver(p, to, out) {
 			out.Release()
 		}
+	}
+	if len(all) == 0 {
+		m.Release()
 	}
 	return nil
 }
 
-func duplicate(m proc.Msg) proc.Msg {
-	out := proc.Msg{Value: m.Value}
-	if m.Buf.Len() > 0 {
-		out.Buf = xtc.Clone(m.Bytes())
+// deliver gives m to a member or its backlog, and waits only if that is full.
+func (r *relay) deliver(p *proc.Proc, to *recipient, m proc.Msg) bool {
+	c, g := r.c, &r.c.groups
+	hasRoom := func() bool { return len(to.backlog) < maxBacklog && to.bytes < maxBacklogBytes }
+	g.mu.Lock()
+	_ = r.room.Wait(p, c.loop, &g.mu, forever, "room in a member's backlog", func() bool {
+		return hasRoom() || to.staying.Err() != nil || g.closed
+	})
+	open, direct := hasRoom() && to.staying.Err() == nil, len(to.backlog) == 0
+	g.mu.Unlock()
+	if !open {
+		return false
 	}
-	return out
+	if direct {
+		if err := procOf(to.pid).SendMsg(procOf(m.From), placement.Buf(m.Buf), m.Value); !errors.Is(err, xtc.ErrFull) {
+			return err == nil
+		}
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	to.backlog, to.bytes = append(to.backlog, m), to.bytes+m.Buf.Len()
+	if len(to.backlog) == 1 {
+		c.loop.Go(func() { r.sendBacklog(to) })
+	}
+	return true
+}
+
+// sendBacklog returns once a member has no backlog.
+func (r *relay) sendBacklog(to *recipient) {
+	c, g := r.c, &r.c.groups
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for len(to.backlog) > 0 {
+		m := to.backlog[0]
+		size := m.Buf.Len()
+		g.mu.Unlock()
+		ctx, cancel := context.WithTimeout(to.staying, c.cfg.Lease)
+		err := placement.Forward(ctx, procOf(m.From), procOf(to.pid), placement.Buf(m.Buf), m.Value)
+		if cancel(); err != nil {
+			m.Release()
+		}
+		if errors.Is(err, context.DeadlineExceeded) && c.removeMember(r.name, to.pid, to) {
+			c.log.Warn("stalled member removed", "group", r.name, "member", to.pid.String(), "for", c.cfg.Lease)
+			procOf(to.pid).Signal(nil, Removed{Group: r.name})
+		}
+		g.mu.Lock()
+		to.backlog[0] = proc.Msg{}
+		to.backlog, to.bytes = to.backlog[1:], to.bytes-size
+		r.room.Broadcast()
+	}
+	to.backlog = nil
 }

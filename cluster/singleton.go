@@ -3,15 +3,13 @@ package cluster
 import (
 	"context"
 	"errors"
-	"time"
+	"slices"
+	"sync"
 
+	"github.com/goxtc/goxtc/internal/placement"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
-
-// linger is how long a node still counts as standing by after its singleton has failed,
-// so that callers wait for the supervisor's restart.
-const linger = time.Second
 
 // Singleton returns the Spec of a standby for the process called name. Start it, under a
 // supervisor, on each node that may run that process. One standby at a time holds the
@@ -20,26 +18,25 @@ const linger = time.Second
 // If the node loses its lease, the process is stopped with [ErrLeaseLost] and the standby
 // goes on as one. If the process exits in any other way or fails to start, the name is
 // freed for any standby, and this one exits with the same reason. Stopping or killing the
-// standby does the same to the process, which the standby waits for.
+// standby does the same to the process, which then has 30 s to exit.
 //
-// After the last standby has failed, callers wait a second for its restart, and then get
+// After the last standby has gone, callers wait a second for its restart, and then get
 // [xtc.ErrNoProc].
 func (c *Cluster) Singleton(name string, spec func(Token) proc.Spec) proc.Spec {
-	return proc.Init(func(p *proc.Proc) (proc.Body, error) {
+	return holderSpec{func(p *proc.Proc) (proc.Body, error) {
 		if err := c.checkSpec(p, checkName("name", name), spec == nil); err != nil {
 			return nil, err
 		}
-		withdraw := c.offer(standbyKeys+name, proc.PID{})
-		p.AtExit(func(reason error) {
-			if reason == nil || errors.Is(reason, xtc.ErrShutdown) {
-				withdraw()
-			} else {
-				time.AfterFunc(linger, withdraw)
-			}
-		})
-		s := &standby{c, nameKeys + name, spec}
+		s := &standby{c: c, name: name, spec: spec}
+		withdraw := func() {}
+		if c.hosting.Err() == nil {
+			withdraw = c.offer(standbyKeys+name, "standby")
+		}
+		done := c.beginServing()
+		s.withdraw, s.done = withdraw, func() { withdraw(); done() }
+		p.AtExit(func(error) { s.done() })
 		return proc.Func(s.run), c.published(p, standbyKeys+name)
-	})
+	}}
 }
 
 // checkSpec says why p cannot serve as a standby or a host.
@@ -47,71 +44,124 @@ func (c *Cluster) checkSpec(p *proc.Proc, badName error, noSpec bool) error {
 	switch {
 	case noSpec:
 		return invalid("nil function")
-	case p.Loop() != c.loop:
+	case (*placement.Loop)(p.Loop()) != c.loop:
 		return invalid("started on a loop other than the one that joined")
 	}
 	return badName
 }
 
+// beginServing makes Drain wait for a call of done.
+func (c *Cluster) beginServing() (done func()) {
+	c.update(func() { c.serving++ })
+	return sync.OnceFunc(func() { c.update(func() { c.serving-- }) })
+}
+
 type standby struct {
-	c    *Cluster
-	key  string
-	spec func(Token) proc.Spec
+	c              *Cluster
+	name           string
+	spec           func(Token) proc.Spec
+	withdraw, done func()
 }
 
 func (s *standby) run(p *proc.Proc) error {
+	c := s.c
+	ctx, cancel := c.within(p, c.hosting)
+	defer cancel()
 	for {
-		lf, err := s.c.living(p)
-		if err != nil { // after Leave, an exit would only make the supervisor try again
-			<-p.Done()
-			return nil
-		}
-		h, err := s.campaign(p, lf)
+		inc, err := c.living(ctx)
 		if err == nil {
-			err = s.serve(p, holder{lf, h, s.spec})
+			err = s.serve(ctx, p, inc)
 		}
 		switch {
 		case p.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, errLeft)):
 			return nil
-		case p.Err() != nil, lf.check() == nil:
+		case p.Err() != nil:
+			return err
+		case c.hosting.Err() != nil || c.loop.Closed(): // an exit would only make the supervisor try again
+			s.done()
+			c.sleep(p, forever)
+			return nil
+		case inc.checkLease() == nil:
 			return err
 		}
 	}
 }
 
-// campaign tries for the name each time that it is free.
-func (s *standby) campaign(p *proc.Proc, lf *life) (*hold, error) {
+// serve waits for the name, runs the process until that exits or ctx ends, and returns its exit reason.
+func (s *standby) serve(ctx context.Context, p *proc.Proc, inc *incarnation) error {
 	c := s.c
-	ctx, cancel := within(p, lf.holding)
-	defer cancel()
-	for lost := (takenError{}); ; {
-		free := func() bool { return c.view.rev >= lost.rev && c.view.names[s.key].rev == 0 && lf.holds[s.key] == nil }
-		if err := c.await(ctx, free); err != nil {
-			return nil, err
-		}
-		h, err := lf.acquire(ctx, s.key)
-		if !errors.As(err, &lost) {
-			return h, err
-		}
+	if c.hosting.Err() != nil {
+		return errLeft
 	}
-}
-
-// serve runs the process, and returns its exit reason.
-func (s *standby) serve(p *proc.Proc, spec holder) error {
-	pid, ref, err := p.StartMonitor(spec)
+	h, token, err := inc.acquire(ctx, s.name, true)
+	if err != nil {
+		return err
+	}
+	pid, ref, err := p.StartMonitor(singletonSpec{s, inc, h, token, p})
 	if err != nil {
 		return err
 	}
 	defer pid.Kill()
-	defer context.AfterFunc(p, func() { pid.Stop(context.Cause(p)) })()
-	for {
-		m, err := p.RecvMatch(context.WithoutCancel(p), nil)
-		if err != nil {
+	isDown := func(m proc.Msg) bool {
+		down, ok := m.Value.(proc.Down)
+		return ok && down.Ref == ref
+	}
+	m, err := p.RecvMatch(ctx, isDown)
+	if err != nil {
+		s.withdraw()
+		if cause := context.Cause(p); cause != nil && !errors.Is(cause, xtc.ErrShutdown) {
+			pid.Stop(cause)
+		}
+		c.handOver(p, inc.table.CloseClaims(h.claim), 0)
+		if m, err = p.RecvMatch(context.WithoutCancel(p), isDown); err != nil {
 			return err
 		}
-		m.Release()
-		if down, ok := m.Value.(proc.Down); ok && down.Ref == ref {
-			return down.Reason
+	}
+	return m.Value.(proc.Down).Reason
+}
+
+// A singletonSpec starts a process under a hold, and gives that to it.
+type singletonSpec struct {
+	*standby
+	inc   *incarnation
+	hold  *hold
+	token Token
+	by    *proc.Proc
+}
+
+func (s singletonSpec) Start(ctx context.Context, opts ...proc.Option) (pid proc.PID, err error) {
+	var born *placement.Proc
+	defer func() { // also if the user's function panics
+		switch {
+		case pid != proc.PID{}:
+			s.inc.bind(s.hold, pid)
+		case !born.Gone(): // it was killed in its Init, and still runs
+			s.inc.bind(s.hold, pidOf(born))
+		default:
+			s.inc.drop(s.hold)
 		}
+	}()
+	spec := s.spec(s.token)
+	if spec == nil {
+		return pid, invalid("nil Spec")
+	}
+	ctx, cancel := s.c.within(ctx, s.inc.leased)
+	defer cancel()
+	pid, err = spec.Start(ctx, append(slices.Clip(opts), asHolder(s.by, s.name), func(o *placement.Options) {
+		o.BeforeRun = func(p *placement.Proc) {
+			born = p
+			s.hold.claim.Starting(p)
+		}
+	})...)
+	if err != nil {
+		return proc.PID{}, err
+	}
+	return pid, nil
+}
+
+// asHolder names a process in logs, and leaves its stop to by when the loop shuts down.
+func asHolder(by *proc.Proc, id string) proc.Option {
+	return func(o *placement.Options) {
+		o.Supervised, o.Role = true, &placement.Role{Supervisor: (*placement.Proc)(by), ID: id}
 	}
 }

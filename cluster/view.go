@@ -1,169 +1,185 @@
 package cluster
 
 import (
-	"context"
-	"maps"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
-
+	"github.com/goxtc/goxtc/cluster/internal/store"
+	"github.com/goxtc/goxtc/internal/placement"
 	"github.com/goxtc/goxtc/node"
-	"github.com/goxtc/goxtc/xtc"
 )
 
-// A view is the watched keys as of one revision.
+// restartTime is how long a name or a kind that has lost its last holder, standby or host is
+// expected to get another, as it does when a supervisor restarts that.
+const restartTime = time.Second
+
+// A view is the cluster's keys as of one revision. A value that cannot be read counts as absent.
 type view struct {
 	rev     int64
-	members map[node.ID]Member
-	names   map[string]entry             // by key
-	offers  map[string]map[node.ID]entry // by topic
+	keys    map[string]store.KV
+	members map[node.ID]memberRecord
+	names   map[string]placement.Place
+	offers  map[string]map[node.ID]string // values, by topic
+	kinds   map[string]*shardMap
+
+	// These count changes, and carry over from one view to the next.
+	roster, placements uint64
+
+	vanished map[string]time.Time // the names and topics whose last key has just gone
+	pruned   time.Time
 }
 
-type entry struct {
-	ref node.Ref
-	rev int64 // of its last change
+// A shardMap is the claims on a kind's shards.
+type shardMap struct {
+	claims map[string]*shardClaim          // by key
+	lines  [placement.Shards][]*shardClaim // oldest first
 }
 
-type notMember struct{}
-
-func (notMember) Error() string        { return "cluster: not a member" }
-func (notMember) Is(target error) bool { return target == xtc.ErrNodeDown }
-
-// load replaces the view, and makes lf the current life.
-func (lf *life) load(snapshot *clientv3.GetResponse) {
-	c := lf.c
-	c.mu.Lock()
-	c.life.Store(lf)
-	old := c.view
-	c.view = view{
-		rev:     snapshot.Header.Revision,
-		members: map[node.ID]Member{}, names: map[string]entry{}, offers: map[string]map[node.ID]entry{},
-	}
-	for _, kv := range snapshot.Kvs {
-		lf.apply(kv, true)
-	}
-	for topic := range c.offers {
-		lf.review(topic)
-	}
-	for key := range old.names {
-		c.forget(key)
-	}
-	c.roster.fire()
-	c.changed.fire()
-	c.mu.Unlock()
-	lf.expel(append(slices.Collect(maps.Keys(old.members)), lf.id))
+type shardClaim struct {
+	placement.Place
+	shards placement.Set
 }
 
-// follow keeps the view up to date. A watch that ends for compaction starts over from a
-// snapshot. One whose member has no leader, and so may be cut off, moves to another.
-func (lf *life) follow() {
-	c := lf.c
-	for b := (backOff{}); lf.working.Err() == nil; b.sleep(lf.working) {
-		c.mu.Lock()
-		from := c.view.rev + 1
-		c.mu.Unlock()
-		ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(lf.working))
-		compacted := false
-		for resp := range c.etcd.Watch(ctx, c.root+watched, clientv3.WithPrefix(), clientv3.WithRev(from)) {
-			if resp.Err() != nil {
-				compacted = resp.CompactRevision != 0
-				break
-			}
-			lf.update(resp.Events)
-			b = backOff{}
-		}
-		cancel()
-		if compacted {
-			if snapshot, err := c.get(lf.working, watched, clientv3.WithPrefix()); err == nil {
-				lf.load(snapshot)
-			}
-		}
+// line returns the claims on a shard. M may be nil.
+func (m *shardMap) line(shard int) []*shardClaim {
+	if m == nil {
+		return nil
 	}
+	return m.lines[shard]
 }
 
-func (lf *life) update(events []*clientv3.Event) {
-	c := lf.c
-	var gone []node.ID
-	c.mu.Lock()
-	for _, e := range events {
-		if id := lf.apply(e.Kv, e.Type == clientv3.EventTypePut); id != 0 {
-			gone = append(gone, id)
-		}
-		c.view.rev = e.Kv.ModRevision
-	}
-	c.changed.fire()
-	c.mu.Unlock()
-	lf.expel(gone)
-}
-
-// apply enters one key in the view, and returns the member that it removes, if any. A
-// value that cannot be read counts as absent. The lock is held.
-func (lf *life) apply(kv *mvccpb.KeyValue, put bool) (gone node.ID) {
-	c, v := lf.c, &lf.c.view
-	key := strings.TrimPrefix(string(kv.Key), c.root)
-	if id, ok := strings.CutPrefix(key, memberKeys); ok {
-		c.roster.fire()
-		if m, ok := parseMember(id, kv.Value); ok && put {
-			v.members[m.ID] = m
-		} else if gone, ok := parseID(id); ok {
-			delete(v.members, gone)
-			return gone
-		}
-		return 0
-	}
-	e := entry{parseRef(string(kv.Value)), kv.ModRevision}
-	put = put && e.ref.Node != 0
-	if strings.HasPrefix(key, nameKeys) {
-		c.forget(key)
-		if delete(v.names, key); put {
-			v.names[key] = e
-		}
-		if h := lf.holds[key]; put && e.ref.Node == lf.id && (h == nil || h.ref != e.ref) {
-			lf.release(claim{key, e.ref}) // a request that had been given up on
-		}
-	} else if topic, id, ok := parseOffer(key); ok {
-		switch {
-		case !put:
-			if delete(v.offers[topic], id); len(v.offers[topic]) == 0 {
-				delete(v.offers, topic)
-			}
-		case v.offers[topic] == nil:
-			v.offers[topic] = map[node.ID]entry{id: e}
-		default:
-			v.offers[topic][id] = e
-		}
-		if id == lf.id {
-			lf.review(topic)
-		}
+// owner returns the node of a shard's newest claim, or zero.
+func (m *shardMap) owner(shard int) node.ID {
+	if line := m.line(shard); len(line) > 0 {
+		return node.ID(line[len(line)-1].Node)
 	}
 	return 0
 }
 
-// expel breaks the links to those of ids that are not members.
-func (lf *life) expel(ids []node.ID) {
-	for _, id := range ids {
-		switch _, ok := lf.c.lookUp(id); {
-		case ok:
-		case id == lf.id:
-			lf.lose(errExpelled)
-		default:
-			lf.node.Disconnect(id, notMember{})
-		}
+// reset empties v.
+func (v *view) reset() {
+	*v = view{
+		keys: map[string]store.KV{}, members: map[node.ID]memberRecord{}, names: map[string]placement.Place{},
+		offers: map[string]map[node.ID]string{}, kinds: map[string]*shardMap{}, vanished: map[string]time.Time{},
+		roster: v.roster + 1, placements: v.placements + 1,
 	}
 }
 
-// catchUp asks etcd for the keys that opts select, and waits until the view is as new
-// as they are. It comes before any answer that something does not exist.
-func (c *Cluster) catchUp(ctx context.Context, key string, opts ...clientv3.OpOption) error {
-	resp, err := c.get(ctx, key, append(opts, clientv3.WithKeysOnly())...)
-	if err != nil {
-		return err
+// apply enters one change, and returns the member or the topic that it concerns, if any.
+func (v *view) apply(kv store.KV) (member node.ID, topic string) {
+	if v.keys[kv.Key] = kv; kv.Created == 0 {
+		delete(v.keys, kv.Key)
 	}
-	var rev int64
-	for _, kv := range resp.Kvs {
-		rev = max(rev, kv.ModRevision)
+	switch {
+	case strings.HasPrefix(kv.Key, memberKeys):
+		id, ok := parseID(kv.Key[len(memberKeys):])
+		if !ok {
+			return 0, ""
+		}
+		delete(v.members, id)
+		if r, ok := parseMember(kv.Value); ok {
+			v.members[id] = r
+		}
+		v.roster++
+		return id, ""
+	case strings.HasPrefix(kv.Key, shardKeys):
+		v.applyShards(kv)
+	case strings.HasPrefix(kv.Key, nameKeys):
+		name, ref := kv.Key[len(nameKeys):], parseRef(kv.Value)
+		if v.names[name] = (placement.Place{Node: uint64(ref.Node), Serial: ref.Serial, Rev: kv.Modified}); ref.Node == 0 {
+			delete(v.names, name)
+			v.vanish(kv.Key)
+		}
+	default:
+		return 0, v.applyOffer(kv)
 	}
-	return c.await(ctx, func() bool { return c.view.rev >= rev })
+	return 0, ""
+}
+
+func (v *view) applyOffer(kv store.KV) (topic string) {
+	topic, id, ok := parseOffer(kv.Key)
+	switch {
+	case !ok:
+		return ""
+	case kv.Created == 0:
+		if delete(v.offers[topic], id); len(v.offers[topic]) == 0 {
+			delete(v.offers, topic)
+			v.vanish(topic)
+		}
+	case v.offers[topic] == nil:
+		v.offers[topic] = map[node.ID]string{id: kv.Value}
+	default:
+		v.offers[topic][id] = kv.Value
+	}
+	if strings.HasPrefix(topic, hostKeys) {
+		v.placements++
+	}
+	return topic
+}
+
+func (v *view) applyShards(kv store.KV) {
+	kind, claim, _ := strings.Cut(kv.Key[len(shardKeys):], "/")
+	ref, m := parseRef(claim), v.kinds[kind]
+	if ref.Node == 0 {
+		return
+	}
+	if m == nil {
+		m = &shardMap{claims: map[string]*shardClaim{}}
+		v.kinds[kind] = m
+	}
+	v.placements++
+	if old := m.claims[kv.Key]; old != nil {
+		for i := range old.shards.All() {
+			m.lines[i] = slices.DeleteFunc(m.lines[i], func(c *shardClaim) bool { return c == old })
+		}
+	}
+	if kv.Created == 0 {
+		if delete(m.claims, kv.Key); len(m.claims) == 0 {
+			delete(v.kinds, kind)
+		}
+		return
+	}
+	c := &shardClaim{placement.Place{Node: uint64(ref.Node), Serial: ref.Serial, Rev: kv.Created}, parseShards(kv.Value)}
+	m.claims[kv.Key] = c
+	for i := range c.shards.All() {
+		at := len(m.lines[i])
+		for at > 0 && m.lines[i][at-1].Rev > c.Rev {
+			at--
+		}
+		m.lines[i] = slices.Insert(m.lines[i], at, c)
+	}
+}
+
+func (v *view) vanish(what string) {
+	now := time.Now()
+	if now.Sub(v.pruned) > restartTime {
+		v.pruned = now
+		for old := range v.vanished {
+			if !v.restarting(old) {
+				delete(v.vanished, old)
+			}
+		}
+	}
+	v.vanished[what] = now
+}
+
+func (v *view) restarting(what string) bool { return time.Since(v.vanished[what]) < restartTime }
+
+// checkMembers says why this node cannot be in a cluster with the given keys.
+func checkMembers(kvs []store.KV) error {
+	for _, kv := range kvs {
+		id, isMember := strings.CutPrefix(kv.Key, memberKeys)
+		if !isMember {
+			continue
+		}
+		if r, ok := parseMember(kv.Value); ok && !r.compatible() {
+			return fmt.Errorf("%w: member %q (%s) speaks versions %d to %d of the cluster's format, and this node %d to %d; "+
+				"stop all nodes of one release before starting the other",
+				errors.ErrUnsupported, r.Name, id, r.Versions[0], r.Versions[1], oldestVersion, newestVersion)
+		}
+	}
+	return nil
 }

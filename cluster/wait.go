@@ -4,42 +4,44 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
+
+	"github.com/goxtc/goxtc/internal/placement"
+	"github.com/goxtc/goxtc/proc"
 )
 
-// A signal wakes all that wait for a change. Its owner's lock guards it.
-type signal struct{ ch chan struct{} }
+// This package waits and starts goroutines only through package placement, and ranges over a map
+// only where the order does not matter, so that a simulation of it can be replayed. Nothing that
+// a simulation may hold up, such as a send or a Stop, happens with a lock held.
 
-func (s *signal) next() <-chan struct{} {
-	if s.ch == nil {
-		s.ch = make(chan struct{})
-	}
-	return s.ch
+const forever = placement.Forever
+
+// await returns once ready, which runs under the lock, is true, or with ErrTimeout after limit.
+// It looks again whenever c.changed is broadcast.
+func (c *Cluster) await(ctx context.Context, limit time.Duration, what string, ready func() bool) error {
+	return c.awaitOn(ctx, &c.changed, limit, what, ready)
 }
 
-func (s *signal) fire() {
-	if s.ch != nil {
-		close(s.ch)
-		s.ch = nil
-	}
+func (c *Cluster) awaitOn(ctx context.Context, cond *placement.Cond, limit time.Duration, what string, ready func() bool) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return cond.Wait(ctx, c.loop, &c.mu, limit, what, ready)
 }
 
-// await returns once ready, which runs under the lock, is true.
-func (c *Cluster) await(ctx context.Context, ready func() bool) error {
-	for {
-		c.mu.Lock()
-		ok, changed := ready(), c.changed.next()
-		c.mu.Unlock()
-		if ok {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return ended(ctx)
-		}
-	}
+// update runs f under the lock, and wakes all that wait for a change.
+func (c *Cluster) update(f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f()
+	c.changed.Broadcast()
+}
+
+func (c *Cluster) sleep(ctx context.Context, d time.Duration) { placement.Sleep(ctx, c.loop, d) }
+
+// backOff returns the pause after so many tries: from 2 ms to half a second, with jitter.
+func (c *Cluster) backOff(tries int) time.Duration {
+	d := min(2*time.Millisecond<<min(tries, 8), 500*time.Millisecond)
+	return d/2 + time.Duration(c.loop.Rand()%uint64(d/2))
 }
 
 // ended returns an error that matches both ctx's error and its cause, as the waits of
@@ -53,31 +55,17 @@ func ended(ctx context.Context) error {
 }
 
 // within returns a context of ctx that also ends with outer, and then has its cause.
-func within(ctx, outer context.Context) (context.Context, context.CancelFunc) {
+func (c *Cluster) within(ctx, outer context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	if outer.Err() != nil {
 		cancel(context.Cause(outer))
 	}
-	stop := context.AfterFunc(outer, func() { cancel(context.Cause(outer)) })
+	stop := context.AfterFunc(outer, c.loop.SimGo(func() { cancel(context.Cause(outer)) }))
 	return ctx, func() {
 		stop()
 		cancel(nil)
 	}
 }
 
-// A backOff spaces out tries, from 2 ms to half a second.
-type backOff struct{ d time.Duration }
-
-func (b *backOff) first() bool { return b.d == 0 }
-
-func (b *backOff) next() time.Duration {
-	b.d = min(max(2*b.d, 2*time.Millisecond), 500*time.Millisecond)
-	return b.d/2 + rand.N(b.d/2)
-}
-
-func (b *backOff) sleep(ctx context.Context) {
-	select {
-	case <-time.After(b.next()):
-	case <-ctx.Done():
-	}
-}
+func procOf(pid proc.PID) *placement.Proc { return placement.PID(pid).Proc() }
+func pidOf(p *placement.Proc) proc.PID    { return proc.PID(p.PID()) }

@@ -3,158 +3,201 @@ package cluster
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
-
-	"github.com/goxtc/goxtc/node"
+	"github.com/goxtc/goxtc/cluster/internal/store"
+	"github.com/goxtc/goxtc/internal/placement"
 )
 
-// A node has one transaction under way, of at most maxBatch writes. A burst of claims
-// then waits here. In etcd's queue it would hold up the renewals of every node.
-//
-// Each write names what it replaces, and so is harmless if it is repeated or late.
+// A node has one transaction under way, of at most maxBatch writes. A burst then waits here. In
+// etcd's queue it would hold up the renewals of every node.
 const maxBatch = 32
 
-// A bid is one try to record a hold.
-type bid struct {
-	hold     *hold
-	replaces int64 // the revision that the key must have, or zero if it must be absent
-	verdict  chan verdict
+// A writer makes an incarnation's keys in etcd what it wants them to be. Each write names the
+// revision that it replaces. One that fails for that has met a change, which the view will report
+// for review. The cluster's lock guards it.
+type writer struct {
+	wanted   map[string]string
+	unwanted map[string]struct{} // its keys that the view has, and that are to go
+	queued   map[string]struct{} // in puts
+	puts     []string
+	deletes  []string // apart from the puts, since etcd takes them when it is out of space
+	writing  bool
+	work     placement.Cond
 }
 
-// A verdict is an error, or the key as the bid left it; that is zero if it is absent.
-type verdict struct {
-	entry
-	err error
+func newWriter() writer {
+	return writer{wanted: map[string]string{}, unwanted: map[string]struct{}{}, queued: map[string]struct{}{}}
 }
 
-// review, release and nudge are called with the lock held.
+// deleted reports whether etcd has none of the keys that are no longer wanted.
+func (w *writer) deleted() bool { return len(w.unwanted) == 0 && !w.writing }
 
-func (lf *life) review(topic string) {
-	lf.stale[topic] = struct{}{}
-	lf.nudge()
+// The methods from here to write are called with the lock held.
+
+// want sets the value of a key, or with "" deletes it.
+func (inc *incarnation) want(key, value string) {
+	w := &inc.writer
+	if w.wanted[key] == value {
+		return
+	}
+	if w.wanted[key] = value; value == "" {
+		delete(w.wanted, key)
+	}
+	inc.review(key)
 }
 
-func (lf *life) release(cl claim) {
-	lf.released[cl] = struct{}{}
-	lf.nudge()
+// has reports whether the view shows a key as it is wanted.
+func (inc *incarnation) has(key string) bool {
+	kv, value := inc.c.view.keys[key], inc.writer.wanted[key]
+	return kv.Lease == inc.lease && kv.Value == value || value == "" && kv.Lease != inc.lease
 }
 
-func (lf *life) nudge() {
-	select {
-	case lf.chores <- struct{}{}:
-	default:
+// change returns the write that a key needs now. Another node's key is left alone.
+func (inc *incarnation) change(key string) (_ store.Write, needed bool) {
+	kv := inc.c.view.keys[key]
+	needed = !inc.has(key) && !strings.HasPrefix(key, memberKeys) && (kv.Created == 0 || kv.Lease == inc.lease)
+	return store.Write{Key: key, Value: inc.writer.wanted[key], Rev: kv.Modified}, needed
+}
+
+func (inc *incarnation) review(key string) {
+	w := &inc.writer
+	change, needed := inc.change(key)
+	if delete(w.unwanted, key); !needed {
+		return
+	}
+	_, queued := w.queued[key]
+	switch {
+	case change.Value == "":
+		w.deletes, w.unwanted[key] = append(w.deletes, key), struct{}{}
+	case !queued:
+		w.puts, w.queued[key] = append(w.puts, key), struct{}{}
+	}
+	w.work.Broadcast()
+}
+
+// reviewAll follows a new snapshot, which does not show what has been deleted.
+func (inc *incarnation) reviewAll() {
+	w := &inc.writer
+	w.puts = w.puts[:0]
+	clear(w.queued)
+	for _, key := range slices.Concat(slices.Sorted(maps.Keys(w.wanted)), slices.Sorted(maps.Keys(w.unwanted))) {
+		inc.review(key)
 	}
 }
 
-// write is the node's only writer: of offers, releases and bids.
-func (lf *life) write() {
-	c := lf.c
-	for b := (backOff{}); lf.holding.Err() == nil; {
-		t := lf.gather()
-		if len(t.ops) == 0 {
-			select {
-			case <-lf.chores:
-			case <-lf.holding.Done():
+// gather takes the next transaction from the queues.
+func (inc *incarnation) gather() (batch []store.Write) {
+	w := &inc.writer
+	for _, queue := range []*[]string{&w.deletes, &w.puts} {
+		for len(*queue) > 0 && len(batch) < maxBatch {
+			key := (*queue)[0]
+			if *queue = (*queue)[1:]; queue == &w.puts {
+				delete(w.queued, key)
 			}
-			continue
+			change, needed := inc.change(key)
+			if needed && (change.Value != "") == (queue == &w.puts) && !slices.Contains(batch, change) {
+				batch = append(batch, change)
+			}
 		}
-		resp, err := persist(lf.holding, c.cfg.Lease/4, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-			return c.etcd.Txn(ctx).Then(t.ops...).Commit()
+		if len(batch) > 0 {
+			break
+		}
+	}
+	return batch
+}
+
+// write is the node's only writer.
+func (inc *incarnation) write() {
+	c, w := inc.c, &inc.writer
+	for tries := 0; inc.leased.Err() == nil; {
+		var batch []store.Write
+		if c.awaitOn(inc.leased, &w.work, forever, "a key to write", func() bool {
+			batch = inc.gather()
+			w.writing = len(batch) > 0
+			return w.writing
+		}) != nil {
+			return
+		}
+		err := c.env.Store.Write(inc.leased, inc.lease, batch)
+		c.update(func() {
+			if w.writing = false; err != nil {
+				inc.refused(batch, err)
+			}
 		})
-		if errors.Is(err, rpctypes.ErrLeaseNotFound) {
-			lf.lose(errExpelled)
+		switch {
+		case err == nil:
+			tries = 0
+		case errors.Is(err, store.ErrNoLease):
+			inc.leased.cancel(errExpelled)
+		default:
+			if tries == 0 && inc.leased.Err() == nil {
+				c.log.Error("etcd refuses a write", "reason", err)
+			}
+			_ = c.awaitOn(inc.leased, &w.work, c.backOff(tries), "the next try", func() bool {
+				return batch[0].Value != "" && len(w.deletes) > 0
+			})
+			tries++
 		}
-		if err == nil {
-			t.succeed(resp)
-			b = backOff{}
-			continue
-		}
-		if b.first() && lf.check() == nil {
-			c.log.Error("etcd refuses a write", "reason", err)
-		}
-		lf.fail(t, err)
-		b.sleep(lf.holding)
 	}
 }
 
-// A batch is one transaction. The operations of its bids come last.
-type batch struct {
-	ops      []clientv3.Op
-	topics   []string
-	released []claim
-	bids     []*bid
+// refused queues a batch again, and tells those who wait for it. The lock is held.
+func (inc *incarnation) refused(batch []store.Write, err error) {
+	for _, change := range batch {
+		if name, ok := strings.CutPrefix(change.Key, nameKeys); ok && inc.holds[name] != nil {
+			inc.holds[name].err = err
+		}
+		inc.review(change.Key)
+	}
+	inc.c.refusals++
 }
 
-func (lf *life) gather() (t batch) {
-	c := lf.c
-	add := func(cond clientv3.Cmp, then clientv3.Op, otherwise ...clientv3.Op) {
-		t.ops = append(t.ops, clientv3.OpTxn([]clientv3.Cmp{cond}, []clientv3.Op{then}, otherwise))
-	}
+// An offer says that this node serves a topic. Unlike a claim it is not exclusive, and each new
+// incarnation makes it again.
+type offer struct {
+	value string
+	count int
+}
+
+func (c *Cluster) offer(topic, value string) (withdraw func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// An offer's write that fails has met a change, which the view will report for review.
-	for topic := range lf.stale {
-		if len(t.ops) == maxBatch {
-			return t
-		}
-		delete(lf.stale, topic)
-		t.topics = append(t.topics, topic)
-		key, want, have := c.root+topic+"/"+lf.id.String(), lf.wanted(topic), c.view.offers[topic][lf.id]
-		unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", have.rev)
-		switch want {
-		case have.ref:
-		case node.Ref{}:
-			add(unchanged, clientv3.OpDelete(key))
-		default:
-			add(unchanged, clientv3.OpPut(key, want.String(), clientv3.WithLease(lf.lease)))
-		}
+	o, inc := c.offers[topic], c.current.Load()
+	if o == nil {
+		o = new(offer)
+		c.offers[topic] = o
 	}
-	deleted := map[string]bool{} // etcd lets no transaction both put and delete a key
-	for cl := range lf.released {
-		if len(t.ops) == maxBatch {
-			return t
+	o.value = value
+	o.count++
+	inc.want(offerKey(topic, inc.id), value)
+	c.wakeWatchers(topic)
+	return sync.OnceFunc(func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if o.count--; o.count == 0 {
+			delete(c.offers, topic)
+			inc := c.current.Load()
+			inc.want(offerKey(topic, inc.id), "")
 		}
-		delete(lf.released, cl)
-		t.released, deleted[cl.key] = append(t.released, cl), true
-		add(clientv3.Compare(clientv3.Value(c.root+cl.key), "=", cl.ref.String()), clientv3.OpDelete(c.root+cl.key))
-	}
-	for len(lf.bids) > 0 && len(t.ops) < maxBatch && !deleted[lf.bids[0].hold.key] {
-		b := lf.bids[0]
-		lf.bids[0], lf.bids = nil, lf.bids[1:]
-		if key := c.root + b.hold.key; lf.holds[b.hold.key] == b.hold { // or it has been given up
-			t.bids = append(t.bids, b)
-			add(clientv3.Compare(clientv3.ModRevision(key), "=", b.replaces),
-				clientv3.OpPut(key, b.hold.ref.String(), clientv3.WithLease(lf.lease)), clientv3.OpGet(key))
-		}
-	}
-	return t
+	})
 }
 
-func (t batch) succeed(resp *clientv3.TxnResponse) {
-	for i, b := range t.bids {
-		var e entry
-		if r := resp.Responses[len(t.ops)-len(t.bids)+i].GetResponseTxn(); r.Succeeded {
-			e = entry{b.hold.ref, resp.Header.Revision}
-		} else if kvs := r.Responses[0].GetResponseRange().Kvs; len(kvs) > 0 {
-			e = entry{parseRef(string(kvs[0].Value)), kvs[0].ModRevision}
-		}
-		b.verdict <- verdict{entry: e}
+// published waits until etcd has the current incarnation's offer for a topic. It does not wait
+// while there is no lease, or once etcd has refused a write: the offer is made when it can be.
+func (c *Cluster) published(ctx context.Context, topic string) error {
+	inc := c.current.Load()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	refusals := c.refusals
+	err := c.changed.Wait(ctx, c.loop, &c.mu, forever, "etcd", func() bool {
+		return inc.has(offerKey(topic, inc.id)) || inc.leased.Err() != nil || c.refusals != refusals || c.staying.Err() != nil
+	})
+	if c.staying.Err() != nil {
+		return errLeft
 	}
-}
-
-// fail tells the bidders, and keeps the rest for another try.
-func (lf *life) fail(t batch, err error) {
-	for _, b := range t.bids {
-		b.verdict <- verdict{err: err}
-	}
-	lf.c.mu.Lock()
-	defer lf.c.mu.Unlock()
-	for _, topic := range t.topics {
-		lf.review(topic)
-	}
-	for _, cl := range t.released {
-		lf.release(cl)
-	}
+	return err
 }

@@ -97,6 +97,7 @@ func TestBadInputClosesOnlyThatLink(t *testing.T) {
 		{after(sendOf("int", "\x01") + callOf(1, "double", "\x01") + bye), xtc.ErrClosed, "by the peer"},
 		{framed(goodHello+"from a later version") + framed(bye), xtc.ErrClosed, "by the peer"},
 
+		{framed("XTCN\x01\x04"+goodHello[6:]) + framed(bye), xtc.ErrClosed, "by the peer"},
 		{framed("XTCN\x01\x01" + goodHello[6:]), node.ErrRefused, "versions 1 to 1"},
 		{framed("XTCN\x03\x04" + goodHello[6:]), node.ErrRefused, "versions 3 to 4"},
 		{framed("SSH-2.0-OpenSSH"), node.ErrProtocol, "does not begin a handshake"},
@@ -128,7 +129,7 @@ func TestBadInputClosesOnlyThatLink(t *testing.T) {
 		{after(downOf(exits)), node.ErrProtocol, "too deep"},
 		{after(downOf(field("x") + strings.Repeat("\x01"+field("boom"), 99))), node.ErrProtocol, "too many parts"},
 		{after("\x14" + fromPeer + "\x01" + field("m") + field("-1")), node.ErrProtocol, "a count of lost mail"},
-		{after("\x10\x00\x00"), node.ErrProtocol, "an author with no node"},
+		{after("\x10\x00\x00"), node.ErrProtocol, "an origin with no node"},
 		{after("\x10\x00" + fromPeer + sendOf("parcel", deep) + bye), xtc.ErrClosed, "by the peer"},
 		{after("\x10\x00" + fromPeer + "\x0e" + sendOf("parcel", deep)), node.ErrProtocol, "nested"},
 		{after("\x0d" + toServer + toServer + "\x01\x01"), node.ErrProtocol, "a signal from"},

@@ -40,8 +40,8 @@ type cut struct {
 // which holds r's body, if it adds r. The value must not change afterwards.
 func (b *batch) add(e ends, r *record, owner buf.Buf, limit int) (size int, ok bool) {
 	start := len(b.packed)
-	if r.author.id != 0 {
-		b.packed = e.appendHead(b.packed, r.author.record())
+	if r.origin.id != 0 {
+		b.packed = e.appendHead(b.packed, r.origin.record())
 	}
 	b.packed = e.appendHead(b.packed, r)
 	if size = len(b.packed) - start + len(r.value) + len(r.body); size > limit {

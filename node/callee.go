@@ -19,50 +19,38 @@ const maxMethods = 1024
 // An inCall is a call or a cast from another node, and stands in for its caller.
 type inCall struct {
 	call.RemoteRequest
-	cold     call.Cold
-	room     receipt
-	link     *link
-	id       uint64
-	address  string             // for the node that it is passed on to
-	cancel   context.CancelFunc // if it has a deadline
-	author   author             // of the request
-	answerer author             // of a response that is passed on
-	small    [48]byte
+	cold        call.Cold
+	room        receipt
+	link        *link
+	id          uint64
+	urgent      bool               // of a routed one
+	address     string             // for the node that it is passed on to
+	cancel      context.CancelFunc // if it has a deadline
+	origin      origin             // of the request
+	replyOrigin origin             // of a response that is passed on
+	small       [48]byte
 }
 
-func (l *link) onCall(rec *record) error {
-	c := &inCall{link: l, id: rec.id, author: rec.author}
+func (t *callTable) onCall(rec *record) error {
+	l := t.link
+	c := &inCall{link: l, id: rec.id, origin: rec.origin}
 	c.IsCast = rec.flags&flagCast != 0
 	var offer uint64
 	if c.IsCast {
 		offer = rec.id
-	} else if err := l.serve(c); err != nil {
+	} else if err := t.serve(c); err != nil {
 		return err
 	}
-	if err := l.admit(rec, &c.room, offer); err != nil {
+	if err := l.windows.admit(rec, &c.room, offer); err != nil {
 		return err
 	}
-	ctx := context.Background()
-	if rec.meta != nil {
-		ctx = context.WithValue(ctx, call.MetadataKey{}, rec.meta)
-	}
-	if rec.timeout != 0 && !c.IsCast {
-		ctx, c.cancel = context.WithTimeout(ctx, time.Duration(rec.timeout))
-	}
-	c.Method, c.Ctx, c.From, c.Origin = l.method(rec), ctx, l.origin(rec.from), (*origin)(c)
-	c.Listen(c, &c.cold)
-	c.SetID(rec.trace)
-	if rec.flags&flagReqBuf != 0 {
-		c.Body = l.bodyFor(&c.room, rec)
-	} else {
-		c.Encoded = append(c.small[:0], rec.value...)
-	}
+	c.read(rec)
 	_, local := l.node.localKey(rec.to)
 	to := c.room.in.to
 	holder := to
 	switch {
 	case local && rec.to.Serial == 0 && !c.IsCast:
-		l.direct(c)
+		t.serveWhereis(c)
 		return nil
 	case !local:
 		c.address = rec.address
@@ -73,9 +61,29 @@ func (l *link) onCall(rec *record) error {
 	if err := c.Deliver(holder); err != nil {
 		c.refuse(err, to == nil && !local || to.IsProxy() && !to.Stopped())
 	} else if c.Addr != nil && !to.Accepting() {
-		l.watch(rec.to, to, false) // so that the peer asks for the name's next holder
+		l.watches.watch(rec.to, to, false) // so that the peer asks for the name's next holder
 	}
 	return nil
+}
+
+// read fills in the request of c, which has its room.
+func (c *inCall) read(rec *record) {
+	l := c.link
+	ctx := context.Background()
+	if rec.meta != nil {
+		ctx = context.WithValue(ctx, call.MetadataKey{}, rec.meta)
+	}
+	if rec.timeout != 0 && !c.IsCast {
+		ctx, c.cancel = context.WithTimeout(ctx, time.Duration(rec.timeout))
+	}
+	c.Method, c.Ctx, c.From, c.Origin = l.reader.method(rec), ctx, l.reader.senderOf(rec.from), (*callReceipt)(c)
+	c.Listen(c, &c.cold)
+	c.SetID(rec.trace)
+	if rec.flags&flagReqBuf != 0 {
+		c.Body = l.reader.bodyFor(&c.room, rec)
+	} else {
+		c.Encoded = append(c.small[:0], rec.value...)
+	}
 }
 
 // refuse ends a call that its process has not taken, and may have been out of reach of.
@@ -88,7 +96,7 @@ func (c *inCall) refuse(err error, outOfReach bool) {
 		call.Reject(&c.RemoteRequest, err)
 	case c.IsCast:
 		c.Body.Release()
-		c.link.lose(in, c.Method.Label)
+		c.link.reader.lose(in, c.Method.Label)
 	case outOfReach:
 		call.Reject(&c.RemoteRequest, errs.NodeDown)
 	default:
@@ -98,42 +106,42 @@ func (c *inCall) refuse(err error, outOfReach bool) {
 }
 
 // serve enters c in l's table.
-func (l *link) serve(c *inCall) error {
-	l.route.mu.Lock()
-	defer l.route.mu.Unlock()
+func (t *callTable) serve(c *inCall) error {
+	t.link.route.mu.Lock()
+	defer t.link.route.mu.Unlock()
 	// A call that has timed out stays a moment longer here than at its caller.
-	if c.id == 0 || l.serving[c.id] != nil || len(l.serving) >= 2*maxCalls {
+	if c.id == 0 || t.in[c.id] != nil || len(t.in) >= 2*maxCalls {
 		return violation("call %d is zero, open already or one too many", c.id)
 	}
-	l.serving[c.id] = c
+	t.in[c.id] = c
 	return nil
 }
 
-func (l *link) method(rec *record) *call.Method {
+func (rd *reader) method(rec *record) *call.Method {
 	reqBuf, respBuf := call.IsBuf(rec.flags&flagReqBuf != 0), call.IsBuf(rec.flags&flagRespBuf != 0)
-	m := l.methods[string(rec.name)]
+	m := rd.methods[string(rec.name)]
 	if m == nil || m.ReqBuf != reqBuf || m.RespBuf != respBuf {
 		m = new(call.Method)
 		m.Init(string(rec.name), reqBuf, respBuf)
-		if l.methods == nil || len(l.methods) == maxMethods {
-			l.methods = map[string]*call.Method{}
+		if rd.methods == nil || len(rd.methods) == maxMethods {
+			rd.methods = map[string]*call.Method{}
 		}
-		l.methods[m.Label] = m
+		rd.methods[m.Label] = m
 	}
 	return m
 }
 
-// An origin is an inCall as a call.Origin.
-type origin inCall
+// A callReceipt is an inCall as a call.Origin.
+type callReceipt inCall
 
-func (c *origin) Resume() bool        { return c.room.Resume() }
-func (c *origin) Postpone()           { c.room.Postpone() }
-func (c *origin) Withdrawn() bool     { return c.room.Withdrawn() }
-func (c *origin) Done()               { c.room.Done() }
-func (c *origin) Source() loss.Source { return c.room.in }
+func (c *callReceipt) Resume() bool        { return c.room.Resume() }
+func (c *callReceipt) Postpone()           { c.room.Postpone() }
+func (c *callReceipt) Withdrawn() bool     { return c.room.Withdrawn() }
+func (c *callReceipt) Done()               { c.room.Done() }
+func (c *callReceipt) Source() loss.Source { return c.room.in }
 
-func (c *origin) Decode(data call.Raw, v any) error {
-	err := c.link.decode(data, c.author, v)
+func (c *callReceipt) Decode(data call.Raw, v any) error {
+	err := c.link.decode(data, c.origin, v)
 	if errors.Is(err, ErrProtocol) {
 		c.link.abort(err)
 	}
@@ -146,7 +154,7 @@ func (c *inCall) OnAnswer() {
 	if how != call.Ran {
 		c.Body.Release()
 	}
-	rec := record{kind: kindReply, id: c.id, flags: uint8(how), author: c.answerer}
+	rec := record{kind: kindReply, id: c.id, flags: uint8(how), origin: c.replyOrigin}
 	var owner buf.Buf
 	switch _, out := c.Slots(); {
 	case !bool(c.Method.RespBuf):
@@ -174,11 +182,11 @@ func (c *inCall) finish(reply *record, owner buf.Buf) error {
 	l := c.link
 	l.route.mu.Lock()
 	defer l.route.mu.Unlock()
-	delete(l.serving, c.id)
+	delete(l.calls.in, c.id)
 	if reply == nil {
 		return nil
 	}
-	return l.pushMail(reply, owner)
+	return l.queue.pushMail(reply, owner)
 }
 
 // leave does what a local caller does when it gives up.
@@ -191,9 +199,10 @@ func (c *inCall) leave() {
 	}
 }
 
-func (l *link) onCancel(rec *record) {
+func (t *callTable) onCancel(rec *record) {
+	l := t.link
 	l.route.mu.Lock()
-	c, offer := l.serving[rec.id], l.offered[rec.id]
+	c, offer := t.in[rec.id], l.windows.offered[rec.id]
 	l.route.mu.Unlock()
 	switch {
 	case offer != nil:

@@ -5,16 +5,49 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync/atomic"
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/placement"
 )
 
 // maxCalls bounds the calls that are open on a link, each way.
 const maxCalls = 1 << 20
+
+// A callTable is the calls that are open on a link, by ID. The route's lock guards it.
+type callTable struct {
+	link *link
+	out  map[uint64]*outCall
+	in   map[uint64]*inCall
+}
+
+// close empties t, and returns what ends its calls once the lock has been released.
+func (t *callTable) close(unwritten uint64) (finish func()) {
+	out, in := t.out, t.in
+	t.out, t.in = nil, nil
+	for _, c := range out {
+		c.count(-1)
+	}
+	return func() {
+		for _, id := range slices.Sorted(maps.Keys(in)) {
+			if !in[id].IsCast { // which is handled all the same
+				in[id].leave()
+			}
+		}
+		for _, id := range slices.Sorted(maps.Keys(out)) {
+			if oc := out[id]; oc.sender != nil {
+				oc.loseRouted(t.link, oc.batch != unwritten)
+			} else {
+				oc.lose(t.link.err, oc.batch != unwritten)
+			}
+		}
+	}
+}
 
 // An outCall is a call that has gone to another node. Whoever takes it out of its link's
 // table concludes it. A request that is a Buf is kept until then, as it goes back to the
@@ -27,8 +60,18 @@ type outCall struct {
 	batch uint64 // it has not been written while the writer has taken no more than this
 	left  bool   // its caller left before it was in the table
 
-	// For a call that was lost with the link to a front.
+	// For a call that was lost with the link to a forwarder.
 	outcome call.Outcome
+
+	// A routed request, which may be a cast, has a sender in place of to.
+	sender placement.Sender
+	taken  bool
+}
+
+func (oc *outCall) count(n int) {
+	if oc.to != nil {
+		oc.to.open += n
+	}
 }
 
 func (r *remote) request(m *outMail) error {
@@ -84,8 +127,8 @@ func (n *Node) describe(req call.Request, rec *record) (err error) {
 		rec.flags, rec.body = flagReqBuf, b.Bytes()
 	} else {
 		rec.value, err = n.enc.encode(in)
-		if relayed := unread(req); relayed != nil {
-			rec.author = relayed.link.onward(relayed.author)
+		if relayed := unopened(req); relayed != nil {
+			rec.origin = relayed.link.relayedOrigin(relayed.origin)
 		}
 	}
 	if c.IsCast {
@@ -114,48 +157,52 @@ func (n *Node) describe(req call.Request, rec *record) (err error) {
 }
 
 // pushCall queues a call, whose request is in owner if that is a Buf. The lock is held.
-func (l *link) pushCall(oc *outCall, rec *record, owner buf.Buf) error {
-	if len(l.calls) >= maxCalls {
+func (t *callTable) pushCall(oc *outCall, rec *record, owner buf.Buf) error {
+	l := t.link
+	if len(t.out) >= maxCalls {
 		return fmt.Errorf("%w: %d calls on one link", errs.Limit, maxCalls)
 	}
 	l.lastID++
 	rec.id, owner = l.lastID, owner.Share()
-	if err := l.pushMail(rec, owner); err != nil {
+	if err := l.queue.pushMail(rec, owner); err != nil {
 		owner.Release()
 		return err
 	}
-	oc.id, oc.batch, l.calls[rec.id] = rec.id, l.batches, oc
-	oc.to.open++
+	oc.id, oc.batch, t.out[rec.id] = rec.id, l.queue.batches, oc
+	oc.count(1)
 	oc.link.Store(l)
 	oc.left = oc.req.Header().Withdrawn()
 	return nil
 }
 
 // takeCall removes a call from l's table, and returns it if it was there.
-func (l *link) takeCall(id uint64) *outCall {
-	l.route.mu.Lock()
-	defer l.route.mu.Unlock()
-	oc := l.calls[id]
+func (t *callTable) takeCall(id uint64) *outCall {
+	t.link.route.mu.Lock()
+	defer t.link.route.mu.Unlock()
+	oc := t.out[id]
 	if oc != nil {
-		delete(l.calls, id)
-		oc.to.open--
+		delete(t.out, id)
+		oc.count(-1)
 	}
 	return oc
 }
 
 // Left is called when the caller gives up.
 func (oc *outCall) Left() {
-	if l := oc.link.Load(); l != nil && l.takeCall(oc.id) != nil {
+	if l := oc.link.Load(); l != nil && l.calls.takeCall(oc.id) != nil {
 		rec := record{kind: kindCancel, id: oc.id}
 		if errors.Is(oc.req.Header().Ctx.Err(), context.DeadlineExceeded) {
 			rec.flags = flagTimeout
 		}
 		l.signal(&rec)
-		release(oc.req.Buf())
+		if release(oc.req.Buf()); oc.sender != nil {
+			oc.sender.Settle(placement.Taken, nil)
+		}
 	}
 }
 
-func (l *link) onReply(rec *record) error {
+func (t *callTable) onReply(rec *record) error {
+	l := t.link
 	how := call.Outcome(rec.flags)
 	reason, err := l.decodeReason(rec.reason)
 	if err == nil && (how > call.Missed || how != call.Ran && reason == nil) {
@@ -164,8 +211,8 @@ func (l *link) onReply(rec *record) error {
 	if err != nil {
 		return err
 	}
-	oc := l.takeCall(rec.id)
-	if oc == nil {
+	oc := t.takeCall(rec.id)
+	if oc == nil || oc.sender != nil && oc.onRoutedReply(how, reason) {
 		return nil
 	}
 	if how == call.Missed {
@@ -176,11 +223,11 @@ func (l *link) onReply(rec *record) error {
 	}
 	call.Conclude(oc.req, how, reason, func() error {
 		if b := oc.req.Answer(); b != nil {
-			*b = l.body(rec)
+			*b = l.reader.body(rec)
 		} else if _, out := oc.req.Slots(); reason == nil || len(rec.value) > 0 {
-			err = l.decode(rec.value, rec.author, out)
-			if relayed := unread(oc.req); relayed != nil {
-				relayed.answerer = l.onward(rec.author)
+			err = l.decode(rec.value, rec.origin, out)
+			if relayed := unopened(oc.req); relayed != nil {
+				relayed.replyOrigin = l.relayedOrigin(rec.origin)
 			}
 		}
 		return cmp.Or(reason, err)
@@ -191,23 +238,25 @@ func (l *link) onReply(rec *record) error {
 	return nil
 }
 
-// lose fails a call whose link has broken. That of a front waits a moment for its exit,
+// lose fails a call whose link has broken. That of a forwarder waits a moment for its exit,
 // which says more than the link can.
 func (oc *outCall) lose(cause error, written bool) {
-	front := oc.to.front()
+	forwarder := oc.to.forwarder()
 	switch {
 	case written:
-	case front == nil:
+	case forwarder == nil:
 		oc.outcome = call.Refused
 	default:
 		oc.outcome = call.Missed
 	}
-	if front == nil {
+	if forwarder == nil {
 		call.Conclude(oc.req, oc.outcome, cause, nil)
-	} else if !front.Attach(oc) {
-		oc.Release(front)
+	} else if !forwarder.Attach(oc) {
+		oc.Release(forwarder)
 	}
 }
 
 // Release is core.Resource's.
-func (oc *outCall) Release(front *core.Proc) { call.Conclude(oc.req, oc.outcome, front.Exited(), nil) }
+func (oc *outCall) Release(forwarder *core.Proc) {
+	call.Conclude(oc.req, oc.outcome, forwarder.Exited(), nil)
+}

@@ -66,7 +66,7 @@ type Undecoded struct {
 	Data []byte
 	Err  error
 
-	author author
+	origin origin
 }
 
 func builtinTypes() []Type {
@@ -148,14 +148,14 @@ func (e *encoding) encode(v any) (data []byte, err error) {
 		return nil, err
 	}
 	defer func() {
-		if err = contained(recover(), err); err != nil {
+		if err = panicToError(recover(), err); err != nil {
 			err = fmt.Errorf("%w: %v: %w", ErrCannotCross, reflect.TypeOf(v).Elem(), err)
 		}
 	}()
 	return e.codec.Marshal(v)
 }
 
-func (l *link) decode(data []byte, by author, v any) (err error) {
+func (l *link) decode(data []byte, by origin, v any) (err error) {
 	if raw, ok := v.(*call.Raw); ok {
 		*raw = bytes.Clone(data)
 		return nil
@@ -166,7 +166,7 @@ func (l *link) decode(data []byte, by author, v any) (err error) {
 		return p.err
 	}
 	defer func() {
-		if err = contained(recover(), err); err != nil {
+		if err = panicToError(recover(), err); err != nil {
 			reflect.ValueOf(v).Elem().SetZero()
 			if by.id != 0 && errors.Is(err, ErrProtocol) { // which would end the link to the relay
 				err = fmt.Errorf("a malformed value of node %v: %s", by.id, err.Error())
@@ -180,8 +180,8 @@ func (l *link) decode(data []byte, by author, v any) (err error) {
 	return err
 }
 
-// contained keeps a panic in a type's own marshalling from the link's goroutines.
-func contained(panicked any, err error) error {
+// panicToError keeps a panic in a type's own marshalling from the link's goroutines.
+func panicToError(panicked any, err error) error {
 	if panicked != nil {
 		return fmt.Errorf("panic: %v", panicked)
 	}
@@ -192,7 +192,7 @@ func contained(panicked any, err error) error {
 func (n *Node) encodeValue(rec *record, v any) (err error) {
 	if u, ok := v.(Undecoded); ok && u.Type != "" && len(u.Type) <= maxLabel {
 		rec.label, rec.value = u.Type, bytes.Clone(u.Data)
-		rec.author = cmp.Or(u.author, author{id: n.cfg.ID, loop: n.loop.ID()}) // no codec vouches for it
+		rec.origin = cmp.Or(u.origin, origin{id: n.cfg.ID, loop: n.loop.ID()}) // no codec vouches for it
 		return nil
 	}
 	t := reflect.TypeOf(v)
@@ -215,7 +215,7 @@ func (l *link) decodeValue(rec *record) (v any, err error) {
 		err = fmt.Errorf("%w: %q is not in the Encoding's Types", ErrCannotCross, rec.name)
 	default:
 		ptr := reflect.New(t)
-		if err = l.decode(rec.value, rec.author, ptr.Interface()); err == nil {
+		if err = l.decode(rec.value, rec.origin, ptr.Interface()); err == nil {
 			return ptr.Elem().Interface(), nil
 		}
 	}
@@ -239,7 +239,7 @@ func (l *link) relays(to Ref) bool {
 }
 
 func (l *link) undecoded(rec *record, err error) Undecoded {
-	return Undecoded{Type: string(rec.name), Data: bytes.Clone(rec.value), Err: err, author: l.onward(rec.author)}
+	return Undecoded{Type: string(rec.name), Data: bytes.Clone(rec.value), Err: err, origin: l.relayedOrigin(rec.origin)}
 }
 
 // mayWarn reports true once a minute for each t.

@@ -11,6 +11,7 @@ import (
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
 	lt "github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/placement"
 	"github.com/goxtc/goxtc/internal/waits"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
@@ -42,11 +43,13 @@ func samples() []sample {
 		{"alias", record{kind: kindAlias, to: yours, from: mine, window: load{8, 1024}}},
 		{"ping", record{kind: kindPing}},
 		{"bye", record{kind: kindBye}},
-		{"author", *author{id: 0xc, loop: 0x1f, relay: 0xa}.record()},
+		{"origin", *origin{id: 0xc, loop: 0x1f, relay: 0xa}.record()},
 		{"query", record{kind: kindQuery, to: yours}},
 		{"verdict", record{kind: kindVerdict, id: 11, flags: flagWithdrawn}},
 		{"probe", record{kind: kindProbe, id: 9, probe: waits.Probe{Newest: waits.Rank{Time: 1000, Random: 3}, Hops: 1}}},
 		{"lost", record{kind: kindLost, from: mine, meta: call.Metadata{"get", "2"}}},
+		{"routed", record{kind: kindRouted, from: mine, id: 12, flags: flagCast | flagUrgent, claim: placement.Place{Serial: 3, Rev: 300}, address: "s", label: "get", value: []byte{7}}},
+		{"receipt", record{kind: kindReceipt, id: 12, flags: flagPassed}},
 	}
 }
 

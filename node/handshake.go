@@ -8,9 +8,13 @@ import (
 	"time"
 )
 
+const magic = "XTCN"
+
+// The versions of the protocol that this release speaks. A link uses the newest that both ends
+// do, so a release that adds one and keeps the last can be rolled out node by node.
 const (
-	magic   = "XTCN"
-	version = 2
+	oldestVersion = 2
+	newestVersion = 2
 )
 
 // The status of a hello.
@@ -46,7 +50,7 @@ func (n *Node) hello(serial uint64) hello {
 }
 
 func (h hello) encode() []byte {
-	b := append([]byte(magic), version, version, h.status) // the oldest and newest that it speaks
+	b := append([]byte(magic), oldestVersion, newestVersion, h.status)
 	b = binary.BigEndian.AppendUint64(b, uint64(h.ID))
 	b = binary.BigEndian.AppendUint64(b, h.loop)
 	b = binary.BigEndian.AppendUint64(b, uint64(h.seeks))
@@ -62,8 +66,9 @@ func parseHello(frame []byte) (h hello, err error) {
 	if string(p.take(uint64(len(magic)))) != magic {
 		return h, violation("%.16q does not begin a handshake", frame)
 	}
-	if oldest, newest := p.byte(), p.byte(); p.err == nil && (oldest > version || newest < version) {
-		return h, fmt.Errorf("%w: protocol versions %d to %d do not include %d", ErrRefused, oldest, newest, version)
+	if oldest, newest := p.byte(), p.byte(); p.err == nil && max(oldest, oldestVersion) > min(newest, newestVersion) {
+		return h, fmt.Errorf("%w: protocol versions %d to %d and %d to %d have none in common",
+			ErrRefused, oldest, newest, oldestVersion, newestVersion)
 	}
 	h.status, h.ID, h.loop, h.seeks, h.serial = p.byte(), ID(p.fixed()), p.fixed(), ID(p.fixed()), p.number(anyNumber)
 	h.timeout, h.maxFrame = time.Duration(p.number(anyNumber)), int(p.number(1<<31-1))
@@ -85,8 +90,8 @@ func recvHello(ctx context.Context, c Conn) (hello, error) {
 
 func refusedBy(text string) error { return fmt.Errorf("%w: the peer says %q", ErrRefused, text) }
 
-// vet says why the sender of h cannot have a link.
-func (n *Node) vet(ctx context.Context, h hello, c Conn) error {
+// checkHello says why the sender of h cannot have a link.
+func (n *Node) checkHello(ctx context.Context, h hello, c Conn) error {
 	switch codec := n.enc.codec.Name(); {
 	case h.status == statusCrossed:
 		return errCrossed
@@ -106,8 +111,8 @@ func (n *Node) vet(ctx context.Context, h hello, c Conn) error {
 	return nil
 }
 
-// introduce is the half of the handshake that speaks first.
-func (n *Node) introduce(ctx context.Context, c Conn, serial uint64, seeks ID) (hello, error) {
+// greet is the half of the handshake that speaks first.
+func (n *Node) greet(ctx context.Context, c Conn, serial uint64, seeks ID) (hello, error) {
 	own := n.hello(serial)
 	own.seeks = seeks
 	if err := c.SendFramev(ctx, own.encode()); err != nil {
@@ -120,7 +125,7 @@ func (n *Node) introduce(ctx context.Context, c Conn, serial uint64, seeks ID) (
 	if peer.status == statusOK && seeks != 0 && peer.ID != seeks {
 		err = fmt.Errorf("%w: node %v answered", ErrRefused, peer.Peer)
 	} else {
-		err = n.vet(ctx, peer, c)
+		err = n.checkHello(ctx, peer, c)
 	}
 	if err != nil && peer.status == statusOK { // the peer has a link by now
 		_ = c.SendFramev(ctx, ends{}.appendHead(nil, &record{kind: kindBye, reason: n.encodeReason(err)}))
@@ -132,8 +137,8 @@ func (n *Node) introduce(ctx context.Context, c Conn, serial uint64, seeks ID) (
 // takes c over, and closes it if the handshake fails. The link replaces any other to
 // that node, so only one side should connect; it does not end with ctx.
 func (n *Node) Connect(ctx context.Context, c Conn) (*Link, error) {
-	return n.shake(ctx, c, func(ctx context.Context) (*link, error) {
-		peer, err := n.introduce(ctx, c, n.hellos.Add(1), 0)
+	return n.handshake(ctx, c, func(ctx context.Context) (*link, error) {
+		peer, err := n.greet(ctx, c, n.hellos.Add(1), 0)
 		if err != nil {
 			return nil, err
 		}
@@ -144,10 +149,10 @@ func (n *Node) Connect(ctx context.Context, c Conn) (*Link, error) {
 // Accept is the other end of [Node.Connect] or of [Config.Dial]. Of two nodes that dial
 // each other at once, one has its connection refused, before any mail has crossed.
 func (n *Node) Accept(ctx context.Context, c Conn) (*Link, error) {
-	return n.shake(ctx, c, func(ctx context.Context) (l *link, err error) {
+	return n.handshake(ctx, c, func(ctx context.Context) (l *link, err error) {
 		peer, err := recvHello(ctx, c)
 		if err == nil {
-			err = n.vet(ctx, peer, c)
+			err = n.checkHello(ctx, peer, c)
 		}
 		if err == nil {
 			l, err = n.route(peer.ID).attach(ctx, c, peer, true)
@@ -163,7 +168,7 @@ func (n *Node) Accept(ctx context.Context, c Conn) (*Link, error) {
 	})
 }
 
-func (n *Node) shake(ctx context.Context, c Conn, half func(context.Context) (*link, error)) (*Link, error) {
+func (n *Node) handshake(ctx context.Context, c Conn, half func(context.Context) (*link, error)) (*Link, error) {
 	if c == nil {
 		return nil, invalid("nil Conn")
 	}
@@ -186,7 +191,7 @@ func (rt *route) attach(ctx context.Context, c Conn, peer hello, answer bool) (*
 			return l, err
 		}
 		old.abort(errReplaced)
-		if err := old.told.wait(ctx, rt.node.loop, "the old link to end"); err != nil {
+		if err := old.notified.wait(ctx, rt.node.loop, "the old link to end"); err != nil {
 			return nil, err
 		}
 	}

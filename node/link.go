@@ -19,11 +19,11 @@ type Link link
 // Peer returns the node at the other end.
 func (l *Link) Peer() Peer { return l.peer.Peer }
 
-// Wait returns once the link has ended and all that were tied across it have been told.
+// Wait returns once the link has ended and all with a link or monitor across it have been told.
 // The error then matches [xtc.ErrNodeDown] and the cause, which is [xtc.ErrClosed] after
 // a Close on either side. If ctx ends first the error is its.
 func (l *Link) Wait(ctx context.Context) error {
-	if err := l.told.wait(ctx, l.node.loop, "the link to end"); err != nil {
+	if err := l.notified.wait(ctx, l.node.loop, "the link to end"); err != nil {
 		return err
 	}
 	return l.err
@@ -36,64 +36,57 @@ func (l *Link) Close(ctx context.Context) error {
 	return closeAll(ctx, []*link{(*link)(l)})
 }
 
-// A link has three goroutines: one reads and at the end tears it down, one writes, and
-// a keeper watches the clock. Until it is connected, a dialler stands in for the first two.
+// A link is one connection. It has three goroutines: one reads and at the end tears it down,
+// one writes, and one sends heartbeats. Until it is connected, a dialler stands in for the
+// first two.
+//
+// Its parts share the route's lock, so that a change to a table and the record that tells the
+// peer of it are one step.
 type link struct {
-	node   *Node
-	route  *route
-	listed list.Node[link]
-	after  *latch      // the link before
-	told   *latch      // apart from the link, or each would keep all those before it
-	ended  latch       // its goroutines too
-	heard  atomic.Bool // since the last heartbeat
-	spoke  atomic.Bool // as in a conversation in turns, since the last frame came
-	reader
+	node     *Node
+	route    *route
+	listed   list.Node[link]
+	after    *latch      // the link before
+	notified *latch      // apart from the link, or each would keep all those before it
+	ended    latch       // its goroutines too
+	heard    atomic.Bool // since the last heartbeat
+
+	reader  reader
+	queue   writeQueue
+	calls   callTable
+	watches watchTable
+	windows windowTable
 
 	// Guarded by the route's lock. Those that connect sets are then fixed.
-	conn       Conn
-	peer       hello
-	since      time.Time
-	maxFrame   int
-	hello      uint64
-	cancelDial context.CancelFunc
-	goroutines int
-	claimed    bool  // somebody has undertaken to tear it down
-	err        error // why it takes no more records
-	aborted    bool
-	writer     core.Waker // set while the writer sleeps
-	keeper     core.Waker
-
-	out      batch
-	batches  uint64 // that the writer has taken
-	queued   int    // bytes in out and in the writer's hands
-	crowded  []*remote
-	lastFrom *core.Proc // spares most sends the table of exported PIDs
-	lastRef  Ref
-
-	lastID    uint64
-	held      map[Ref]*remote // that are watched, or have mail outstanding
-	calls     map[uint64]*outCall
-	serving   map[uint64]*inCall
-	offers    map[uint64]pendingOffer // this node's
-	offered   map[uint64]*receipt     // the peer's
-	watches   map[Ref]*watch
-	unlinking map[[2]Ref]uint64
+	conn        Conn
+	peer        hello
+	since       time.Time
+	hello       uint64
+	cancelDial  context.CancelFunc
+	goroutines  int
+	claimed     bool  // somebody has undertaken to tear it down
+	err         error // why it takes no more records
+	aborted     bool
+	heartbeater core.Waker
+	lastID      uint64 // of a call, an offer or an unlink
 }
 
 // newLink makes the route's link. The lock is held.
 func (rt *route) newLink() (*link, error) {
 	l := &link{
-		node: rt.node, route: rt, after: rt.last, told: new(latch), maxFrame: rt.node.cfg.MaxFrame,
+		node: rt.node, route: rt, after: rt.last, notified: new(latch),
 		peer: hello{Peer: Peer{ID: rt.id}, timeout: rt.node.cfg.Timeout},
-		held: map[Ref]*remote{}, calls: map[uint64]*outCall{}, serving: map[uint64]*inCall{},
-		offers: map[uint64]pendingOffer{}, offered: map[uint64]*receipt{},
-		watches: map[Ref]*watch{}, unlinking: map[[2]Ref]uint64{},
 	}
-	if !rt.node.hub.add(l) {
+	l.reader.link, l.reader.routed.link, l.reader.routed.window = l, l, maxWindow
+	l.queue.link, l.queue.maxFrame = l, rt.node.cfg.MaxFrame
+	l.calls = callTable{link: l, out: map[uint64]*outCall{}, in: map[uint64]*inCall{}}
+	l.watches = watchTable{link: l, local: map[Ref]*watch{}, unlinking: map[[2]Ref]uint64{}}
+	l.windows = windowTable{link: l, remotes: map[Ref]*remote{}, offers: map[uint64]pendingOffer{}, offered: map[uint64]*receipt{}}
+	if !rt.node.links.add(l) {
 		return nil, fmt.Errorf("node: %w", xtc.ErrClosed)
 	}
 	rt.link, rt.last = l, nil
-	l.spawn(l.keep)
+	l.spawn(l.heartbeat)
 	return l, nil
 }
 
@@ -107,7 +100,7 @@ func (l *link) spawn(f func()) {
 		last := l.goroutines == 0
 		l.route.mu.Unlock()
 		if last {
-			l.node.hub.remove(l)
+			l.node.links.remove(l)
 			l.ended.set()
 		}
 	})()
@@ -116,20 +109,20 @@ func (l *link) spawn(f func()) {
 // connect starts the traffic, with the frame first if that is not nil. The lock is held.
 func (l *link) connect(c Conn, peer hello, first []byte) {
 	l.conn, l.peer, l.since = c, peer, time.Now()
-	l.maxFrame = min(l.maxFrame, peer.maxFrame)
+	l.queue.maxFrame = min(l.queue.maxFrame, peer.maxFrame)
 	l.heard.Store(true)
-	l.node.hub.opened.Add(1)
+	l.node.links.opened.Add(1)
 	if l.cancelDial != nil {
 		l.cancelDial()
 	}
-	l.keeper.Wake()
-	l.unreach = append(l.unreach, pids.Reach(uint64(peer.ID), l)) // before anyone learns of the link
+	l.heartbeater.Wake()
+	l.reader.unregister = append(l.reader.unregister, pids.Reach(uint64(peer.ID), l)) // before anyone learns of the link
 	if peer.loop != l.node.loop.ID() {
-		l.unreach = append(l.unreach, pids.Reach(peer.loop, l))
+		l.reader.unregister = append(l.reader.unregister, pids.Reach(peer.loop, l))
 	}
-	l.spawn(func() { l.write(first) })
-	l.spawn(l.read)
-	if l.aborted { // the keeper may have gone
+	l.spawn(func() { l.queue.write(first) })
+	l.spawn(l.reader.read)
+	if l.aborted { // the heartbeat goroutine may have gone
 		l.spawn(func() { _ = c.Close() })
 	}
 }
@@ -146,8 +139,8 @@ func (l *link) end(cause error) {
 		return
 	}
 	l.err = fmt.Errorf("%w: %v: %w", xtc.ErrNodeDown, l.peer.Peer, cmp.Or(cause, xtc.ErrClosed))
-	l.writer.Wake()
-	l.keeper.Wake()
+	l.queue.writer.Wake()
+	l.heartbeater.Wake()
 }
 
 // abort ends l, and has its connection closed at once.
@@ -160,8 +153,8 @@ func (l *link) abort(cause error) {
 func (l *link) abortLocked(cause error) {
 	l.end(cause)
 	l.aborted = true
-	l.writer.Wake()
-	l.keeper.Wake()
+	l.queue.writer.Wake()
+	l.heartbeater.Wake()
 }
 
 func closeAll(ctx context.Context, links []*link) (err error) {

@@ -79,7 +79,7 @@ func (r *remote) nameOf(req call.Request) string {
 	if a, ok := req.Header().Addr.(*named); ok && a.id == r.ref.Node {
 		return a.name
 	}
-	if c := unread(req); c != nil {
+	if c := unopened(req); c != nil {
 		return c.address
 	}
 	return ""
@@ -88,9 +88,10 @@ func (r *remote) nameOf(req call.Request) string {
 // watched makes sure that p's exit will be known here.
 func watched(p *core.Proc) bool { return !p.IsProxy() || p.Remote().Watch() == nil }
 
-// direct answers a call to the node itself. It keeps its room in the window until then,
+// serveWhereis answers a call to the node itself. It keeps its room in the window until then,
 // which bounds the goroutines that wait for a restart.
-func (l *link) direct(c *inCall) {
+func (t *callTable) serveWhereis(c *inCall) {
+	l := t.link
 	name, reply, err := call.Open[string, proc.PID](&c.RemoteRequest, (*call.Opaque)(whereis).Method())
 	if err != nil || c.Method.Label != whereis.Name() {
 		c.room.Done()

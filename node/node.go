@@ -8,6 +8,7 @@ import (
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/pids"
+	"github.com/goxtc/goxtc/internal/placement"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -17,10 +18,11 @@ import (
 type Node struct {
 	cfg     Config
 	loop    *core.Loop
-	hub     *hub
+	links   *linkSet
 	enc     *encoding
 	routes  *weakMap[ID, route]
 	proxies *weakMap[Ref, remote]
+	table   atomic.Pointer[placement.Table] // if it is a cluster's
 	hellos  atomic.Uint64
 	closed  atomic.Bool
 }
@@ -38,13 +40,13 @@ func New(l *xtc.Loop, c Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	h, err := hubOf(loop)
+	h, err := linksOf(loop)
 	if err != nil {
 		return nil, err
 	}
 	strong := loop.Simulator() != nil // a simulation must not depend on the collector
 	return &Node{
-		cfg: c, loop: loop, hub: h, enc: enc,
+		cfg: c, loop: loop, links: h, enc: enc,
 		routes: newWeakMap[ID, route](strong), proxies: newWeakMap[Ref, remote](strong),
 	}, nil
 }
@@ -54,7 +56,7 @@ func (n *Node) ID() ID { return n.cfg.ID }
 
 // Links returns the links that are up, oldest first.
 func (n *Node) Links() (up []*Link) {
-	for _, l := range n.hub.all() {
+	for _, l := range n.links.all() {
 		if l.node == n && l.up() {
 			up = append(up, (*Link)(l))
 		}
@@ -63,7 +65,7 @@ func (n *Node) Links() (up []*Link) {
 }
 
 // Disconnect breaks the link to a node at once, or ends the dial for it. The reason
-// is given beside [xtc.ErrNodeDown] to all that were tied across it.
+// is given beside [xtc.ErrNodeDown] to all with a link or monitor across it.
 func (n *Node) Disconnect(id ID, reason error) {
 	n.loop.SimEnter("disconnect", nil)
 	if rt := n.routes.find(id); rt != nil {
@@ -78,7 +80,7 @@ func (n *Node) Close(ctx context.Context) error {
 	n.loop.SimEnter("close a node", nil)
 	n.closed.Store(true)
 	var mine []*link
-	for _, l := range n.hub.all() {
+	for _, l := range n.links.all() {
 		if l.node == n {
 			mine = append(mine, l)
 		}
@@ -138,16 +140,16 @@ func (n *Node) resolve(r Ref) *core.Proc {
 		return pids.Import(k)
 	}
 	if n.cfg.Dial == nil && n.routes.find(r.Node) == nil {
-		if p := pids.Lookup(r.key()); p != nil && n.borrows(p) {
+		if p := pids.Lookup(r.key()); p != nil && n.sharesProxy(p) {
 			return p
 		}
 	}
-	return n.remote(r).face()
+	return n.remote(r).localProc()
 }
 
-// borrows reports whether n uses p, which another node of this program knows. Via is surer
+// sharesProxy reports whether n uses p, which another node of this program knows. Via is surer
 // than another loop's link, and the runs of a simulation repeat each other's IDs.
-func (n *Node) borrows(p *core.Proc) bool {
+func (n *Node) sharesProxy(p *core.Proc) bool {
 	return !p.IsProxy() || p.Loop() == n.loop || n.cfg.Via == 0 && n.loop.Simulator() == nil && p.Loop().Simulator() == nil
 }
 

@@ -36,7 +36,7 @@ type offer struct {
 // mayOffer reports whether mail may go beyond the window, by as much again as the largest.
 // The lock is held.
 func (r *remote) mayOffer(l *link) bool {
-	return r.stalled && !r.onHold && l.queued < maxQueued &&
+	return r.stalled && !r.onHold && l.queue.bytes < maxQueued &&
 		r.used.count < r.window.count+maxWindow.count && r.used.bytes < r.window.bytes+maxWindow.bytes
 }
 
@@ -62,13 +62,13 @@ func (r *remote) awaitVerdict(ctx context.Context, from *core.Proc, o *offer) er
 		_ = w.AwaitUntil(&r.route.mu, &r.offerers, loop.Deadline(verdictGrace), "a verdict", func() bool { return o.decided || l.err != nil })
 	}
 	if o.flags&flagWithdrawn != 0 {
-		delete(l.offers, o.id)
+		delete(l.windows.offers, o.id)
 		return ended
 	}
 	if o.decided || ended == nil {
-		delete(l.offers, o.id)
-	} else if l.offers != nil {
-		l.offers[o.id] = pendingOffer{to: r} // see onVerdict
+		delete(l.windows.offers, o.id)
+	} else if l.windows.offers != nil {
+		l.windows.offers[o.id] = pendingOffer{to: r} // see onVerdict
 	}
 	return nil
 }
@@ -79,30 +79,30 @@ type pendingOffer struct {
 	to *remote
 }
 
-func (l *link) onVerdict(rec *record) {
-	l.route.mu.Lock()
-	p, ok := l.offers[rec.id]
+func (t *windowTable) onVerdict(rec *record) {
+	t.link.route.mu.Lock()
+	p, ok := t.offers[rec.id]
 	if p.offer != nil {
 		p.decided, p.flags = true, rec.flags
 		p.to.offerers.WakeAll()
 	} else {
-		delete(l.offers, rec.id)
+		delete(t.offers, rec.id)
 	}
-	l.route.mu.Unlock()
+	t.link.route.mu.Unlock()
 	if ok && p.offer == nil && rec.flags&flagWithdrawn != 0 { // too late for its sender to be told
-		report := l.node.loop.Lost().Open(p.to.proxy.Log)
+		report := t.link.node.loop.Lost().Open(p.to.proxy.Log)
 		report.Add(loss.Message, nil, xtc.ErrTimeout)
 		report.Close()
 	}
 }
 
 // decide sends the verdict on an offer of the peer's, unless there has been one.
-func (l *link) decide(id uint64, flags uint8) {
-	l.route.mu.Lock()
-	defer l.route.mu.Unlock()
-	if l.offered[id] != nil {
-		delete(l.offered, id)
-		l.push(&record{kind: kindVerdict, id: id, flags: flags})
+func (t *windowTable) decide(id uint64, flags uint8) {
+	t.link.route.mu.Lock()
+	defer t.link.route.mu.Unlock()
+	if t.offered[id] != nil {
+		delete(t.offered, id)
+		t.link.push(&record{kind: kindVerdict, id: id, flags: flags})
 	}
 }
 
@@ -110,12 +110,12 @@ func (l *link) decide(id uint64, flags uint8) {
 func (r *receipt) withdraw() {
 	switch l := r.in.link; {
 	case r.change(waiting, withdrawn):
-		l.decide(r.offer, flagWithdrawn)
+		l.windows.decide(r.offer, flagWithdrawn)
 		r.in.to.Withdrawn(false)
 	case r.change(postponed, withdrawn):
-		l.decide(r.offer, flagWithdrawn)
+		l.windows.decide(r.offer, flagWithdrawn)
 		r.in.to.Withdrawn(true)
 	default:
-		l.decide(r.offer, 0)
+		l.windows.decide(r.offer, 0)
 	}
 }

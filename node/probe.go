@@ -28,7 +28,7 @@ func (oc *outCall) Next(*waits.Graph) waits.Dependency { return nil }
 func (oc *outCall) SendProbe(p waits.Probe) {
 	if l := oc.link.Load(); l != nil {
 		l.signal(&record{kind: kindProbe, id: oc.id, probe: p})
-	} else {
+	} else if oc.to != nil {
 		roomWait{to: oc.to}.SendProbe(p)
 	}
 }
@@ -40,7 +40,7 @@ type roomWait struct {
 }
 
 func (w roomWait) Next(*waits.Graph) waits.Dependency { return nil }
-func (w roomWait) Party() *core.Proc                  { return w.to.face() }
+func (w roomWait) Party() *core.Proc                  { return w.to.localProc() }
 
 // SendProbe is waits.Remote's.
 func (w roomWait) SendProbe(p waits.Probe) {
@@ -49,16 +49,16 @@ func (w roomWait) SendProbe(p waits.Probe) {
 
 func (l *link) onProbe(rec *record) {
 	l.route.mu.Lock()
-	c, in, offer := l.serving[rec.id], l.inboxes[rec.to], l.offered[rec.id]
+	c, in, offer := l.calls.in[rec.id], l.windows.inboxes[rec.to], l.windows.offered[rec.id]
 	full := in != nil && in.full()
 	if in != nil && in.owed.Load() != 0 {
-		in.repay()
+		in.sendCredit()
 	}
 	l.route.mu.Unlock()
 
 	switch room := rec.flags&flagRoom != 0; {
 	case room && offer != nil && offer.state.Load() == inUse: // so its handler may wait for its sender
-		l.decide(offer.offer, 0)
+		l.windows.decide(offer.offer, 0)
 	case room && !full:
 	case !room && rec.id != 0:
 		if c != nil {

@@ -18,37 +18,39 @@ import (
 
 var errPeerClosed = fmt.Errorf("%w by the peer", xtc.ErrClosed)
 
-// reader is the part of a link that belongs to its reading goroutine. That never waits
+// A reader is the part of a link that belongs to its reading goroutine. That never waits
 // for a receiver, so a full mailbox holds up nothing else.
 type reader struct {
-	frame   buf.Buf      // the one being handled
-	frames  uint64       // before that
-	lost    *loss.Report // of its mail for lostBy
-	lostBy  *inbox
-	records uint64 // of that, so far
-	author  author // for the next record
-	fromRef Ref
-	from    *core.Proc
-	methods map[string]*call.Method
-	unreach []func()
-
-	inboxes map[Ref]*inbox // guarded by the route's lock
+	link       *link
+	frame      buf.Buf      // the one being handled
+	frames     uint64       // before that
+	lost       *loss.Report // of its mail for lostBy
+	lostBy     *inbox
+	records    uint64 // of that, so far
+	origin     origin // for the next record
+	fromRef    Ref
+	from       *core.Proc
+	methods    map[string]*call.Method
+	unregister []func()
+	routed     inbox // what routed requests have in place of one
+	heardBye   bool
 }
 
-func (l *link) read() {
+func (rd *reader) read() {
+	l := rd.link
 	_ = l.after.wait(context.Background(), l.node.loop, "the old link to end")
 	var err error
-	for v := newVigil(l.conn, &l.node.hub.vigilant); err == nil; {
+	for v := newBusyPoll(l.conn, &l.node.links.polling); err == nil; {
 		var frame xtc.Buf
 		if frame, err = l.conn.RecvFrame(context.Background()); err == nil {
 			l.heard.Store(true)
-			inTurn := l.spoke.Swap(false) && frame.Len() <= vigilFrame
-			if err = l.handleFrame(buf.Buf(frame)); err == nil && inTurn && l.records <= vigilRecords {
-				v.keep()
+			inTurn := l.queue.tookTurn.Swap(false) && frame.Len() <= pollFrame
+			if err = rd.handleFrame(buf.Buf(frame)); err == nil && inTurn && rd.records <= pollRecords {
+				v.poll()
 			}
 		}
 	}
-	for _, undo := range l.unreach {
+	for _, undo := range rd.unregister {
 		undo()
 	}
 	if errors.Is(err, io.EOF) {
@@ -56,22 +58,25 @@ func (l *link) read() {
 	}
 	l.node.loop.SimEnter("", nil)
 	l.abort(err)
-	l.from, l.methods = nil, nil
+	rd.from, rd.methods = nil, nil
 	l.tearDown()
 }
 
 // Proxy is pids.Source's.
-func (l *link) Proxy(serial uint64) *core.Proc { return l.node.remote(Ref{l.peer.ID, serial}).face() }
+func (l *link) Proxy(serial uint64) *core.Proc {
+	return l.node.remote(Ref{l.peer.ID, serial}).localProc()
+}
 
-func (l *link) handleFrame(frame buf.Buf) error {
-	l.frame, l.records = frame, 0
+func (rd *reader) handleFrame(frame buf.Buf) error {
+	l := rd.link
+	rd.frame, rd.records = frame, 0
 	p := parser{rest: frame.Bytes()}
-	l.node.hub.bytesIn.Add(uint64(len(p.rest)))
+	l.node.links.bytesIn.Add(uint64(len(p.rest)))
 	defer func() {
-		l.frame.Release()
-		l.frames++
-		l.closeReport()
-		l.node.hub.received.Add(l.records)
+		rd.frame.Release()
+		rd.frames++
+		rd.closeReport()
+		l.node.links.received.Add(rd.records)
 	}()
 	if limit := l.node.cfg.MaxFrame; len(p.rest) > limit {
 		return fmt.Errorf("%w: a frame of %d bytes, limit %d: %w", ErrProtocol, len(p.rest), limit, xtc.ErrTooLarge)
@@ -81,38 +86,39 @@ func (l *link) handleFrame(frame buf.Buf) error {
 		if p.record(ends{l.peer.ID, l.node.cfg.ID}, &rec); p.err != nil {
 			return p.err
 		}
-		if rec.author, l.author = l.author, (author{}); rec.kind != kindAuthor {
-			l.records++
+		if rec.origin, rd.origin = rd.origin, (origin{}); rec.kind != kindOrigin {
+			rd.records++
 		}
-		if err := l.handle(&rec); err != nil {
+		if err := rd.handle(&rec); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l *link) handle(rec *record) error {
+func (rd *reader) handle(rec *record) error {
+	l := rd.link
 	switch rec.kind {
 	case kindSend:
-		return l.onSend(rec)
+		return rd.onSend(rec)
 	case kindCall:
-		return l.onCall(rec)
+		return l.calls.onCall(rec)
 	case kindReply:
-		return l.onReply(rec)
+		return l.calls.onReply(rec)
 	case kindCancel:
-		l.onCancel(rec)
+		l.calls.onCancel(rec)
 	case kindCredit:
-		l.onCredit(rec)
+		l.windows.onCredit(rec)
 	case kindWatch:
-		l.watch(rec.to, l.target(rec.to), false)
+		l.watches.watch(rec.to, l.target(rec.to), false)
 	case kindDown:
-		return l.onDown(rec)
+		return l.watches.onDown(rec)
 	case kindLink:
-		l.onLink(rec)
+		l.watches.onLink(rec)
 	case kindUnlink:
-		l.onUnlink(rec)
+		l.watches.onUnlink(rec)
 	case kindUnlinked:
-		l.onUnlinked(rec)
+		l.watches.onUnlinked(rec)
 	case kindStop:
 		reason, err := l.decodeReason(rec.reason)
 		if err == nil && reason == nil {
@@ -125,18 +131,23 @@ func (l *link) handle(rec *record) error {
 	case kindKill:
 		l.target(rec.to).Kill()
 	case kindAlias:
-		return l.onAlias(rec)
-	case kindAuthor:
-		return l.onAuthor(rec)
+		return l.watches.onAlias(rec)
+	case kindOrigin:
+		return rd.onOrigin(rec)
 	case kindQuery:
-		l.onQuery(rec)
+		l.windows.onQuery(rec)
 	case kindVerdict:
-		l.onVerdict(rec)
+		l.windows.onVerdict(rec)
 	case kindProbe:
 		l.onProbe(rec)
 	case kindLost:
-		return l.onLost(rec)
+		return l.windows.onLost(rec)
+	case kindRouted:
+		return l.calls.onRouted(rec)
+	case kindReceipt:
+		l.calls.onReceipt(rec)
 	case kindBye:
+		rd.heardBye = true
 		reason, err := l.decodeReason(rec.reason)
 		if err == nil && reason != nil {
 			err = refusedBy(reason.Error())
@@ -147,49 +158,49 @@ func (l *link) handle(rec *record) error {
 }
 
 // body returns a Buf of rec's body. One that is too large to pack stays where it was read.
-func (l *link) body(rec *record) buf.Buf {
+func (rd *reader) body(rec *record) buf.Buf {
 	switch n := len(rec.body); {
 	case n == 0:
 		return buf.Buf{}
 	case n <= packLimit:
 		return buf.Clone(rec.body)
 	}
-	return l.frame.Piece(rec.body)
+	return rd.frame.Piece(rec.body)
 }
 
 // bodyFor is body for mail that may wait long. Once the frames that a receiver's mail keeps
 // alive are as large as its window, a body that is a small part of its frame is copied.
-func (l *link) bodyFor(r *receipt, rec *record) buf.Buf {
-	in, size := r.in, l.frame.Footprint()
-	if len(rec.body) > packLimit && len(rec.body) < size/2 && in.frame != l.frames+1 {
+func (rd *reader) bodyFor(r *receipt, rec *record) buf.Buf {
+	in, size := r.in, rd.frame.Footprint()
+	if len(rec.body) > packLimit && len(rec.body) < size/2 && in.frame != rd.frames+1 {
 		if in.pinned.Load() >= in.window.bytes {
 			return buf.Clone(rec.body)
 		}
-		in.frame, r.pinned = l.frames+1, size
+		in.frame, r.pinned = rd.frames+1, size
 		in.pinned.Add(int64(size))
 	}
-	return l.body(rec)
+	return rd.body(rec)
 }
 
 // lose reports mail that has come for a process which takes no more. A frame's worth shares
 // one record.
-func (l *link) lose(in *inbox, method string) {
-	if l.lost == nil || l.lostBy.ref != in.ref {
-		l.closeReport()
-		loop, logger := l.node.loop, in.to.Log
+func (rd *reader) lose(in *inbox, method string) {
+	if rd.lost == nil || rd.lostBy.ref != in.ref {
+		rd.closeReport()
+		loop, logger := rd.link.node.loop, in.to.Log
 		if in.to == nil {
 			logger = func() *slog.Logger { return loop.Logger().With("to", in.ref.String()) }
 		}
-		l.lost, l.lostBy = loop.Lost().Open(logger), in
+		rd.lost, rd.lostBy = loop.Lost().Open(logger), in
 	}
-	l.lost.Add(method, l.lostBy, nil)
-	l.watch(in.ref, in.to, false) // so that the peer stops sending
+	rd.lost.Add(method, rd.lostBy, nil)
+	rd.link.watches.watch(in.ref, in.to, false) // so that the peer stops sending
 }
 
-func (l *link) closeReport() {
-	if l.lost != nil {
-		l.lost.Close()
-		l.lost, l.lostBy = nil, nil
+func (rd *reader) closeReport() {
+	if rd.lost != nil {
+		rd.lost.Close()
+		rd.lost, rd.lostBy = nil, nil
 	}
 }
 
@@ -210,48 +221,36 @@ func (l *link) target(ref Ref) *core.Proc {
 	return p
 }
 
-// origin returns the process that a record is from, or nil.
-func (l *link) origin(ref Ref) *core.Proc {
+// senderOf returns the process that a record is from, or nil.
+func (rd *reader) senderOf(ref Ref) *core.Proc {
 	if ref.Serial == 0 {
 		return nil
 	}
-	if ref != l.fromRef || l.from == nil {
-		l.fromRef, l.from = ref, l.node.resolve(ref)
+	if ref != rd.fromRef || rd.from == nil {
+		rd.fromRef, rd.from = ref, rd.link.node.resolve(ref)
 	}
-	return l.from
+	return rd.from
 }
 
-func (l *link) onSend(rec *record) error {
+func (rd *reader) onSend(rec *record) error {
 	var value any
 	if len(rec.name) > 0 {
 		var err error
-		if value, err = l.decodeValue(rec); err != nil {
+		if value, err = rd.link.decodeValue(rec); err != nil {
 			return err
 		}
 	}
 	d := &delivery{value: value}
-	if err := l.admit(rec, &d.receipt, rec.id); err != nil {
+	if err := rd.link.windows.admit(rec, &d.receipt, rec.id); err != nil {
 		return err
 	}
 	var m core.Mail
-	m.Load(l.origin(rec.from), l.bodyFor(&d.receipt, rec), d)
+	m.Load(rd.senderOf(rec.from), rd.bodyFor(&d.receipt, rec), d)
 	m = core.WithReceipt(m)
 	if d.in.to.Force(&m) != nil {
 		m.Cell.Handle().Release()
 		d.Done()
-		l.lose(d.in, loss.Message)
+		rd.lose(d.in, loss.Message)
 	}
 	return nil
-}
-
-func (l *link) onCredit(rec *record) {
-	var admitted []func()
-	l.route.mu.Lock()
-	if r := l.held[rec.from]; r != nil {
-		admitted = r.credit(l, rec)
-	}
-	l.route.mu.Unlock()
-	for _, f := range admitted {
-		f()
-	}
 }

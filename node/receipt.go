@@ -19,8 +19,9 @@ const (
 type receipt struct {
 	in     *inbox
 	size   int
-	pinned int    // its share of in.pinned
-	offer  uint64 // if not zero, its sender waits for a verdict: see offer.go
+	pinned int     // its share of in.pinned
+	offer  uint64  // if not zero, its sender waits for a verdict: see offer.go
+	routed *inCall // if not nil, its sender has the window: see routed.go
 	state  atomic.Uint32
 	done   atomic.Bool
 }
@@ -61,8 +62,10 @@ func (r *receipt) Done() {
 	if r.pinned != 0 {
 		r.in.pinned.Add(int64(-r.pinned))
 	}
-	if r.in.free(r.size); r.offer != 0 {
-		r.in.link.decide(r.offer, 0)
+	if r.routed != nil {
+		r.routed.acknowledge()
+	} else if r.in.free(r.size); r.offer != 0 {
+		r.in.link.windows.decide(r.offer, 0)
 	}
 }
 

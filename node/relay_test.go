@@ -115,12 +115,12 @@ func TestARelayWithTwoIDsIsOneNodeToItsPeer(t *testing.T) {
 		c.Via = parent.ID()
 		inner.near, inner.far = join(t, parent, siteOn(lt.New(t), c))
 		isSelf := svr.NewMethod[proc.PID, bool]("isSelf")
-		front, forward := startFront(t, inner, inner.far.start(t, server(nil,
+		forwarder, forward := startForwarder(t, inner, inner.far.start(t, server(nil,
 			svr.Handle(isSelf, func(_ struct{}, ctx context.Context, pid proc.PID) (bool, error) {
 				return pid == proc.From(ctx).Self(), nil
 			}))))
 		forward()
-		to := outer.near.sees(outer.far.site, front)
+		to := outer.near.sees(outer.far.site, forwarder)
 		lt.Equal(t, must(isSelf.Call(p, to, to)), true)
 	})
 }
@@ -207,11 +207,11 @@ func TestAProcessBeyondABrokenRelayHasNotExited(t *testing.T) {
 	})
 }
 
-// startFront starts a front for target, a process of the far side. It forwards once
+// startForwarder starts a forwarder for target, a process of the far side. It forwards once
 // the function is called, and exits with its target.
-func startFront(t *testing.T, w pair, target proc.PID, opts ...proc.Option) (front proc.PID, forward func()) {
+func startForwarder(t *testing.T, w pair, target proc.PID, opts ...proc.Option) (forwarder proc.PID, forward func()) {
 	far, ready := new(core.RemoteState), make(chan struct{})
-	front = w.near.start(t, proc.Func(func(p *proc.Proc) error {
+	forwarder = w.near.start(t, proc.Func(func(p *proc.Proc) error {
 		<-ready
 		(*core.Proc)(p).Forward()
 		reason := make(chan error, 1)
@@ -225,38 +225,38 @@ func startFront(t *testing.T, w pair, target proc.PID, opts ...proc.Option) (fro
 			return nil
 		}
 	}), append(opts, func(o *core.Options) { o.Remote, o.Server = far, call.Elsewhere{} })...)
-	core.PID(w.real(front)).Proc().Remote().SetAlias(core.PID(target).Proc())
+	core.PID(w.real(forwarder)).Proc().Remote().SetAlias(core.PID(target).Proc())
 	synctest.Wait()
-	return front, func() { close(ready) }
+	return forwarder, func() { close(ready) }
 }
 
 func TestAFrontStandsForItsTarget(t *testing.T) {
 	bothWays(t, func(t *testing.T, p *proc.Proc, w pair) {
 		target := w.far.start(t, server(hang))
-		front, forward := startFront(t, w, target, proc.WithName("front"))
-		lt.Equal(t, w.real(front), target)
-		lt.Equal(t, w.near.sees(w.far.site, target), front)
+		forwarder, forward := startForwarder(t, w, target, proc.WithName("forwarder"))
+		lt.Equal(t, w.real(forwarder), target)
+		lt.Equal(t, w.near.sees(w.far.site, target), forwarder)
 
 		early := newPuppet(t, w.near.site)
-		lt.OK(t, early.Link(front))
-		lt.OK(t, proc.SendWait(p, front, proc.Msg{Buf: filled(600), Value: 0}))
+		lt.OK(t, early.Link(forwarder))
+		lt.OK(t, proc.SendWait(p, forwarder, proc.Msg{Buf: filled(600), Value: 0}))
 		ctx, cancel := context.WithCancel(p)
-		queued, given := echo.Go(p, front, filled(700)), filled(800)
-		f := run.Go(ctx, front, given)
+		queued, given := echo.Go(p, forwarder, filled(700)), filled(800)
+		f := run.Go(ctx, forwarder, given)
 		cancel()
 		started(t, errOf(f.Wait(p)), false)
 		intact(t, given, 800)
 		forward()
-		lt.OK(t, proc.SendWait(p, front, proc.Msg{Value: 1}))
+		lt.OK(t, proc.SendWait(p, forwarder, proc.Msg{Value: 1}))
 		m := next(t, p)
-		lt.Equal(t, [2]any{m.From, m.Value}, [2]any{front, 0})
+		lt.Equal(t, [2]any{m.From, m.Value}, [2]any{forwarder, 0})
 		intact(t, m.Buf, 600)
 		lt.Equal(t, lt.Recv[int](t, p), 1)
 		intact(t, must(queued.Wait(p)), 700)
-		works(t, p, proc.Named(p.Loop(), "front"))
-		holds(t, must(mirror.Call(p, front, holding(front, p.Self()))), front, p.Self())
+		works(t, p, proc.Named(p.Loop(), "forwarder"))
+		holds(t, must(mirror.Call(p, forwarder, holding(forwarder, p.Self()))), forwarder, p.Self())
 
-		p.Monitor(front)
+		p.Monitor(forwarder)
 		early.Self().Stop(errBoom) // which the target hears of, by the link made before Forward
 		lt.Equal(t, lt.Recv[proc.Down](t, p).Reason, errBoom)
 		lt.OK(t, target.Wait(p))
@@ -273,21 +273,21 @@ func (meanwhile) Drop()               {}
 func TestAnExitDuringForwardReachesTheTargetUnlessUnlinked(t *testing.T) {
 	for _, unlink := range []bool{false, true} {
 		bothWays(t, func(t *testing.T, p *proc.Proc, w pair) {
-			front, forward := startFront(t, w, w.far.start(t, server(hang)))
+			forwarder, forward := startForwarder(t, w, w.far.start(t, server(hang)))
 			early := newPuppet(t, w.near.site)
-			lt.OK(t, early.Link(front))
-			lt.OK(t, core.PID(front).Proc().Post(nil, buf.Buf{}, meanwhile(func() {
+			lt.OK(t, early.Link(forwarder))
+			lt.OK(t, core.PID(forwarder).Proc().Post(nil, buf.Buf{}, meanwhile(func() {
 				if unlink {
-					early.Unlink(front)
+					early.Unlink(forwarder)
 				}
 				early.Self().Stop(errBoom)
 				_ = early.Self().Wait(context.Background())
 			})))
-			p.Monitor(front)
+			p.Monitor(forwarder)
 			forward()
 			if unlink {
 				synctest.Wait()
-				works(t, p, front)
+				works(t, p, forwarder)
 			} else {
 				lt.Equal(t, lt.Recv[proc.Down](t, p).Reason, errBoom)
 			}
@@ -297,14 +297,14 @@ func TestAnExitDuringForwardReachesTheTargetUnlessUnlinked(t *testing.T) {
 
 func TestAFrontsCallsSayWhetherTheyStarted(t *testing.T) {
 	bothWays(t, func(t *testing.T, p *proc.Proc, w pair) {
-		front, forward := startFront(t, w, w.far.start(t, server(hang)))
+		forwarder, forward := startForwarder(t, w, w.far.start(t, server(hang)))
 		forward()
-		works(t, p, front)
+		works(t, p, forwarder)
 		synctest.Wait() // or an earlier record could be the one that is stuck
 		w.near.conn.sends.shut()
-		written, b := run.Go(p, front, filled(300)), filled(300)
+		written, b := run.Go(p, forwarder, filled(300)), filled(300)
 		synctest.Wait()
-		unwritten := run.Go(p, front, b)
+		unwritten := run.Go(p, forwarder, b)
 		w.near.Disconnect(w.far.ID(), errBoom)
 		for f, did := range map[svr.Future[int]]bool{written: true, unwritten: false} {
 			err := errOf(f.Wait(p))
@@ -312,8 +312,8 @@ func TestAFrontsCallsSayWhetherTheyStarted(t *testing.T) {
 			says(t, err, "boom")
 			started(t, err, did)
 		}
-		lt.Is(t, p.SendOwned(front, b), xtc.ErrNoProc) //xtcvet:ignore a call that never started gives it back
-		intact(t, b, 300)                              //xtcvet:ignore likewise
+		lt.Is(t, p.SendOwned(forwarder, b), xtc.ErrNoProc) //xtcvet:ignore a call that never started gives it back
+		intact(t, b, 300)                                  //xtcvet:ignore likewise
 	})
 }
 
@@ -329,8 +329,8 @@ func TestMailFromAThirdNodeDoesNotOvertakeAFrontsMailbox(t *testing.T) {
 				}
 				return nil
 			}))
-			front, forward := startFront(t, w, target)
-			to := third.sees(w.near.site, front)
+			forwarder, forward := startForwarder(t, w, target)
+			to := third.sees(w.near.site, forwarder)
 			for i := range 2 * n {
 				if i == n {
 					synctest.Wait()

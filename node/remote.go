@@ -34,22 +34,22 @@ type remote struct {
 	open              int   // calls
 	watched           bool
 	onHold            bool
-	crowded           bool // it is in the link's list of those that wait for the writer
+	blocked           bool // it is in the link's list of those that wait for the writer
 	stalled           bool // see offer.go
 	waiters, offerers core.WaitList
 	admitted          []func() // for forced mail that overfilled the window
 }
 
-// face returns the process by which r is known here.
-func (r *remote) face() *core.Proc {
+// localProc returns the process by which r is known here.
+func (r *remote) localProc() *core.Proc {
 	if p := r.alias.Load(); p != nil {
 		return p
 	}
 	return r.proxy
 }
 
-// front returns the process whose mail goes to r, if that is not the proxy.
-func (r *remote) front() *core.Proc {
+// forwarder returns the process whose mail goes to r, if that is not the proxy.
+func (r *remote) forwarder() *core.Proc {
 	if p := r.alias.Load(); p.RemoteState() != nil {
 		return p
 	}
@@ -92,7 +92,7 @@ func (r *remote) Force(mail core.RemoteMail, receipt core.Receipt) {
 	}
 	err := r.send(&m)
 	req, _ := m.Turn.(call.Request)
-	switch to := r.face(); {
+	switch to := r.localProc(); {
 	case err == nil:
 		return
 	case m.Turn != nil && (req == nil || errors.Is(err, errs.NoProc)):
@@ -137,12 +137,12 @@ func (r *remote) post(m *outMail, rec *record, oc *outCall) error {
 		}
 	}
 	if err == nil {
-		rec.to, rec.from = r.ref, l.export(m.From)
+		rec.to, rec.from = r.ref, l.queue.export(m.From)
 		err = r.push(l, m, rec, oc)
 	}
 	admitted := m.admitted
 	if err == nil {
-		r.hold(l)
+		r.track(l)
 		r.used.count++
 		r.used.bytes += int64(len(rec.value) + len(rec.body))
 		if admitted != nil && !r.fits() {
@@ -164,7 +164,7 @@ func (r *remote) link() (*link, error) {
 		return nil, errs.NoProc
 	}
 	l, err := r.route.open()
-	if err != nil && r.front() != nil {
+	if err != nil && r.forwarder() != nil {
 		err = errs.NoProc // it is about to exit, and its name may be given to another
 	}
 	return l, err
@@ -175,12 +175,12 @@ func (r *remote) push(l *link, m *outMail, rec *record, oc *outCall) error {
 		if !m.deadline.IsZero() { // only now, after any wait for room
 			rec.timeout = uint64(max(time.Until(m.deadline), 1))
 		}
-		return l.pushCall(oc, rec, m.Buf)
+		return l.calls.pushCall(oc, rec, m.Buf)
 	}
 	if m.forced || r.fits() {
-		err := l.pushMail(rec, m.Buf)
+		err := l.queue.pushMail(rec, m.Buf)
 		if err == nil {
-			l.out.mail = l.out.mail.Add(cmp.Or(rec.label, loss.Message), 1)
+			l.queue.next.mail = l.queue.next.mail.Add(cmp.Or(rec.label, loss.Message), 1)
 			r.unconfirmed++
 		}
 		return err
@@ -188,19 +188,19 @@ func (r *remote) push(l *link, m *outMail, rec *record, oc *outCall) error {
 	l.lastID++
 	rec.id = l.lastID
 	shared := m.Buf.Share() // the sender may get its own back
-	if err := l.pushMail(rec, shared); err != nil {
+	if err := l.queue.pushMail(rec, shared); err != nil {
 		shared.Release()
 		return err
 	}
 	m.offer = &offer{link: l, id: rec.id}
-	l.offers[rec.id] = pendingOffer{m.offer, r}
+	l.windows.offers[rec.id] = pendingOffer{m.offer, r}
 	return nil
 }
 
 // fits ignores the size of the next message, so that any one can be sent.
 func (r *remote) fits() bool { return r.used.count < r.window.count && r.used.bytes < r.window.bytes }
 
-func (r *remote) hasRoom(l *link) bool { return r.fits() && !r.onHold && l.queued < maxQueued }
+func (r *remote) hasRoom(l *link) bool { return r.fits() && !r.onHold && l.queue.bytes < maxQueued }
 
 // await waits, in line, for room or for leave to make an offer.
 func (r *remote) await(w *core.Waiter) (l *link, err error) {
@@ -214,8 +214,8 @@ func (r *remote) await(w *core.Waiter) (l *link, err error) {
 		if l, err = r.link(); err != nil || first && (r.hasRoom(l) || r.mayOffer(l)) {
 			return l, err
 		}
-		if l.queued >= maxQueued && !r.crowded {
-			l.crowded, r.crowded = append(l.crowded, r), true
+		if l.queue.bytes >= maxQueued && !r.blocked {
+			l.queue.blocked, r.blocked = append(l.queue.blocked, r), true
 		}
 		until := core.Deadline{When: xtc.Forever}
 		if first {
@@ -239,18 +239,10 @@ func (r *remote) await(w *core.Waiter) (l *link, err error) {
 
 func (r *remote) wake() { r.waiters.WakeFirst() }
 
-func (l *link) uncrowd() {
-	for _, r := range l.crowded {
-		r.crowded = false
-		r.wake()
-	}
-	l.crowded = nil
-}
-
-// hold keeps r in l's table, before it gets mail outstanding or a watch.
-func (r *remote) hold(l *link) {
+// track keeps r in l's table, before it gets mail outstanding or a watch.
+func (r *remote) track(l *link) {
 	if r.used.count == 0 && !r.watched {
-		l.held[r.ref] = r
+		l.windows.remotes[r.ref] = r
 	}
 }
 
@@ -262,7 +254,7 @@ func (r *remote) credit(l *link, rec *record) (admitted []func()) {
 	r.setWindow(rec.window)
 	if r.used.count == 0 {
 		if r.used.bytes = 0; !r.watched {
-			delete(l.held, r.ref)
+			delete(l.windows.remotes, r.ref)
 		}
 	}
 	if r.stalled = rec.flags&flagStalled != 0; r.fits() {
@@ -284,13 +276,6 @@ func (r *remote) forget() (admitted []func()) {
 	r.offerers.WakeAll()
 	r.wake()
 	return admitted
-}
-
-func (l *link) export(p *core.Proc) Ref {
-	if p != l.lastFrom {
-		l.lastFrom, l.lastRef = p, l.node.export(p)
-	}
-	return l.lastRef
 }
 
 // Hold is core.Remote's.

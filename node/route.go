@@ -25,7 +25,7 @@ type route struct {
 	// and neither user code nor a simulation's Enter runs under it.
 	mu      sync.Mutex
 	link    *link
-	last    *latch // set once all that were tied across the previous link have been told
+	last    *latch // set once all with a link or monitor across the previous link have been told
 	lastErr error
 	backOff time.Duration
 	retryAt time.Time
@@ -68,7 +68,7 @@ func (rt *route) reachable() bool {
 
 // retire makes room for the link after l. One that was short-lived puts that off.
 func (rt *route) retire(l *link) {
-	rt.link, rt.last, rt.lastErr = nil, l.told, l.err
+	rt.link, rt.last, rt.lastErr = nil, l.notified, l.err
 	now := time.Now()
 	if l.conn != nil && now.Sub(l.since) > maxBackOff {
 		rt.backOff, rt.retryAt = 0, now
@@ -93,7 +93,7 @@ func (l *link) dial(ctx context.Context, retryAt time.Time) {
 	}
 	var peer hello
 	if err == nil {
-		if peer, err = n.introduce(ctx, c, l.hello, l.route.id); err != nil {
+		if peer, err = n.greet(ctx, c, l.hello, l.route.id); err != nil {
 			_ = c.Close()
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/placement"
 	"github.com/goxtc/goxtc/internal/waits"
 )
 
@@ -29,11 +30,13 @@ const (
 	kindAlias
 	kindPing
 	kindBye
-	kindAuthor
+	kindOrigin
 	kindQuery
 	kindVerdict
 	kindProbe
 	kindLost
+	kindRouted
+	kindReceipt
 	kinds
 )
 
@@ -47,6 +50,7 @@ const (
 	fieldCredit
 	fieldWindow
 	fieldProbe
+	fieldClaim
 	fieldAddress
 	fieldName
 	fieldMeta
@@ -70,11 +74,13 @@ var fieldsOf = [kinds]uint16{
 	kindKill:     fieldTo,
 	kindAlias:    fieldTo | fieldFrom | fieldWindow,
 	kindBye:      fieldReason,
-	kindAuthor:   fieldTo | fieldFrom,
+	kindOrigin:   fieldTo | fieldFrom,
 	kindQuery:    fieldTo,
 	kindVerdict:  fieldID | fieldFlags,
 	kindProbe:    fieldTo | fieldID | fieldFlags | fieldProbe,
 	kindLost:     fieldFrom | fieldMeta,
+	kindRouted:   fieldFrom | fieldID | fieldFlags | fieldTimeout | fieldClaim | fieldAddress | fieldName | fieldMeta | fieldValue | fieldBody,
+	kindReceipt:  fieldID | fieldFlags,
 }
 
 // The flags of each kind. Those of a reply are a call.Outcome.
@@ -83,6 +89,7 @@ const (
 	flagRespBuf = 1 << 1
 	flagCast    = 1 << 2
 	flagTraced  = 1 << 3 // the flight recorder's ID follows the flags
+	flagUrgent  = 1 << 4 // routed: the receipt must not wait for other records
 
 	flagTimeout = 1 << 0 // cancel
 	flagLost    = 1 << 0 // down: it is out of reach, and may not have exited
@@ -90,6 +97,7 @@ const (
 	flagRoom    = 1 << 0 // probe: the wait is for room in the window
 
 	flagWithdrawn = 1 << 0 // verdict
+	flagPassed    = 1 << 0 // receipt
 )
 
 // The first byte of a Ref.
@@ -116,13 +124,14 @@ type record struct {
 	trace          uint64
 	credit, window load
 	probe          waits.Probe
-	address        string // the name that a call follows if its server has exited
-	name           []byte // as read
-	label          string // as written
+	claim          placement.Place // but for its node
+	address        string          // the name that a call follows if its server has exited, or a routed key
+	name           []byte          // as read
+	label          string          // as written
 	meta           call.Metadata
 	reason         []byte
 	value, body    []byte
-	author         author // of the value; on the wire it is a record of its own
+	origin         origin // of the value; on the wire it is a record of its own
 }
 
 // ends are the nodes that write and read a frame.
@@ -144,7 +153,7 @@ func (e ends) appendHead(b []byte, r *record) []byte {
 	if has&fieldFlags != 0 {
 		b = append(b, r.flags)
 	}
-	if r.kind == kindCall && r.flags&flagTraced != 0 {
+	if has&fieldTimeout != 0 && r.flags&flagTraced != 0 {
 		b = binary.BigEndian.AppendUint64(b, r.trace)
 	}
 	if has&fieldTimeout != 0 {
@@ -158,6 +167,9 @@ func (e ends) appendHead(b []byte, r *record) []byte {
 	}
 	if has&fieldProbe != 0 {
 		b = append(binary.AppendUvarint(binary.AppendUvarint(b, r.probe.Newest.Time), r.probe.Newest.Random), r.probe.Hops)
+	}
+	if has&fieldClaim != 0 {
+		b = binary.AppendUvarint(binary.AppendUvarint(b, r.claim.Serial), uint64(r.claim.Rev))
 	}
 	if has&fieldAddress != 0 {
 		b = appendBytes(b, r.address)
@@ -296,7 +308,7 @@ func (p *parser) record(e ends, r *record) {
 	if has&fieldFlags != 0 {
 		r.flags = p.byte()
 	}
-	if r.kind == kindCall && r.flags&flagTraced != 0 {
+	if has&fieldTimeout != 0 && r.flags&flagTraced != 0 {
 		r.trace = p.fixed()
 	}
 	if has&fieldTimeout != 0 {
@@ -310,6 +322,9 @@ func (p *parser) record(e ends, r *record) {
 	}
 	if has&fieldProbe != 0 {
 		r.probe = waits.Probe{Newest: waits.Rank{Time: p.number(anyNumber), Random: p.number(anyNumber)}, Hops: p.byte()}
+	}
+	if has&fieldClaim != 0 {
+		r.claim = placement.Place{Serial: p.number(anyNumber), Rev: int64(p.number(anyNumber))}
 	}
 	if has&fieldAddress != 0 {
 		r.address = string(p.bytes(core.MaxName))

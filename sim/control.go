@@ -12,7 +12,7 @@ import (
 // worldOf returns the run that ctx's process is in, or nil.
 func worldOf(ctx context.Context) *world {
 	if p := core.From(ctx); p != nil {
-		w, _ := p.Loop().Simulator().(*world)
+		w, _ := p.Loop().World().(*world)
 		return w
 	}
 	return nil

@@ -99,6 +99,9 @@ func (c Child) checked(depth int) (Child, error) {
 		}
 		c.Spec, c.Shutdown = t, cmp.Or(c.Shutdown, xtc.Forever)
 	}
+	if _, ok := c.Spec.(interface{ StopsInTime() }); ok { // a cluster's host or standby
+		c.Shutdown = cmp.Or(c.Shutdown, xtc.Forever)
+	}
 	c.Shutdown = cmp.Or(c.Shutdown, defaultShutdown)
 	return c, nil
 }

@@ -69,7 +69,7 @@ type Child struct {
 	Restart Restart
 
 	// Shutdown is the time from Stop to Kill. The default is 5 s, and [xtc.Forever]
-	// if Spec is a Tree.
+	// if Spec is a Tree, or a cluster's host or standby, which have limits of their own.
 	Shutdown time.Duration
 }
 

@@ -66,7 +66,7 @@ func (f Future[T]) Wait(ctx context.Context) (resp T, err error) {
 		err = x.await(context.Background(), nil)
 	}
 	if err != nil {
-		return resp, &CallError{To: pidOf(x.call.To()), Method: x.call.Method.Label, Started: true, Err: err}
+		return resp, callError(x.call, x.call.To(), true, err)
 	}
 	return x.value, x.err
 }

@@ -40,6 +40,15 @@ func (m *Method[Req, Resp]) core() *call.Method {
 	return (*call.Opaque)(m).Method()
 }
 
+// Idempotent returns a method like m whose requests are safe to handle twice. If the link
+// breaks under one that was sent to a cluster's name or entity, it is sent again, where any
+// other gives [xtc.ErrNodeDown].
+func (m *Method[Req, Resp]) Idempotent() *Method[Req, Resp] {
+	repeatable := NewMethod[Req, Resp](m.Name())
+	repeatable.core().Idempotent = true
+	return repeatable
+}
+
 // Name returns the method's name.
 func (m *Method[Req, Resp]) Name() string { return m.core().Label }
 
@@ -51,8 +60,9 @@ func (m *Method[Req, Resp]) Name() string { return m.core().Label }
 type CallError struct {
 	_ struct{}
 	boundary
-	To     proc.PID // zero if the address did not resolve
+	To     proc.PID // zero if the address did not resolve, or is a cluster's and led to another node
 	Method string
+	addr   string // in place of To, in the text
 
 	// If Started is false the handler did not run and never will, and the caller
 	// still owns the request.
@@ -64,7 +74,7 @@ type CallError struct {
 type boundary = exits.Boundary
 
 func (e *CallError) Error() string {
-	return fmt.Sprintf("svr: call %q to %v: %v", e.Method, e.To, e.Err)
+	return fmt.Sprintf("svr: call %q to %s: %v", e.Method, cmp.Or(e.addr, e.To.String()), e.Err)
 }
 
 // Unwrap returns Err.
@@ -140,5 +150,15 @@ func failed(s *call.Sending, lent buf.Buf, err error) error {
 	if !started {
 		lent.Restore()
 	}
-	return &CallError{To: pidOf(cmp.Or(c.To(), s.To)), Method: c.Method.Label, Started: started, Err: err}
+	return callError(c, cmp.Or(c.To(), s.To), started, err)
+}
+
+func callError(c *call.Call, to *core.Proc, started bool, err error) *CallError {
+	e := &CallError{To: pidOf(to), Method: c.Method.Label, Started: started, Err: err}
+	if r, ok := c.Addr.(call.Router); ok {
+		if e.addr = r.String(); to == r.Gateway() {
+			e.To = proc.PID{}
+		}
+	}
+	return e
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -67,6 +68,7 @@ func (b *bench) node(ctx context.Context, s settings) (*child, error) {
 	if err != nil {
 		return nil, err
 	}
+	self = cmp.Or(s.program, self)
 	s.Dir, s.Endpoint, s.Profile = b.dir, b.endpoint, *profile
 	text, err := json.Marshal(s)
 	if err != nil {

@@ -1,8 +1,8 @@
 // Bench measures a cluster on this machine: calls and sends beside distributed Erlang,
-// failover against the lease, and 20 nodes. Every node is an OS process, and every link
-// has mutual TLS. It needs etcd on PATH, and erl and erlc for the first part.
+// failover against the lease, entities, and 20 nodes. Every node is an OS process, and every link
+// has mutual TLS. It needs erl and erlc for the first part.
 //
-//	go run ./bench [-only speed|failover|scale] [-rounds 5]
+//	go run ./bench [-only speed|failover|entities|million|moves|scale] [-rounds 5]
 package main
 
 import (
@@ -24,17 +24,19 @@ import (
 )
 
 var (
-	only     = flag.String("only", "", "run one `part`: speed, failover or scale")
+	only     = flag.String("only", "", "run one `part`: speed, failover, entities, million, moves or scale")
 	rounds   = flag.Int("rounds", 5, "rounds of each measurement")
 	span     = flag.Duration("time", 500*time.Millisecond, "length of one round of speed")
 	match    = flag.String("match", "", "run only the workloads of speed whose name has this `text`")
 	size     = flag.Int("nodes", 20, "nodes in scale")
 	erlFlags = flag.String("erl", "+zdbbl 32768", "`flags` for both Erlang nodes")
+	other    = flag.String("other", "", "in entities, take turns with nodes that run this `program`: another build of this one")
 	profile  = flag.String("cpuprofile", "", "write each node's CPU profile to `prefix`.NAME")
 )
 
 func main() {
 	log.SetFlags(0)
+	rig.ServeEtcd()
 	if text := os.Getenv(nodeVariable); text != "" {
 		if err := runNode(text); err != nil {
 			log.Fatal(err)
@@ -53,9 +55,12 @@ func main() {
 type bench struct{ dir, endpoint string }
 
 func run(ctx context.Context) error {
-	parts := map[string]func(*bench, context.Context) error{"speed": (*bench).speed, "failover": (*bench).failover, "scale": (*bench).scale}
+	parts := map[string]func(*bench, context.Context) error{
+		"speed": (*bench).speed, "failover": (*bench).failover, "entities": (*bench).entities, "million": (*bench).million,
+		"moves": (*bench).moves, "scale": (*bench).scale,
+	}
 	if flag.NArg() > 0 || *only != "" && parts[*only] == nil || *rounds < 1 || *size < 2 || *span < time.Millisecond {
-		return errors.New("-only takes speed, failover or scale; -rounds is at least 1, -nodes 2 and -time 1ms")
+		return errors.New("-only takes a part that -h lists; -rounds is at least 1, -nodes 2 and -time 1ms")
 	}
 	dir, err := os.MkdirTemp("", "clusterbench")
 	if err != nil {
@@ -81,7 +86,7 @@ func run(ctx context.Context) error {
 	}()
 	fmt.Printf("%s %s/%s, %d cores; each figure is a median of %d rounds (least to most)\n",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), *rounds)
-	for _, name := range []string{"speed", "failover", "scale"} {
+	for _, name := range []string{"speed", "failover", "entities", "million", "moves", "scale"} {
 		if *only == "" || *only == name {
 			if err := parts[name](&bench{dir, client}, ctx); err != nil {
 				return fmt.Errorf("%s: %w", name, err)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/pprof"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +25,8 @@ type settings struct {
 	Cluster, Name string
 	Lease         time.Duration
 	Standby       bool
+	Rebalance     int    // moves a second
+	program       string // if it is not this one
 
 	Dir, Endpoint, Profile string
 }
@@ -94,7 +97,11 @@ func (s settings) serve(p *proc.Proc) error {
 	_, err = server(s.Name).Start(p, proc.WithName("server"))
 	if s.Standby {
 		_, err1 := c.Singleton("server", func(cluster.Token) proc.Spec { return server(s.Name) }).Start(p)
-		_, err2 := c.Entities("server", func(string, cluster.Token) proc.Spec { return server(s.Name) }).Start(p)
+		var opts []cluster.EntityOption
+		if s.Rebalance > 0 {
+			opts = append(opts, cluster.WithRebalance(s.Rebalance))
+		}
+		_, err2 := c.Entities("server", func(string, cluster.Token) proc.Spec { return server(s.Name) }, opts...).Start(p)
 		err = errors.Join(err, err1, err2)
 	}
 	if err != nil {
@@ -136,6 +143,18 @@ func obey(p *proc.Proc, c *cluster.Cluster, w workload, d time.Duration) (string
 			_, err := where.Call(context.Background(), c.Entity("server", fmt.Sprint(c.Self().Name, "/", i)), struct{}{})
 			return err
 		})
+	case "start": // w.procs callers start w.bytes entities each
+		return fmt.Sprint(w.procs * w.bytes), together(w.procs, func(i int) (err error) {
+			prefix := fmt.Sprint(c.Self().Name, "/", i, "/")
+			for n := 0; n < w.bytes && err == nil; n++ {
+				_, err = where.Call(context.Background(), c.Entity("server", prefix+strconv.Itoa(n)), struct{}{})
+			}
+			return err
+		})
+	case "hosted":
+		return fmt.Sprint(c.Stats().Kinds["server"].Entities), nil
+	case "follow":
+		return follow(c, w.procs, d)
 	}
 	return measure(p, c.Named("server"), w, d)
 }

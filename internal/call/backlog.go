@@ -330,6 +330,10 @@ func (c *castResolving) Value(key any) any {
 // drop sees to a request that p, its server, will not start.
 func drop(r Request, p *core.Proc) {
 	c := r.Header()
+	if back := c.returner(); back != nil {
+		back.Return()
+		return
+	}
 	var report *loss.Report
 	switch {
 	case c.Withdrawn() || !c.IsCast:

@@ -50,6 +50,7 @@ const InspectLabel = "$inspect"
 type Method struct {
 	Label           string
 	ReqBuf, RespBuf IsBuf
+	Idempotent      bool // a Router may send it again although it may have run
 
 	// Futures watches the contexts of the open futures whose callers are not processes.
 	Futures ctxwatch.Set

@@ -45,6 +45,9 @@ func (t Target) Send(ctx context.Context, self *core.Proc, s *Sending) error {
 			return err
 		}
 	}
+	if r := t.routerFor(s); r != nil {
+		return s.route(ctx, self, r)
+	}
 	var ticket uint64
 	for tries := 0; ; {
 		if err := core.ErrOf(ctx, self); err != nil {
@@ -134,7 +137,7 @@ func (s *Sending) setServer(p *core.Proc) error {
 // Start is Send for a call that does not wait for its address to resolve. If that would
 // take a wait, the call joins the address's backlog, and any error becomes its answer.
 func (t Target) Start(ctx context.Context, self *core.Proc, s *Sending) error {
-	if t.Addr == nil {
+	if t.Addr == nil || t.routerFor(s) != nil {
 		return t.Send(ctx, self, s)
 	}
 	if self.Gated() {

@@ -58,6 +58,15 @@ func (l *Loop) Simulator() Simulator {
 	return l.simulator
 }
 
+// World is Simulator for a caller that needs the run itself, which a loop may see through a
+// wrapper.
+func (l *Loop) World() Simulator {
+	if w, ok := l.Simulator().(interface{ Unwrap() Simulator }); ok {
+		return w.Unwrap()
+	}
+	return l.Simulator()
+}
+
 // SimEnter marks a point at which a simulation can order what goroutines do.
 func (l *Loop) SimEnter(op string, target *Proc) {
 	if l.simulator != nil {

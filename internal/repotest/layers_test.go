@@ -30,6 +30,7 @@ var internalLayers = [][]string{
 	{"codec", "mailbox", "zerocopy"},
 	{"core"},
 	{"call", "panel", "pids", "restarts", "simdisk", "simnet", "stall"},
+	{"placement"},
 	{"looptest", "otptest", "pgtest", "remotetest", "repotest"},
 }
 
@@ -53,7 +54,7 @@ func layer(dir string) int {
 // may their helper looptest.
 func checkImport(from, to string, test bool) error {
 	switch {
-	case top(from) == "cluster" && top(to) == "internal" && (!test || to != "internal/testenv"):
+	case top(from) == "cluster" && top(to) == "internal" && to != "internal/placement" && (!test || to != "internal/testenv"):
 		return fmt.Errorf("%s is its own module and may not import %s", from, to)
 	case !test && to == "internal/looptest":
 		return fmt.Errorf("%s imports %s outside its tests", from, to)
@@ -95,6 +96,7 @@ func TestCheckImport(t *testing.T) {
 		{"proc", "svr", false, false},
 		{"svr", "pg", false, false},
 		{"cluster", "node", false, true},
+		{"cluster", "internal/placement", false, true},
 		{"cluster", "internal/testenv", true, true},
 		{"cluster", "internal/testenv", false, false},
 		{"cluster", "internal/core", true, false},

@@ -63,7 +63,7 @@ func New(l *core.Loop, f Faults, draw func(stream string) uint64, note func(even
 // Of returns the disk of the simulation that ctx's process is in, or nil.
 func Of(ctx context.Context) *Disk {
 	if p := core.From(ctx); p != nil {
-		if d, ok := p.Loop().Simulator().(interface{ Disk() *Disk }); ok {
+		if d, ok := p.Loop().World().(interface{ Disk() *Disk }); ok {
 			return d.Disk()
 		}
 	}

@@ -48,7 +48,7 @@ func New(l *core.Loop, f Faults, draw func(stream string) uint64, note func(even
 // Of returns the network of the simulation that ctx's process is in, or nil.
 func Of(ctx context.Context) *Network {
 	if p := core.From(ctx); p != nil {
-		if d, ok := p.Loop().Simulator().(interface{ Network() *Network }); ok {
+		if d, ok := p.Loop().World().(interface{ Network() *Network }); ok {
 			return d.Network()
 		}
 	}

@@ -28,14 +28,15 @@ type holder struct {
 	Token cluster.Token
 }
 
-var whoLeads = svr.NewMethod[struct{}, holder]("leader.who")
+// It only reads, so a call that meets a dying node can be sent again.
+var whoLeads = svr.NewMethod[struct{}, holder]("leader.who").Idempotent()
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	var err error
 	if len(os.Args) == 5 && os.Args[1] == "node" {
-		err = proc.Run(ctx, func(p *proc.Proc) error { return serve(p, os.Args[2], os.Args[3], os.Args[4]) })
+		err = serve(ctx, os.Args[2], os.Args[3], os.Args[4])
 	} else {
 		err = demonstrate(ctx, os.Stdout)
 	}
@@ -44,41 +45,41 @@ func main() {
 	}
 }
 
-func join(p *proc.Proc, name, endpoint, dir string) (*cluster.Cluster, error) {
+func config(name, endpoint, dir string) (cluster.Config, error) {
 	tls, err := cluster.LoadTLS(filepath.Join(dir, "ca.pem"), filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem"))
-	if err != nil {
-		return nil, err
-	}
-	return cluster.Join(p, p.Loop(), cluster.Config{
-		Cluster: "failover", Name: name, Endpoints: []string{endpoint}, TLS: tls, Lease: lease,
-	})
+	return cluster.Config{Cluster: "failover", Name: name, Endpoints: []string{endpoint}, TLS: tls, Lease: lease}, err
 }
 
 // serve is one node. It stands by for the singleton until its input ends.
-func serve(p *proc.Proc, name, endpoint, dir string) error {
-	c, err := join(p, name, endpoint, dir)
+func serve(ctx context.Context, name, endpoint, dir string) error {
+	cfg, err := config(name, endpoint, dir)
 	if err != nil {
 		return err
 	}
-	leader := c.Singleton("leader", func(token cluster.Token) proc.Spec {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		stop()
+	}()
+	leader := func(token cluster.Token) proc.Spec {
 		return svr.Def[holder]{
 			Init: func(*proc.Proc) (holder, error) { return holder{name, token}, nil },
 			Routes: []svr.Route[holder]{
 				svr.Handle(whoLeads, func(h holder, _ context.Context, _ struct{}) (holder, error) { return h, nil }),
 			},
 		}
-	})
-	if _, err := (sup.Tree{Children: []sup.Child{{Spec: leader}}}).Start(p, proc.WithLink()); err != nil {
-		return err
 	}
-	fmt.Println() // ready
-	self := p.Self()
-	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		self.Stop(nil)
-	}()
-	<-p.Done()
-	return nil
+	sayReady := proc.Func(func(*proc.Proc) error {
+		_, err := fmt.Println()
+		return err
+	})
+	return cluster.Run(ctx, cfg, func(c *cluster.Cluster) sup.Tree {
+		return sup.Tree{Children: []sup.Child{
+			{Spec: c.Singleton("leader", leader)},
+			{Spec: sayReady, Restart: sup.Temporary},
+		}}
+	})
 }
 
 func demonstrate(ctx context.Context, out io.Writer) error {
@@ -110,8 +111,12 @@ func demonstrate(ctx context.Context, out io.Writer) error {
 		nodes[name] = process
 		fmt.Fprintln(out, name, "has joined")
 	}
+	cfg, err := config("observer", etcd.Endpoints()[0], dir)
+	if err != nil {
+		return err
+	}
 	return proc.Run(ctx, func(p *proc.Proc) error {
-		c, err := join(p, "observer", etcd.Endpoints()[0], dir)
+		c, err := cluster.Join(p, p.Loop(), cfg)
 		if err != nil {
 			return err
 		}
@@ -140,11 +145,7 @@ func observe(p *proc.Proc, c *cluster.Cluster, nodes map[string]*os.Process, out
 	}
 	fmt.Fprintln(out, "the monitor fired:", down.Reason)
 
-	// The call waits for the hand-over. One that fails is safe to repeat, as it only reads.
-	next, err := whoLeads.Call(p, c.Named("leader"), struct{}{})
-	for tries := 0; err != nil && tries < 10 && p.Sleep(10*time.Millisecond) == nil; tries++ {
-		next, err = whoLeads.Call(p, c.Named("leader"), struct{}{})
-	}
+	next, err := whoLeads.Call(p, c.Named("leader"), struct{}{}) // which waits for the hand-over
 	if err != nil {
 		return err
 	}

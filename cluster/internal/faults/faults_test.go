@@ -24,7 +24,7 @@ func TestFaults(t *testing.T) {
 	if os.Geteuid() != 0 {
 		missing(t, "root")
 	}
-	for _, program := range []string{"etcd", "ip", "nft"} {
+	for _, program := range []string{"ip", "nft"} {
 		if _, err := exec.LookPath(program); err != nil {
 			missing(t, program)
 		}

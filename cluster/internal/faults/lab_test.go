@@ -66,7 +66,8 @@ func (l *lab) ok(err error) {
 }
 
 func newLab(t *testing.T, lease time.Duration) *lab {
-	l := &lab{T: t, lease: lease, store: newStore(), etcd: rig.Etcd{Dir: t.TempDir(), Election: 600 * time.Millisecond}}
+	// All the labs' members share one disk, and none loses its page cache.
+	l := &lab{T: t, lease: lease, store: newStore(), etcd: rig.Etcd{Dir: t.TempDir(), Election: 600 * time.Millisecond, NoSync: true}}
 	l.ok(must(devca.New()).WriteFiles(l.etcd.Dir, slices.Concat(etcdHosts, nodeHosts)...))
 	l.hub = newNetns(t)
 	setUp := "link set lo up\nlink add hub type bridge\nlink set hub up\n"
@@ -104,8 +105,6 @@ func (l *lab) logTo(cmd *exec.Cmd, who string) {
 
 func (l *lab) startEtcd(i int) {
 	l.members[i] = l.etcd.Command(i)
-	// All the labs' members share one disk, and none loses its page cache.
-	l.members[i].Args = append(l.members[i].Args, "--unsafe-no-fsync")
 	l.logTo(l.members[i], fmt.Sprint("etcd ", i))
 	l.hub.start(l.members[i])
 }

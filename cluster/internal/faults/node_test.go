@@ -40,6 +40,13 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	rig.ServeEtcd()
+	if text := os.Getenv(serviceVariable); text != "" {
+		if err := runService(text); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	if text := os.Getenv(nodeVariable); text != "" {
 		var w worker
 		if err := errors.Join(json.Unmarshal([]byte(text), &w), proc.Run(context.Background(), w.run)); err != nil {

@@ -3,12 +3,18 @@ package rig
 
 import (
 	"crypto/tls"
+	"encoding/json"
 	"fmt"
+	"log"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	"go.etcd.io/etcd/server/v3/embed"
 
 	"github.com/goxtc/goxtc/cluster"
 )
@@ -26,22 +32,55 @@ type Etcd struct {
 	Dir            string // has what devca wrote, and gets the data
 	Clients, Peers []string
 	Election       time.Duration
+	NoSync         bool
 }
 
-// Command returns the command that starts member i, or starts it again.
+// etcdVariable makes a program that links this package a member of etcd. The packages of Debian and
+// conda-forge are releases that a node refuses.
+const etcdVariable = "XTC_RIG_ETCD"
+
+type member struct {
+	Etcd
+	Index int
+}
+
+// Command returns the command that starts member i, or starts it again. That is this program, which
+// must call ServeEtcd as it starts.
 func (e Etcd) Command(i int) *exec.Cmd {
-	var all []string
-	for j, addr := range e.Peers {
-		all = append(all, fmt.Sprintf("m%d=http://%s", j, addr))
-	}
-	ca, cert, key := Files(e.Dir)
-	name, client, peer := fmt.Sprint("m", i), "https://"+e.Clients[i], "http://"+e.Peers[i]
-	cmd := exec.Command("etcd", "--name", name, "--data-dir", filepath.Join(e.Dir, name),
-		"--listen-client-urls", client, "--advertise-client-urls", client,
-		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", strings.Join(all, ","),
-		"--client-cert-auth", "--trusted-ca-file", ca, "--cert-file", cert, "--key-file", key,
-		"--heartbeat-interval", fmt.Sprint(e.Election.Milliseconds()/10), "--election-timeout", fmt.Sprint(e.Election.Milliseconds()),
-		"--logger", "zap", "--log-level", "error")
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH")} // etcd takes ETCD_* variables as flags
+	self, err := os.Executable()
+	text, _ := json.Marshal(member{e, i}) // strings and numbers cannot fail
+	cmd := exec.Command(self)
+	cmd.Env, cmd.Err = append(os.Environ(), etcdVariable+"="+string(text)), err
 	return cmd
+}
+
+// ServeEtcd returns at once, unless this program was started by Command. Then it never does.
+func ServeEtcd() {
+	text := os.Getenv(etcdVariable)
+	if text == "" {
+		return
+	}
+	var m member
+	if err := json.Unmarshal([]byte(text), &m); err != nil {
+		log.Fatal(err)
+	}
+	var all []string
+	for i, addr := range m.Peers {
+		all = append(all, fmt.Sprintf("m%d=http://%s", i, addr))
+	}
+	ca, cert, key := Files(m.Dir)
+	cfg := embed.NewConfig()
+	cfg.Name, cfg.InitialCluster = fmt.Sprint("m", m.Index), strings.Join(all, ",")
+	cfg.Dir, cfg.UnsafeNoFsync, cfg.EnableGRPCGateway, cfg.LogLevel = filepath.Join(m.Dir, cfg.Name), m.NoSync, false, "error"
+	cfg.ListenClientUrls = []url.URL{{Scheme: "https", Host: m.Clients[m.Index]}}
+	cfg.ListenPeerUrls = []url.URL{{Scheme: "http", Host: m.Peers[m.Index]}}
+	cfg.AdvertiseClientUrls, cfg.AdvertisePeerUrls = cfg.ListenClientUrls, cfg.ListenPeerUrls
+	cfg.ClientTLSInfo = transport.TLSInfo{CertFile: cert, KeyFile: key, TrustedCAFile: ca, ClientCertAuth: true}
+	cfg.ElectionMs = uint(m.Election.Milliseconds())
+	cfg.TickMs = cfg.ElectionMs / 10
+	e, err := embed.StartEtcd(cfg)
+	if err == nil {
+		err = <-e.Err()
+	}
+	log.Fatal(err)
 }

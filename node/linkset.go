@@ -11,24 +11,24 @@ import (
 	"github.com/goxtc/goxtc/xtc"
 )
 
-// A hub has the links of all the nodes of a loop.
-type hub struct {
+// A linkSet has the links of all the nodes of a loop.
+type linkSet struct {
 	mu     sync.Mutex
 	links  list.List[link]
 	closed bool
 
-	vigilant atomic.Bool // a reader is keeping a vigil
+	polling atomic.Bool // a reader is polling
 
 	opened, broken    atomic.Uint64
 	sent, received    atomic.Uint64
 	bytesOut, bytesIn atomic.Uint64
 }
 
-func hubOf(l *core.Loop) (*hub, error) {
-	return core.Local(l, func() (*hub, error) { return new(hub), nil })
+func linksOf(l *core.Loop) (*linkSet, error) {
+	return core.Local(l, func() (*linkSet, error) { return new(linkSet), nil })
 }
 
-func (h *hub) add(l *link) bool {
+func (h *linkSet) add(l *link) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	ok := !h.closed && !l.node.closed.Load()
@@ -38,20 +38,20 @@ func (h *hub) add(l *link) bool {
 	return ok
 }
 
-func (h *hub) remove(l *link) {
+func (h *linkSet) remove(l *link) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.links.Remove(&l.listed)
 }
 
-func (h *hub) all() []*link {
+func (h *linkSet) all() []*link {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Collect(h.links.All)
 }
 
 // Close is called after the loop's last process has exited.
-func (h *hub) Close() {
+func (h *linkSet) Close() {
 	h.mu.Lock()
 	h.closed = true
 	h.mu.Unlock()
@@ -75,7 +75,7 @@ type Stats struct {
 // StatsOf returns the figures for l, which cover the nodes that packages xproc and cluster
 // have made on it. They are zero once l has shut down.
 func StatsOf(l *xtc.Loop) (s Stats) {
-	h, err := hubOf((*core.Loop)(l))
+	h, err := linksOf((*core.Loop)(l))
 	if err != nil {
 		return s
 	}
@@ -84,7 +84,7 @@ func StatsOf(l *xtc.Loop) (s Stats) {
 			s.Links++
 		}
 		l.route.mu.Lock()
-		s.Queued += l.queued
+		s.Queued += l.queue.bytes
 		l.route.mu.Unlock()
 	}
 	s.Opened, s.Broken = h.opened.Load(), h.broken.Load()

@@ -20,9 +20,9 @@ const (
 // heartbeats wait behind that frame, so its bytes have to stand in for them.
 type byteCounter interface{ Received() uint64 }
 
-// keep sends heartbeats, finds a silent peer, and closes the connection. It counts beats
+// heartbeat sends pings, finds a silent peer, and closes the connection. It counts beats
 // rather than read the clock, so that a pause of this program is not blamed on the peer.
-func (l *link) keep() {
+func (l *link) heartbeat() {
 	rt, loop, timeout := l.route, l.node.loop, l.node.cfg.Timeout
 	w := core.NewWaiter(context.Background(), loop)
 	defer w.Close()
@@ -32,7 +32,7 @@ func (l *link) keep() {
 		return w.ParkUntil(until, "the next heartbeat") != nil
 	}
 	rt.mu.Lock()
-	l.keeper = w.Waker()
+	l.heartbeater = w.Waker()
 	var received uint64
 	for silent := time.Duration(0); l.err == nil; {
 		beat, connected := min(timeout, l.peer.timeout)/beats, l.conn != nil
@@ -49,14 +49,14 @@ func (l *link) keep() {
 		}
 		if l.conn != nil {
 			l.push(&record{kind: kindPing})
-			l.sweepInboxes()
+			l.windows.sweepInboxes()
 		}
 	}
 	for end := loop.Deadline(min(closeGrace, timeout)); !l.aborted && !park(end); {
 	}
 	l.abortLocked(nil)
 	c, cancel := l.conn, l.cancelDial
-	l.keeper = nil
+	l.heartbeater = nil
 	rt.mu.Unlock()
 	if cancel != nil {
 		cancel()

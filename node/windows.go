@@ -16,6 +16,37 @@ import (
 // this many times over is a violation.
 const windowSlack = 64
 
+// A windowTable is a link's flow control, both ways. The route's lock guards it.
+type windowTable struct {
+	link    *link
+	remotes map[Ref]*remote // that are watched, or have mail outstanding
+	inboxes map[Ref]*inbox
+	offers  map[uint64]pendingOffer // this node's
+	offered map[uint64]*receipt     // the peer's
+}
+
+// unconfirmed returns how many messages and casts the peer may not have received.
+func (t *windowTable) unconfirmed() (n int) {
+	for _, r := range t.remotes {
+		n += int(r.unconfirmed)
+	}
+	return n
+}
+
+// close empties t. Once the lock has been released, the dependents are to be notified and
+// the functions called.
+func (t *windowTable) close() (dependents []core.Dependents, admitted []func()) {
+	for _, ref := range slices.SortedFunc(maps.Keys(t.remotes), compareRefs) {
+		r := t.remotes[ref]
+		if r.watched {
+			dependents = append(dependents, r.proxy.TakeDependents(t.link.err, false))
+		}
+		admitted = append(admitted, r.forget()...)
+	}
+	*t = windowTable{link: t.link}
+	return dependents, admitted
+}
+
 // An inbox is the receiving side of one window. Credit goes back when a quarter of the
 // window has been received, and otherwise with the next heartbeat.
 type inbox struct {
@@ -47,12 +78,13 @@ func windowOf(p *core.Proc) load {
 
 // admit counts rec against its receiver's window, until the receipt r is done. Offer is rec's
 // ID if its sender waits for that.
-func (l *link) admit(rec *record, r *receipt, offer uint64) error {
+func (t *windowTable) admit(rec *record, r *receipt, offer uint64) error {
+	l := t.link
 	var in *inbox
 	size := len(rec.value) + len(rec.body)
 	l.route.mu.Lock()
 	defer l.route.mu.Unlock()
-	if in = l.inboxes[rec.to]; in == nil {
+	if in = t.inboxes[rec.to]; in == nil {
 		l.route.mu.Unlock()
 		in = &inbox{link: l, ref: rec.to, to: l.target(rec.to)}
 		in.window = windowOf(in.to)
@@ -62,13 +94,13 @@ func (l *link) admit(rec *record, r *receipt, offer uint64) error {
 		switch {
 		case in.to == nil && (rec.to.Serial != 0 || !local):
 			in.step = load{} // nothing is kept for it, so its credit goes back at once
-		case l.inboxes == nil:
-			l.inboxes = map[Ref]*inbox{rec.to: in}
+		case t.inboxes == nil:
+			t.inboxes = map[Ref]*inbox{rec.to: in}
 		default:
-			l.inboxes[rec.to] = in
+			t.inboxes[rec.to] = in
 		}
 		if in.to != nil && in.window != maxWindow {
-			in.repay()
+			in.sendCredit()
 		}
 	}
 	if in.used.count >= windowSlack*maxWindow.count || in.used.bytes >= windowSlack*maxWindow.bytes {
@@ -79,10 +111,10 @@ func (l *link) admit(rec *record, r *receipt, offer uint64) error {
 	in.active = true
 	r.in, r.size, r.offer = in, size, offer
 	if offer != 0 {
-		if l.offered[offer] != nil {
+		if t.offered[offer] != nil {
 			return violation("offer %d is open already", offer)
 		}
-		l.offered[offer] = r
+		t.offered[offer] = r
 	}
 	return nil
 }
@@ -93,7 +125,7 @@ func (in *inbox) free(size int) {
 	if owed.count > in.step.count || owed.bytes > in.step.bytes {
 		in.link.route.mu.Lock()
 		defer in.link.route.mu.Unlock()
-		in.repay()
+		in.sendCredit()
 	}
 }
 
@@ -101,9 +133,9 @@ func unpack(owed uint64) load {
 	return load{int64(owed >> countShift), int64(owed & (1<<countShift - 1))}
 }
 
-func (in *inbox) repay() { in.repayWith(0) }
+func (in *inbox) sendCredit() { in.sendCreditWith(0) }
 
-func (in *inbox) repayWith(flags uint8) {
+func (in *inbox) sendCreditWith(flags uint8) {
 	owed := unpack(in.owed.Swap(0))
 	in.used.count -= owed.count
 	in.used.bytes -= owed.bytes
@@ -112,19 +144,19 @@ func (in *inbox) repayWith(flags uint8) {
 
 // sweepInboxes returns all credit, and forgets the receivers that have had no mail for a
 // heartbeat. The lock is held.
-func (l *link) sweepInboxes() {
-	for _, ref := range slices.SortedFunc(maps.Keys(l.inboxes), compareRefs) {
-		in := l.inboxes[ref]
+func (t *windowTable) sweepInboxes() {
+	for _, ref := range slices.SortedFunc(maps.Keys(t.inboxes), compareRefs) {
+		in := t.inboxes[ref]
 		if in.owed.Load() != 0 {
-			in.repay()
+			in.sendCredit()
 		}
 		if !in.active && in.used.count == 0 {
-			delete(l.inboxes, ref)
+			delete(t.inboxes, ref)
 		}
 		in.active = false
 	}
-	if len(l.inboxes) == 0 {
-		l.inboxes = nil
+	if len(t.inboxes) == 0 {
+		t.inboxes = nil
 	}
 }
 
@@ -136,15 +168,15 @@ func (in *inbox) full() bool {
 }
 
 // onQuery answers a peer whose senders have waited a while for room.
-func (l *link) onQuery(rec *record) {
-	l.route.mu.Lock()
-	defer l.route.mu.Unlock()
-	switch in := l.inboxes[rec.to]; {
+func (t *windowTable) onQuery(rec *record) {
+	t.link.route.mu.Lock()
+	defer t.link.route.mu.Unlock()
+	switch in := t.inboxes[rec.to]; {
 	case in == nil:
 	case in.full() && (in.to.Asleep() || in.postponed.Load() >= in.used.count-unpack(in.owed.Load()).count):
-		in.repayWith(flagStalled)
+		in.sendCreditWith(flagStalled)
 	case in.owed.Load() != 0:
-		in.repay()
+		in.sendCredit()
 	}
 }
 
@@ -161,7 +193,7 @@ func (in *inbox) Lost(counts loss.Counts) {
 }
 
 // onLost reports mail from this node that the peer had nobody to give to.
-func (l *link) onLost(rec *record) error {
+func (t *windowTable) onLost(rec *record) error {
 	var counts loss.Counts
 	for m := rec.meta; len(m) > 0; m = m[2:] {
 		n, err := strconv.ParseUint(m[1], 10, 26)
@@ -170,8 +202,20 @@ func (l *link) onLost(rec *record) error {
 		}
 		counts = counts.Add(m[0], int(n))
 	}
-	loop := l.node.loop
+	loop := t.link.node.loop
 	loop.Lost().Count(counts.Total())
-	loop.Lost().Write(loop.Logger, "mail dropped by another node", counts, "node", l.peer.String(), "to", rec.from.String())
+	loop.Lost().Write(loop.Logger, "mail dropped by another node", counts, "node", t.link.peer.String(), "to", rec.from.String())
 	return nil
+}
+
+func (t *windowTable) onCredit(rec *record) {
+	var admitted []func()
+	t.link.route.mu.Lock()
+	if r := t.remotes[rec.from]; r != nil {
+		admitted = r.credit(t.link, rec)
+	}
+	t.link.route.mu.Unlock()
+	for _, f := range admitted {
+		f()
+	}
 }

@@ -13,21 +13,21 @@ import (
 	xnet "github.com/goxtc/goxtc/net"
 )
 
-func TestVigilsAreBounded(t *testing.T) {
+func TestBusyPollsAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var taken atomic.Bool
 		looksIn := func(frames int, look func() bool) (looks int) {
-			v := vigil{taken: &taken, hasInput: func() bool { looks++; return look() }}
+			v := busyPoll{taken: &taken, hasInput: func() bool { looks++; return look() }}
 			for range frames {
-				v.keep()
+				v.poll()
 			}
 			return looks
 		}
 		quick := func() bool { return true }
-		lt.Equal(t, looksIn(10*(vigilRun+1), quick), 10*vigilRun)
-		// Eight vigils take 255 frames, and then there is one in 256.
-		lt.Equal(t, looksIn(255+4*256, func() bool { return false }), 12*vigilLooks)
-		lt.Equal(t, looksIn(1, func() bool { time.Sleep(2 * vigilTime); return false }), 1)
+		lt.Equal(t, looksIn(10*(pollRun+1), quick), 10*pollRun)
+		// Eight polls take 255 frames, and then there is one in 256.
+		lt.Equal(t, looksIn(255+4*256, func() bool { return false }), 12*pollTries)
+		lt.Equal(t, looksIn(1, func() bool { time.Sleep(2 * pollTime); return false }), 1)
 		taken.Store(true)
 		lt.Equal(t, looksIn(10, quick), 0)
 	})

@@ -5,30 +5,30 @@ import (
 	"github.com/goxtc/goxtc/internal/core"
 )
 
-// An author is the node that encoded a value which the peer passes on unread. It is needed
+// An origin is the node that encoded a value which the peer passes on unread. It is needed
 // to make sense of the PIDs in the value, and the peer is not to blame if that is malformed.
-// The zero author is the peer itself.
-type author struct {
+// The zero origin is the peer itself.
+type origin struct {
 	id    ID
 	loop  uint64 // what the text of its own PIDs begins with
 	relay ID     // the peer's ID on the link that the value came to it by
 }
 
 // record returns the record that goes before one with a's value.
-func (a author) record() *record {
-	return &record{kind: kindAuthor, to: Ref{Node: a.relay}, from: Ref{a.id, a.loop}}
+func (a origin) record() *record {
+	return &record{kind: kindOrigin, to: Ref{Node: a.relay}, from: Ref{a.id, a.loop}}
 }
 
-func (l *link) onAuthor(rec *record) error {
+func (rd *reader) onOrigin(rec *record) error {
 	if rec.from.Node == 0 {
-		return violation("an author with no node")
+		return violation("an origin with no node")
 	}
-	l.author = author{rec.from.Node, rec.from.Serial, rec.to.Node}
+	rd.origin = origin{rec.from.Node, rec.from.Serial, rec.to.Node}
 	return nil
 }
 
-// onward returns the author to name when a value that came by l is passed on.
-func (l *link) onward(a author) author {
+// relayedOrigin returns the origin to name when a value that came by l is passed on.
+func (l *link) relayedOrigin(a origin) origin {
 	if a.id == 0 {
 		a.id, a.loop = l.peer.ID, l.peer.loop
 	}
@@ -36,10 +36,10 @@ func (l *link) onward(a author) author {
 	return a
 }
 
-// unread returns the call that req is, if that is from another node and still encoded.
-func unread(req call.Request) *inCall {
+// unopened returns the call that req is, if that is from another node and still encoded.
+func unopened(req call.Request) *inCall {
 	if f, ok := req.(*call.RemoteRequest); ok && !f.Opened() {
-		return (*inCall)(f.Origin.(*origin))
+		return (*inCall)(f.Origin.(*callReceipt))
 	}
 	return nil
 }
@@ -47,7 +47,7 @@ func unread(req call.Request) *inCall {
 // A binder finds the processes that the PIDs of one value stand for.
 type binder struct {
 	link *link
-	by   author
+	by   origin
 }
 
 func (b binder) resolve(k core.Key) *core.Proc {

@@ -9,11 +9,29 @@ import (
 // is a watch, once for each process and link, and the down that answers it. A link
 // record is also a watch each way, so that no reason is lost to an early exit.
 
+// A watchTable is what a link's peer is to hear of. The route's lock guards it.
+type watchTable struct {
+	link      *link
+	local     map[Ref]*watch
+	unlinking map[[2]Ref]uint64 // the ID of each unlink that the peer has yet to confirm
+}
+
+// close empties t, and returns the monitors to remove once the lock has been released.
+func (t *watchTable) close() (monitors []*core.Monitor) {
+	for _, w := range t.local {
+		if w.monitor != nil {
+			monitors = append(monitors, w.monitor)
+		}
+	}
+	t.local, t.unlinking = nil, nil
+	return monitors
+}
+
 // A watch is a local process whose exit the peer is to hear of.
 type watch struct{ monitor *core.Monitor }
 
-// tell queues a signal for r, if its node can be reached.
-func (r *remote) tell(rec *record) {
+// signal queues a signal for r, if its node can be reached.
+func (r *remote) signal(rec *record) {
 	r.route.mu.Lock()
 	defer r.route.mu.Unlock()
 	if l, err := r.route.open(); err == nil {
@@ -24,25 +42,25 @@ func (r *remote) tell(rec *record) {
 
 // Stop is core.Remote's.
 func (r *remote) Stop(reason error) {
-	r.tell(&record{kind: kindStop, reason: r.route.node.encodeReason(reason)})
+	r.signal(&record{kind: kindStop, reason: r.route.node.encodeReason(reason)})
 }
 
 // Kill is core.Remote's.
-func (r *remote) Kill() { r.tell(&record{kind: kindKill}) }
+func (r *remote) Kill() { r.signal(&record{kind: kindKill}) }
 
 // SetAlias is core.Remote's.
 func (r *remote) SetAlias(p *core.Proc) {
 	n := r.route.node
 	r.alias.Store(p)
-	p.Attach((*represented)(r))
-	r.tell(&record{kind: kindAlias, from: n.export(p), window: windowOf(p)})
+	p.Attach((*aliasRef)(r))
+	r.signal(&record{kind: kindAlias, from: n.export(p), window: windowOf(p)})
 }
 
-// A represented is a remote that its alias keeps from the collector, since one that was
-// made anew would have no alias. A front keeps its own by core.RemoteState.Target.
-type represented remote
+// An aliasRef keeps a remote reachable while its alias lives. Node.proxies holds it only weakly,
+// and one that was made anew would have no alias. A forwarder keeps its own by core.RemoteState.Target.
+type aliasRef remote
 
-func (*represented) Release(*core.Proc) {}
+func (*aliasRef) Release(*core.Proc) {}
 
 // Watch is core.Remote's.
 func (r *remote) Watch() error {
@@ -61,7 +79,7 @@ func (r *remote) Watch() error {
 
 func (r *remote) expectDown(l *link) {
 	if !r.proxy.Dead() {
-		r.hold(l)
+		r.track(l)
 		r.watched = true
 	}
 }
@@ -69,15 +87,15 @@ func (r *remote) expectDown(l *link) {
 // Link is core.Remote's.
 func (r *remote) Link(p, q *core.Proc) error {
 	from := r.route.node.export(p)
-	l, err := r.tie(p, q, from)
+	l, err := r.linkLocal(p, q, from)
 	if l != nil {
-		l.watch(from, p, true)
+		l.watches.watch(from, p, true)
 	}
 	return err
 }
 
-// tie returns the link by which it has told the peer, if it has.
-func (r *remote) tie(p, q *core.Proc, from Ref) (*link, error) {
+// linkLocal links p to q on this node, and returns the link by which it has told the peer, if it has.
+func (r *remote) linkLocal(p, q *core.Proc, from Ref) (*link, error) {
 	r.route.mu.Lock()
 	defer r.route.mu.Unlock()
 	if q.Dead() {
@@ -87,7 +105,7 @@ func (r *remote) tie(p, q *core.Proc, from Ref) (*link, error) {
 		return nil, nil
 	}
 	l, err := r.route.open()
-	if err != nil && q == r.proxy { // a front exits by itself if its link is down
+	if err != nil && q == r.proxy { // a forwarder exits by itself if its link is down
 		return nil, err
 	}
 	if failed := p.LinkLocal(q); failed != nil || err != nil {
@@ -100,7 +118,7 @@ func (r *remote) tie(p, q *core.Proc, from Ref) (*link, error) {
 // announce tells the peer that from is linked to r. The lock is held.
 func (r *remote) announce(l *link, from Ref) {
 	r.expectDown(l)
-	delete(l.unlinking, [2]Ref{from, r.ref})
+	delete(l.watches.unlinking, [2]Ref{from, r.ref})
 	l.push(&record{kind: kindLink, to: r.ref, from: from})
 }
 
@@ -115,7 +133,7 @@ func (r *remote) Relink(p, q *core.Proc) {
 	}
 	r.route.mu.Unlock()
 	if linked {
-		l.watch(from, p, true)
+		l.watches.watch(from, p, true)
 	}
 }
 
@@ -128,19 +146,20 @@ func (r *remote) Unlink(p, q *core.Proc) {
 	p.UnlinkLocal(q)
 	if l := r.route.link; l != nil && l.err == nil {
 		l.lastID++
-		l.unlinking[[2]Ref{from, r.ref}] = l.lastID
+		l.watches.unlinking[[2]Ref{from, r.ref}] = l.lastID
 		l.push(&record{kind: kindUnlink, to: r.ref, from: from, id: l.lastID})
 	}
 }
 
 // watch has the peer told when p, which it knows as ref, exits. If that has happened the
 // reason is ErrNoProc, unless p was known to be alive a moment ago. p may be nil.
-func (l *link) watch(ref Ref, p *core.Proc, wasAlive bool) {
+func (t *watchTable) watch(ref Ref, p *core.Proc, wasAlive bool) {
+	l := t.link
 	rt, w := l.route, new(watch)
 	rt.mu.Lock()
-	known := l.watches[ref] != nil || l.err != nil
+	known := t.local[ref] != nil || l.err != nil
 	if !known {
-		l.watches[ref] = w
+		t.local[ref] = w
 	}
 	rt.mu.Unlock()
 	if known {
@@ -148,12 +167,12 @@ func (l *link) watch(ref Ref, p *core.Proc, wasAlive bool) {
 	}
 	down := func(reason error) {
 		rec := record{kind: kindDown, from: ref, reason: l.node.encodeReason(reason)}
-		if l.outOfReach(ref, p) {
+		if t.outOfReach(ref, p) {
 			rec.flags = flagLost
 		}
 		rt.mu.Lock()
 		defer rt.mu.Unlock()
-		delete(l.watches, ref)
+		delete(t.local, ref)
 		l.push(&rec)
 	}
 	var m *core.Monitor
@@ -165,12 +184,12 @@ func (l *link) watch(ref Ref, p *core.Proc, wasAlive bool) {
 	case ok:
 		rt.mu.Lock()
 		w.monitor = m
-		late := l.watches == nil
+		late := t.local == nil
 		rt.mu.Unlock()
 		if late {
 			m.Unwatch()
 		}
-	case l.outOfReach(ref, p):
+	case t.outOfReach(ref, p):
 		down(errs.NodeDown)
 	case wasAlive:
 		down(p.ExitReason())
@@ -180,12 +199,13 @@ func (l *link) watch(ref Ref, p *core.Proc, wasAlive bool) {
 }
 
 // outOfReach reports whether p, the target for ref, is of a third node and may yet live.
-func (l *link) outOfReach(ref Ref, p *core.Proc) bool {
-	_, local := l.node.localKey(ref)
+func (t *watchTable) outOfReach(ref Ref, p *core.Proc) bool {
+	_, local := t.link.node.localKey(ref)
 	return p == nil && !local || p.IsProxy() && !p.Dead()
 }
 
-func (l *link) onDown(rec *record) error {
+func (t *watchTable) onDown(rec *record) error {
+	l := t.link
 	reason, err := l.decodeReason(rec.reason)
 	exited := rec.flags&flagLost == 0
 	if err == nil && !exited && reason == nil {
@@ -197,15 +217,15 @@ func (l *link) onDown(rec *record) error {
 	}
 	var admitted []func()
 	l.route.mu.Lock()
-	ties := r.proxy.TakeDependents(reason, exited)
+	dependents := r.proxy.TakeDependents(reason, exited)
 	if r.watched = false; exited {
 		admitted = r.forget()
 	}
 	if r.used.count == 0 {
-		delete(l.held, r.ref)
+		delete(l.windows.remotes, r.ref)
 	}
 	l.route.mu.Unlock()
-	ties.Notify()
+	dependents.Notify()
 	for _, f := range admitted {
 		f()
 	}
@@ -213,25 +233,26 @@ func (l *link) onDown(rec *record) error {
 }
 
 // sender returns the remote for a process that only the peer can speak for.
-func (l *link) sender(ref Ref) (*remote, error) {
-	if _, local := l.node.localKey(ref); local || ref.Serial == 0 {
+func (t *watchTable) sender(ref Ref) (*remote, error) {
+	if _, local := t.link.node.localKey(ref); local || ref.Serial == 0 {
 		return nil, violation("a signal from %v", ref)
 	}
-	return l.node.remote(ref), nil
+	return t.link.node.remote(ref), nil
 }
 
-func (l *link) onLink(rec *record) {
+func (t *watchTable) onLink(rec *record) {
+	l := t.link
 	to := l.target(rec.to)
-	l.watch(rec.to, to, false)
-	from := l.origin(rec.from)
+	t.watch(rec.to, to, false)
+	from := l.reader.senderOf(rec.from)
 	if to == nil || from == nil {
 		return
 	}
 	onward := to.Remote()
 	r, _ := from.Remote().(*remote)
 	l.route.mu.Lock()
-	_, crossed := l.unlinking[[2]Ref{rec.to, rec.from}]
-	if r != nil && r.route == l.route { // even as l closes, or the tie would never fire
+	_, crossed := t.unlinking[[2]Ref{rec.to, rec.from}]
+	if r != nil && r.route == l.route { // even as l closes, or the exit would never be passed on
 		r.expectDown(l)
 	}
 	if !crossed && onward == nil {
@@ -248,8 +269,9 @@ func (l *link) onLink(rec *record) {
 	}
 }
 
-func (l *link) onUnlink(rec *record) {
-	from, to := l.origin(rec.from), l.target(rec.to)
+func (t *watchTable) onUnlink(rec *record) {
+	l := t.link
+	from, to := l.reader.senderOf(rec.from), l.target(rec.to)
 	onward := to.Remote()
 	if from != nil && onward != nil {
 		onward.Unlink(from, to)
@@ -263,27 +285,28 @@ func (l *link) onUnlink(rec *record) {
 	l.push(&record{kind: kindUnlinked, to: rec.from, from: rec.to, id: rec.id})
 }
 
-func (l *link) onUnlinked(rec *record) {
-	l.route.mu.Lock()
-	defer l.route.mu.Unlock()
-	if pair := [2]Ref{rec.to, rec.from}; l.unlinking[pair] == rec.id {
-		delete(l.unlinking, pair)
+func (t *watchTable) onUnlinked(rec *record) {
+	t.link.route.mu.Lock()
+	defer t.link.route.mu.Unlock()
+	if pair := [2]Ref{rec.to, rec.from}; t.unlinking[pair] == rec.id {
+		delete(t.unlinking, pair)
 	}
 }
 
-// onAlias lets a front have the PID of the process that it is to stand for.
-func (l *link) onAlias(rec *record) error {
-	front := l.target(rec.to)
-	r, err := l.sender(rec.from)
-	if err != nil || front.RemoteState() == nil || front.Remote() != nil || r.route != l.route {
+// onAlias lets a forwarder have the PID of the process that it is to stand for.
+func (t *watchTable) onAlias(rec *record) error {
+	l := t.link
+	forwarder := l.target(rec.to)
+	r, err := t.sender(rec.from)
+	if err != nil || forwarder.RemoteState() == nil || forwarder.Remote() != nil || r.route != l.route {
 		return err
 	}
 	l.route.mu.Lock()
 	r.setWindow(rec.window)
 	l.route.mu.Unlock()
-	r.alias.Store(front)
-	l.from = nil
-	if old := front.RemoteState().Target.Swap(r.proxy); old != nil && old != r.proxy {
+	r.alias.Store(forwarder)
+	l.reader.from = nil
+	if old := forwarder.RemoteState().Target.Swap(r.proxy); old != nil && old != r.proxy {
 		old.Remote().(*remote).alias.Store(nil) // a helper, or an earlier try
 	}
 	return nil
