@@ -156,7 +156,7 @@ func TestEtcdDoesNotGrowWithEntities(t *testing.T) {
 				claimed += bits.OnesCount8(c)
 			}
 		}
-		return claimed == 1024
+		return claimed == 1024 && len(x.Stats().Kinds["k"].Shards) == 2
 	})
 	before := state()
 	for i := range 1000 {

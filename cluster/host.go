@@ -70,6 +70,7 @@ func (h *host) init() (err error) {
 		h.done()
 	})
 	if inc := c.current.Load(); inc.check() == nil && c.hosting.Err() == nil {
+		_ = inc.sync(h.p, restartTime) // a claim that is made without hearing of another host only causes more moves
 		h.beginTerm(inc)
 	}
 	return c.published(h.p, hostKeys+h.kind)
