@@ -247,14 +247,20 @@ const (
 	timedOutside  = 64
 )
 
+// skipsTiming counts a waking by r, which may be nil, and reports true if it is not to be timed.
+func (r *runner) skipsTiming() bool {
+	if r == nil || r.worker == nil {
+		return false
+	}
+	r.untilTimed--
+	return r.untilTimed >= 0
+}
+
 // timeWake may time the wait of p, which the caller is about to queue. R is the caller's
 // runner, or nil.
 func (p *Proc) timeWake(r *runner) {
 	weight := uint32(timedOutside)
 	if r != nil && r.worker != nil {
-		if r.untilTimed--; r.untilTimed >= 0 {
-			return
-		}
 		weight, r.untilTimed = timedOnWorker, rand.IntN(2*timedOnWorker-1)
 	} else if rand.Uint32()%timedOutside != 0 {
 		return

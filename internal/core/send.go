@@ -80,7 +80,7 @@ func (p *Proc) wake(from *Proc, sleep mailbox.Sleep) {
 		} else if r != nil && from.loop == p.loop {
 			at = r.worker.Place()
 		}
-		if p.loop.Observer() != nil {
+		if p.loop.Observer() != nil && !r.skipsTiming() {
 			p.timeWake(r)
 		}
 		p.loop.sched.Ready(at, &p.task, !p.hasRun && r != nil && r.firstTurn)
@@ -218,6 +218,7 @@ type offer struct {
 
 // Next and Party make an offer its sender's dependency.
 func (o *offer) Next(*waits.Graph) waits.Dependency {
+	o.Insist() // the wait has become long
 	if done, _ := o.Result(); done {
 		return nil
 	}
@@ -239,7 +240,7 @@ func (p *Proc) AwaitRoom(ctx context.Context, self *Proc, m *Mail) error {
 	w := WaiterOf(ctx, self, p.loop)
 	defer w.Close()
 	o := &offer{to: p}
-	o.Mail, o.Waker = *m, w.Waker()
+	o.Mail, o.Waker, o.Patient = *m, w.Waker(), p.loop.quick // virtual time must not pass for it
 	p.wake(m.From, p.box.Offer(&o.Offer, &Mail{Value: o, Kind: isOffer}))
 	w.Depend(o, waits.First)
 	for {
@@ -252,6 +253,7 @@ func (p *Proc) AwaitRoom(ctx context.Context, self *Proc, m *Mail) error {
 			return err
 		}
 		if ended := w.Park("room in the mailbox"); ended != nil {
+			o.Insist()
 			if ok, seen := o.Withdraw(); ok {
 				p.Withdrawn(seen)
 				p.onRefusal(m.From, errs.Full)

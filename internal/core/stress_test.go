@@ -125,7 +125,7 @@ func (s *stress) run() {
 		name := fmt.Sprint("server", i)
 		s.addrs[i] = proc.Named(s.loop, name)
 		tree.Children = append(tree.Children, sup.Child{ID: name, Name: name, Spec: s.server(i),
-			Options: []proc.Option{proc.WithMailboxCap(1 << i)}})
+			Options: []proc.Option{proc.WithMailboxCap(1 << (i + i/6))}})
 	}
 	lt.Start(s.t, context.Background(), tree, proc.WithLoop(s.loop))
 

@@ -211,6 +211,26 @@ func TestOffersAreAcceptedInOrder(t *testing.T) {
 	}
 }
 
+func TestPatientSenderWaitsForABatchUntilItInsists(t *testing.T) {
+	for _, insists := range []bool{false, true} {
+		b, o := newBox(longQueue, 1), &Offer[int]{Patient: true}
+		for range longQueue {
+			mustPut(t, b, nil, Bounded)
+		}
+		b.Offer(o, new(mail))
+		taken, want := 0, longQueue/4
+		for done := false; !done && b.Pop(new(mail)); done, _ = o.Result() {
+			if taken++; insists && taken == 3 {
+				o.Insist()
+				want = taken
+			}
+		}
+		if taken != want {
+			t.Errorf("it was served after %d messages, want %d", taken, want)
+		}
+	}
+}
+
 func TestWithdrawnMailDoesNotPileUp(t *testing.T) {
 	b := newBox(1<<20, 1)
 	mustPut(t, b, "kept", Bounded)

@@ -8,6 +8,9 @@ import (
 	"github.com/goxtc/goxtc/internal/park"
 )
 
+// longQueue is the least number of messages at which a Patient sender waits for a batch.
+const longQueue = 256
+
 // The results of an Offer.
 const (
 	waiting = iota
@@ -23,6 +26,10 @@ const (
 type Offer[P any] struct {
 	Mail  Mail[P] // the receiver may read it between Borrow and Return or Done
 	Waker *park.Parker
+
+	// Patient promises a call of Insist if the wait lasts. A long mailbox may then empty by a
+	// quarter before the sender is woken, so that it is not woken for each message.
+	Patient bool
 
 	box    *Box[P]
 	result atomic.Uint32
@@ -44,16 +51,36 @@ func (b *Box[P]) Offer(o *Offer[P], standIn *Mail[P]) Sleep {
 		return Awake
 	}
 	q := b.lockedQueue()
+	first := q.offers.Front() == nil
+	if first || !o.Patient {
+		q.offersDue.Store(q.freed.Load())
+	}
 	q.hasOffers.Store(true)
 	if sleep, err := b.PutLocked(&o.Mail, Bounded); err == nil {
 		q.hasOffers.Store(false)
 		o.result.Store(accepted)
 		return sleep
 	}
+	if n := (q.added - q.seen) >> byteBits; first && o.Patient && n >= longQueue {
+		q.offersDue.Store(q.seen + n/4<<byteBits)
+	}
 	o.box = b
 	o.size, _ = q.charge(&o.Mail)
 	q.offers.Push(&o.node, o)
 	return b.push(q, standIn, standsIn)
+}
+
+// Insist has the waiting senders served as soon as there is room.
+func (o *Offer[P]) Insist() {
+	if o.result.Load() != waiting {
+		return
+	}
+	o.box.Lock()
+	defer o.box.Unlock()
+	if q := o.box.queue; o.result.Load() == waiting {
+		q.offersDue.Store(q.freed.Load())
+		o.box.acceptOffers(q)
+	}
 }
 
 // Result reports whether the wait is over, and how it ended.

@@ -41,6 +41,7 @@ type queue[P any] struct {
 	freed        atomic.Uint64
 	freedOther   atomic.Uint64
 	hasOffers    atomic.Bool
+	offersDue    atomic.Uint64 // the value of freed at which to serve them
 	withdrawnOut atomic.Int32
 
 	_ [64]byte

@@ -99,8 +99,8 @@ func (q *queue[P]) free(m *Mail[P]) bool {
 	case takesNoRoom:
 		q.freedOther.Add(loadOf(m.Size))
 	case takesRoom:
-		q.freed.Add(loadOf(m.Size))
-		return q.hasOffers.Load()
+		freed := q.freed.Add(loadOf(m.Size))
+		return q.hasOffers.Load() && int64(freed-q.offersDue.Load()) >= 0
 	}
 	return false
 }
