@@ -231,6 +231,26 @@ func TestPatientSenderWaitsForABatchUntilItInsists(t *testing.T) {
 	}
 }
 
+func TestReceiverPausesOnlyWhileThatGathersMail(t *testing.T) {
+	const fetches = 5000
+	for gathered, often := range map[int]bool{1: false, smallBatch: true} {
+		b, pauses := newBox(smallBatch, 1), 0
+		for range fetches {
+			n := 1
+			if b.mine != nil && b.mine.pace.due() {
+				n, pauses = gathered, pauses+1
+			}
+			for range n {
+				mustPut(t, b, nil, Bounded)
+			}
+			popAll(b)
+		}
+		if pauses > fetches/100 != often {
+			t.Errorf("%d pauses, each of which gathered %d", pauses, gathered)
+		}
+	}
+}
+
 func TestWithdrawnMailDoesNotPileUp(t *testing.T) {
 	b := newBox(1<<20, 1)
 	mustPut(t, b, "kept", Bounded)

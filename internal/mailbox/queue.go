@@ -38,6 +38,7 @@ type queue[P any] struct {
 	head, cursor int
 	vacancies    int // after head
 	held         int
+	pace         pace
 	freed        atomic.Uint64
 	freedOther   atomic.Uint64
 	hasOffers    atomic.Bool
@@ -74,7 +75,7 @@ func (b *Box[P]) releaseQueue() {
 	}
 	b.Unlock()
 	if unused {
-		q.block, q.withdrawnIn = nil, 0
+		q.block, q.withdrawnIn, q.pace.run = nil, 0, 0
 		if cap(q.in) <= keptSlots && cap(q.out) <= keptSlots {
 			queues.Put(q)
 		}

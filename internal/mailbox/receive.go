@@ -113,6 +113,7 @@ func (b *Box[P]) serveOffers(q *queue[P]) {
 
 // fetch moves the mail that has come to the receiver's side, and reports whether any had.
 func (b *Box[P]) fetch() bool {
+	paused := b.mine != nil && b.mine.pace.pause()
 	b.Lock()
 	b.state.And(^uint32(pending))
 	if b.handed.slot != vacant { // it is the oldest, as the receiver had no mail
@@ -126,6 +127,7 @@ func (b *Box[P]) fetch() bool {
 		return false
 	}
 	q.withdrawnIn = 0
+	q.pace.fetched(len(q.in), paused)
 	if len(q.out) == 0 {
 		q.in, q.out = q.out, q.in
 		q.bytesIn, q.bytesOut = q.bytesOut[:0], q.bytesIn
