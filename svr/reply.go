@@ -20,7 +20,7 @@ func HandleDeferred[S, Req, Resp any](m *Method[Req, Resp], f func(S, context.Co
 // A deferring handler answers through a Reply.
 type deferring[S, Req, Resp any] func(S, context.Context, Req, Reply[Resp]) error
 
-func (f deferring[S, Req, Resp]) serve(s *server[S], m *call.Method, r call.Request) error {
+func (f deferring[S, Req, Resp]) Serve(s *server[S], m *call.Method, r call.Request) error {
 	req, reply, ok := begin[Req, Resp](m, r)
 	if !ok {
 		return nil

@@ -16,7 +16,7 @@ type Route[S any] struct {
 
 // A handler is a user's function. Its type holds all else, so a Route allocates nothing.
 type handler[S any] interface {
-	serve(s *server[S], m *call.Method, r call.Request) error
+	Serve(s *server[S], m *call.Method, r call.Request) error
 }
 
 // Handle routes m to f.
@@ -35,7 +35,7 @@ func Handle[S, Req, Resp any](m *Method[Req, Resp], f func(S, context.Context, R
 // A returning handler answers with its results.
 type returning[S, Req, Resp any] func(S, context.Context, Req) (Resp, error)
 
-func (f returning[S, Req, Resp]) serve(s *server[S], m *call.Method, r call.Request) error {
+func (f returning[S, Req, Resp]) Serve(s *server[S], m *call.Method, r call.Request) error {
 	req, reply, ok := begin[Req, Resp](m, r)
 	if !ok {
 		return nil

@@ -92,7 +92,7 @@ func (s *server[S]) Serve(_ *core.Proc, r call.Request) error {
 	m := r.Header().Method
 	switch route := s.route(m); {
 	case route != nil:
-		return route.handler.serve(s, route.method, r)
+		return route.handler.Serve(s, route.method, r)
 	case m.Label == call.InspectLabel:
 		s.inspect(r)
 	default:

@@ -78,7 +78,7 @@ func (p *Proc) exit(err error) {
 		return
 	}
 	p.simEnter("")
-	reason, class := p.setExitReason(err)
+	class, reason := p.setExitReason(err)
 	p.onExit(reason, class)
 	defer p.notifyExit(reason, class) // also after a runtime.Goexit in the cleanup
 	p.dropMail()
@@ -105,7 +105,7 @@ func (p *Proc) exitFast() bool {
 }
 
 // setExitReason is the one place that classes an exit. It also ends p's context.
-func (p *Proc) setExitReason(err error) (reason error, class exits.Class) {
+func (p *Proc) setExitReason(err error) (class exits.Class, reason error) {
 	x := p.lock()
 	cause, failure, panicked := x.cause, x.failure, x.stack != nil
 	p.unlock()
@@ -147,9 +147,9 @@ func (p *Proc) setExitReason(err error) (reason error, class exits.Class) {
 	p.unlock()
 	x.checkWatches()
 	if panicked {
-		return reason, exits.Panic
+		return exits.Panic, reason
 	}
-	return reason, exits.ClassOf(reason)
+	return exits.ClassOf(reason), reason
 }
 
 // dropMail empties the sealed mailbox. A Turn sees to itself: it may follow its address.

@@ -17,7 +17,7 @@ func descriptors(t *testing.T) int {
 }
 
 func TestIdleSchedulerHoldsNoDescriptors(t *testing.T) {
-	time.Sleep(1) // Go opens its own poller for the first timer
+	time.Sleep(time.Microsecond) // Go opens its own poller for the first timer
 	before, cores := descriptors(t), runtime.GOMAXPROCS(0)
 	s := start(t, cores)
 	var busy sync.WaitGroup
