@@ -52,7 +52,7 @@ func (c *Call) realContext() context.Context {
 	if c.ending() == nil {
 		server := c.To().StopContext()
 		ctx, cancel := context.WithCancelCause(c.Ctx)
-		e := &ending{ctx, cancel, context.AfterFunc(server, func() { cancel(context.Cause(server)) })}
+		e := &ending{ctx, cancel, context.AfterFunc(server, c.To().Loop().SimGo(func() { cancel(context.Cause(server)) }))}
 		if !c.needCold().end.CompareAndSwap(nil, e) {
 			e.unhook()
 			cancel(nil)

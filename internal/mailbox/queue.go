@@ -76,6 +76,9 @@ func (b *Box[P]) releaseQueue() {
 	b.Unlock()
 	if unused {
 		q.block, q.withdrawnIn, q.pace.run = nil, 0, 0
+		if q.withdrawnOut.Load() != 0 { // it would bring the next Box's sweep forward
+			q.withdrawnOut.Store(0)
+		}
 		if cap(q.in) <= keptSlots && cap(q.out) <= keptSlots {
 			queues.Put(q)
 		}
