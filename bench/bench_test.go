@@ -128,12 +128,12 @@ func TestCommandWithoutErlang(t *testing.T) {
 	if err := run(t.Context(), args, &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{"OTP is left out", "| goxtc | ", "| ring | goxtc 6× as fast as OTP |  | not run |"} {
+	for _, want := range []string{"OTP is left out", "| goxtc | ", "| `ring`: ", "| ring | goxtc 6× as fast as OTP |  | not run |"} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("no %q in:\n%s", want, &out)
 		}
 	}
-	if strings.Contains(out.String(), channels) {
+	if strings.Contains(out.String(), "| "+channels+" |") {
 		t.Errorf("-contenders was ignored:\n%s", &out)
 	}
 	data, err := os.ReadFile(prof)

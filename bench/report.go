@@ -34,8 +34,18 @@ func printText(w io.Writer, res result) {
 	fmt.Fprintln(w)
 }
 
+// printMarkdown prints the tables of docs/performance.md.
 func printMarkdown(w io.Writer, results []result) {
-	fmt.Fprintln(w, "| workload | contender | median | range | cost against goxtc |\n|---|---|--:|--:|--:|")
+	printSummary(w, "What services do", "services", results)
+	printSummary(w, "The basics", "basics", results)
+	fmt.Fprintln(w, "## Targets\n\n| workload | target | measured | outcome |\n|---|---|--:|---|")
+	for _, res := range results {
+		for _, t := range res.targets {
+			v := res.judge(t)
+			fmt.Fprintf(w, "| %s | %s | %s | %s |\n", res.name, v.goal, v.measured, v.outcome)
+		}
+	}
+	fmt.Fprintln(w, "\n## Measurements\n\n| workload | contender | median | range | cost against goxtc |\n|---|---|--:|--:|--:|")
 	for _, res := range results {
 		title := "**" + res.name + "**: " + res.about
 		for _, e := range res.entries {
@@ -44,11 +54,19 @@ func printMarkdown(w io.Writer, results []result) {
 			title = ""
 		}
 	}
-	fmt.Fprintln(w, "\n| workload | target | measured | outcome |\n|---|---|--:|---|")
+}
+
+// printSummary prints a line for each workload of a group, with goxtc beside channels and OTP.
+func printSummary(w io.Writer, title, group string, results []result) {
+	header := "## " + title + "\n\n| workload | goxtc | channels take | OTP takes |\n|---|--:|--:|--:|\n"
 	for _, res := range results {
-		for _, t := range res.targets {
-			v := res.judge(t)
-			fmt.Fprintf(w, "| %s | %s | %s | %s |\n", res.name, v.goal, v.measured, v.outcome)
+		if res.group == group && res.values[goxtc] != nil {
+			fmt.Fprintf(w, "%s| `%s`: %s | %s %s | %s | %s |\n",
+				header, res.name, res.about, number(res.median(goxtc)), res.unit, res.relative(channels), res.relative(otp))
+			header = ""
 		}
+	}
+	if header == "" {
+		fmt.Fprintln(w)
 	}
 }

@@ -24,7 +24,7 @@ func (res result) spread(name string) string {
 
 // relative returns an entry's cost as a multiple of that of the entry named goxtc.
 func (res result) relative(name string) string {
-	if name == goxtc || res.values[goxtc] == nil || res.unit == allocsEach {
+	if name == goxtc || res.values[goxtc] == nil || res.values[name] == nil || res.unit == allocsEach {
 		return ""
 	}
 	return number(res.median(name)/res.median(goxtc)) + "×"
