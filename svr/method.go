@@ -58,11 +58,11 @@ func (m *Method[Req, Resp]) Name() string { return m.core().Label }
 // What it wraps is the callee's. So a process that returns it has failed, even if it matches
 // [xtc.ErrShutdown] or [proc.ErrDone].
 type CallError struct {
-	_ struct{}
-	boundary
-	To     proc.PID // zero if the address did not resolve, or is a cluster's and led to another node
-	Method string
-	addr   string // in place of To, in the text
+	_        struct{}
+	boundary          //nolint:unused // package exits looks for its method
+	To       proc.PID // zero if the address did not resolve, or is a cluster's and led to another node
+	Method   string
+	addr     string // in place of To, in the text
 
 	// If Started is false the handler did not run and never will, and the caller
 	// still owns the request.
@@ -71,7 +71,7 @@ type CallError struct {
 	Err error
 }
 
-type boundary = exits.Boundary
+type boundary = exits.Boundary //nolint:unused // as above
 
 func (e *CallError) Error() string {
 	return fmt.Sprintf("svr: call %q to %s: %v", e.Method, cmp.Or(e.addr, e.To.String()), e.Err)
