@@ -61,6 +61,19 @@ type Codec struct {
 	plans sync.Map // compiled by reflect.Type
 }
 
+// AddRules asks rules about the types that Rules leaves to the codec. It comes before any use of c.
+func (c *Codec) AddRules(rules func(reflect.Type) *Rule) {
+	first := c.Rules
+	c.Rules = func(t reflect.Type) *Rule {
+		if first != nil {
+			if r := first(t); r != nil {
+				return r
+			}
+		}
+		return rules(t)
+	}
+}
+
 type compiled struct {
 	plan *plan
 	err  error

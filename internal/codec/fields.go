@@ -42,7 +42,10 @@ func (f *field) in(v reflect.Value) reflect.Value {
 // leftBehind reports whether f is no part of its struct's value.
 func leftBehind(f reflect.StructField) bool { return f.Name == "_" || f.Tag.Get("cbor") == "-" }
 
-const leaveAdvice = "tag it `cbor:\"-\"` to leave it behind"
+const (
+	leaveAdvice    = "tag it `cbor:\"-\"` to leave it behind"
+	protobufAdvice = "between nodes, set Encoding.Codec to the Codec of package node/protobuf; in a store, keep the bytes of proto.Marshal"
+)
 
 // fieldsOf lists the fields of the struct t, without their keys.
 func (c *compiler) fieldsOf(t reflect.Type) (all []*field, err error) {
@@ -56,6 +59,9 @@ func (c *compiler) fieldsOf(t reflect.Type) (all []*field, err error) {
 			inner = inner.Elem()
 		}
 		if f.hidden && (!sf.Anonymous || inner.Kind() != reflect.Struct) {
+			if strings.HasPrefix(sf.Type.PkgPath(), "google.golang.org/protobuf/") {
+				return nil, fmt.Errorf("%v is a protobuf message; %s", t, protobufAdvice)
+			}
 			return nil, fmt.Errorf("field %s is not exported; %s", sf.Name, leaveAdvice)
 		}
 		if sf.Anonymous && !named && c.isPlainStruct(sf.Type) {
