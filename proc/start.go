@@ -20,6 +20,18 @@ type Spec interface {
 	Start(ctx context.Context, opts ...Option) (PID, error)
 }
 
+// A SpecFunc is a [Spec] made from a function, which is called for each start. It suits a
+// Spec that cannot be built until the loop is known, or that must be new each time.
+type SpecFunc func(ctx context.Context, opts ...Option) (PID, error)
+
+// Start calls f, which passes ctx and opts on to the Start of another Spec.
+func (f SpecFunc) Start(ctx context.Context, opts ...Option) (PID, error) {
+	if f == nil {
+		return PID{}, fmt.Errorf("%w: nil SpecFunc", xtc.ErrInvalid)
+	}
+	return f(ctx, opts...)
+}
+
 // Func is a process with its own goroutine. Its result is its exit reason.
 type Func func(p *Proc) error
 

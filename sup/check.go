@@ -19,6 +19,8 @@ const (
 	maxDepth           = 100             // a Tree can be made to contain itself
 )
 
+var errNoAutoShutdown = badField("Significant", "needs a tree with another AutoShutdown", Never)
+
 func invalid(what string, err error) error {
 	return fmt.Errorf("%w: sup.%s%w", xtc.ErrInvalid, what, err)
 }
@@ -35,6 +37,8 @@ func (t Tree) checked(depth int) (Tree, error) {
 		return t, badField("Children", "nest too deeply", depth)
 	case t.Strategy < OneForOne || t.Strategy > RestForOne:
 		return t, badField("Strategy", "is unknown", t.Strategy)
+	case t.AutoShutdown < Never || t.AutoShutdown > AllSignificant:
+		return t, badField("AutoShutdown", "is unknown", t.AutoShutdown)
 	case t.MaxRestarts < NoRestarts:
 		return t, badField("MaxRestarts", "is negative", t.MaxRestarts)
 	case t.Within < 0:
@@ -56,6 +60,8 @@ func (t Tree) checked(depth int) (Tree, error) {
 		c, err := c.checked(depth)
 		switch {
 		case err != nil:
+		case c.Significant && t.AutoShutdown == Never:
+			err = errNoAutoShutdown
 		case names[c.Name]:
 			err = badField("Name", "is repeated", fmt.Sprintf("%q", c.Name))
 		case ids[c.ID]:
@@ -89,6 +95,8 @@ func (c Child) checked(depth int) (Child, error) {
 		return c, badField("Name", "has too many bytes", len(c.Name))
 	case c.Restart < Permanent || c.Restart > Temporary:
 		return c, badField("Restart", "is unknown", c.Restart)
+	case c.Significant && c.Restart == Permanent:
+		return c, badField("Significant", "needs a child that can finish, but Restart is", c.Restart)
 	case c.Shutdown < 0:
 		return c, badField("Shutdown", "is negative", c.Shutdown)
 	}

@@ -10,7 +10,7 @@
 //
 // Like OTP's, a tree does one thing at a time: it answers no call while it starts
 // or stops a child, and a child whose Init calls it gets [svr.ErrDeadlock]. Only
-// the starts of [OnDemand] run beside it.
+// the starts of [OnDemand], and the stops of [Tree.ConcurrentStop], run beside it.
 //
 // A tree's children are in its own program, or in child OS processes of that. A Spec
 // that returns a process of another node fails with [xtc.ErrInvalid], and the process

@@ -34,7 +34,7 @@ var (
 func routes() []svr.Route[*supervisor] {
 	return []svr.Route[*supervisor]{
 		route(startMethod, (*supervisor).startChild),
-		route(stopMethod, (*supervisor).stopChild),
+		svr.HandleDeferred(stopMethod, (*supervisor).stopChild),
 		route(restartMethod, (*supervisor).restartChild),
 		svr.Handle(childrenMethod, (*supervisor).list),
 		svr.Handle(demandMethod, (*supervisor).demand),
@@ -89,6 +89,9 @@ func (s *supervisor) startChild(ctx context.Context, spec Child) (proc.PID, erro
 	if c := s.byID.m[spec.ID]; c != nil {
 		return c.pid, errTaken(c)
 	}
+	if spec.Significant && s.AutoShutdown == Never {
+		return proc.PID{}, invalid("Child.", errNoAutoShutdown)
+	}
 	c := s.add(spec)
 	c.dynamic = true
 	return s.startOnce(ctx, c)
@@ -121,16 +124,25 @@ func StopChild(ctx context.Context, tree proc.Addr, id string) error {
 	return err
 }
 
-func (s *supervisor) stopChild(_ context.Context, req stopRequest) (none proc.PID, err error) {
+func (s *supervisor) stopChild(_ context.Context, req stopRequest, reply svr.Reply[proc.PID]) error {
+	var none proc.PID
 	c := s.byID.m[req.id]
 	switch {
 	case c == nil:
-		return none, errUnknown(req.id)
+		return errUnknown(req.id)
 	case req.by != none && req.by == c.pid:
-		return none, fmt.Errorf("%w: child %q would wait for its own exit", svr.ErrDeadlock, c.ID)
+		return fmt.Errorf("%w: child %q would wait for its own exit", svr.ErrDeadlock, c.ID)
+	case s.ConcurrentStop && c.dynamic && c.pid != none:
+		s.beginLeaving(c, reply)
+		return nil
 	}
 	s.retire(c)
-	return none, s.stop([]*child{c})
+	stuck := s.stop([]*child{c})
+	if stuck != nil {
+		s.self().Fail(stuck)
+	}
+	_ = reply.Send(none, stuck) // its caller may have left
+	return nil
 }
 
 // RestartChild starts a listed child that has finished or been stopped. This does not

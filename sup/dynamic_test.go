@@ -55,7 +55,7 @@ func TestAFailedStartChildLeavesTheTreeAsItWas(t *testing.T) {
 		lt.Is(r, err, xtc.ErrInvalid)
 		_, err = sup.StartChild(r.p, tree, r.child("a", func(*proc.Proc) error { return errBoom }))
 		lt.Is(r, err, errBoom)
-		_, err = sup.StartChild(r.p, tree, sup.Child{Name: "a", Spec: specFunc(func(context.Context, ...proc.Option) (proc.PID, error) { panic("bang") })})
+		_, err = sup.StartChild(r.p, tree, sup.Child{Name: "a", Spec: proc.SpecFunc(func(context.Context, ...proc.Option) (proc.PID, error) { panic("bang") })})
 		_, panicked := errors.AsType[*proc.PanicError](err)
 		lt.Equal(r, panicked, true)
 		ctx, cancel := context.WithTimeout(r.p, time.Second)

@@ -48,12 +48,6 @@ func server(init func(p *proc.Proc) error) svr.Def[*proc.Proc] {
 	}
 }
 
-type specFunc func(context.Context, ...proc.Option) (proc.PID, error)
-
-func (f specFunc) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error) {
-	return f(ctx, opts...)
-}
-
 // A rig is a test in a bubble, with a trace of starts (+a) and exits (-a).
 type rig struct {
 	*testing.T

@@ -194,10 +194,11 @@ func (s *supervisor) takeOff(spec Child) (lead, error) {
 	c, f := s.add(spec), &flight{id: spec.ID}
 	c.dynamic, c.onDemand = true, true
 	l := s.launcher(s.p, c)
+	c.dropSpec()
 	by, ref, err := s.p.StartMonitor(proc.Func(func(p *proc.Proc) error {
 		l.Context = p
 		f.pid, _, f.err = l.run()
-		lost := errors.Is(f.err, xtc.ErrNameTaken) && s.loop.Whereis(spec.Name) != nil // to another tree
+		lost := errors.Is(f.err, xtc.ErrNameTaken) && s.loop.Whereis(f.id) != nil // to another tree
 		f.decided = p.Err() == nil && !lost
 		return nil
 	}), func(o *core.Options) { o.Supervised = true })

@@ -10,12 +10,16 @@ import (
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/exits"
 	"github.com/goxtc/goxtc/internal/restarts"
+	"github.com/goxtc/goxtc/xtc"
 )
 
 // exited decides what follows from the exit of c.
 func (s *supervisor) exited(c *child, reason error) error {
 	if c.Restart == Temporary || c.Restart == Transient && exits.ClassOf(reason).Orderly() {
 		s.retire(c)
+		if c.Significant && (s.AutoShutdown == AnySignificant || s.significant == 0) {
+			return fmt.Errorf("%w: the significant child %q has finished", xtc.ErrShutdown, c.ID)
+		}
 		return nil
 	}
 	if s.now()-c.since >= s.Within {

@@ -24,6 +24,8 @@ func (s *supervisor) start(ctx context.Context, c *child) error {
 		if c.pid, ref, err = s.launcher(ctx, c).run(); err == nil {
 			s.clearPending(c)
 			s.watch(c, ref)
+			s.count(c, true)
+			c.dropSpec()
 			return nil
 		}
 	}

@@ -33,13 +33,13 @@ func (s *supervisor) terminate(reason error) {
 }
 
 // stop stops children, last first, and returns once they have exited or are stuck.
-// Neighbours that were started on demand had no order, and stop side by side.
+// Neighbours that have no order stop side by side.
 func (s *supervisor) stop(children []*child) error {
 	lasting := context.WithoutCancel(s.p)
 	for end := len(children); end > 0; {
 		killed := core.Err(lasting) != nil
 		from := end - 1
-		for from > 0 && (killed || children[from].onDemand && children[from-1].onDemand) {
+		for from > 0 && (killed || s.unordered(children[from]) && s.unordered(children[from-1])) {
 			from--
 		}
 		// First the starts that are under way, then whatever runs.
@@ -57,6 +57,8 @@ func (s *supervisor) stop(children []*child) error {
 	}
 	return s.strays.settle()
 }
+
+func (s *supervisor) unordered(c *child) bool { return c.onDemand || c.dynamic && s.ConcurrentStop }
 
 // halt ends the process that pick gives for each child, if any, all at once.
 func (s *supervisor) halt(ctx context.Context, children []*child, pick func(*child) proc.PID) {

@@ -23,6 +23,8 @@ type supervisor struct {
 	unnamed  int             // IDs generated
 	recent   []time.Duration // when the restarts of the last Within were made
 
+	significant int // children that are running or waiting for a restart, and Significant
+
 	strays strays
 	above  *strays // its own supervisor's, if it has one
 }
@@ -34,11 +36,13 @@ type child struct {
 	dynamic  bool // it is forgotten when it ends for good
 	onDemand bool
 	kept     bool // the tree has reserved its name
+	counted  bool // in the tree's significant
 
 	pid     proc.PID        // zero unless it is running
 	ref     proc.MonitorRef // on pid, or on the flight's process
 	flight  *flight         // its start, while that runs beside the tree
 	pending *pending        // the restart that it waits for
+	leaving *leaving        // its stop, while that runs beside the tree
 
 	last     uint64 // the serial number of its latest process
 	restarts int
@@ -84,6 +88,7 @@ func (s *supervisor) init() error {
 	for i, spec := range s.Children {
 		all[i] = s.add(spec)
 	}
+	s.Children = nil // lest it keep a Temporary child's Spec
 	for _, c := range all {
 		if err := s.start(s.p, c); err != nil {
 			return err
@@ -107,8 +112,28 @@ func (s *supervisor) add(spec Child) *child {
 func (s *supervisor) retire(c *child) {
 	s.release(c)
 	s.clearPending(c)
+	s.count(c, false)
+	c.leaving.finish(nil)
 	if (c.dynamic || c.Restart == Temporary) && s.children.Remove(&c.node) {
 		s.byID.remove(c.ID)
+	}
+}
+
+// count says whether c, if it is significant, keeps the tree from an automatic shutdown.
+func (s *supervisor) count(c *child, active bool) {
+	switch active = active && c.Significant; {
+	case active && !c.counted:
+		s.significant++
+	case !active && c.counted:
+		s.significant--
+	}
+	c.counted = active
+}
+
+// dropSpec frees what c was started from, if it will not be started again.
+func (c *child) dropSpec() {
+	if c.Restart == Temporary {
+		c.Spec, c.Options = nil, nil
 	}
 }
 

@@ -54,6 +54,21 @@ func (r Restart) String() string {
 	return text.Enum("Restart", r, "Permanent", "Transient", "Temporary")
 }
 
+// AutoShutdown says when the end of its significant children ends a tree.
+type AutoShutdown int
+
+// The choices. A child has finished when it has exited by itself and is not to be restarted.
+const (
+	Never          AutoShutdown = iota // no child may be significant
+	AnySignificant                     // when one has finished
+	AllSignificant                     // when the last that was running has finished
+)
+
+// String returns the name of a's constant.
+func (a AutoShutdown) String() string {
+	return text.Enum("AutoShutdown", a, "Never", "AnySignificant", "AllSignificant")
+}
+
 // NoRestarts is the [Tree.MaxRestarts] of a tree that gives up at the first failure.
 const NoRestarts = -1
 
@@ -71,6 +86,9 @@ type Child struct {
 	// Shutdown is the time from Stop to Kill. The default is 5 s, and [xtc.Forever]
 	// if Spec is a Tree, or a cluster's host or standby, which have limits of their own.
 	Shutdown time.Duration
+
+	// Significant makes the child count for [Tree.AutoShutdown]. It cannot be Permanent.
+	Significant bool
 }
 
 // A Tree describes a supervisor. It is a [proc.Spec], so trees nest, up to 100 deep.
@@ -90,6 +108,14 @@ type Tree struct {
 	// run for Within begins again at MinBackoff.
 	MinBackoff time.Duration
 	MaxBackoff time.Duration
+
+	// AutoShutdown makes the tree stop its other children, and exit with [xtc.ErrShutdown],
+	// once its significant ones have finished. One that the tree itself stops does not count.
+	AutoShutdown AutoShutdown
+
+	// ConcurrentStop says that the children from [StartChild] do not depend on each other. They
+	// then stop side by side, and the tree answers other calls while [StopChild] waits for one.
+	ConcurrentStop bool
 
 	Children []Child
 }

@@ -38,7 +38,7 @@ func TestBadInputNamesTheField(t *testing.T) {
 			"Children[0].Spec.Within":     of(sup.Child{Spec: sup.Tree{Within: -1}}),
 			"Children nest too deeply":    endless,
 			"Def.Init":                    of(sup.Child{Spec: svr.Def[int]{}}),
-			"Spec must pass its options ": of(sup.Child{Spec: specFunc(func(context.Context, ...proc.Option) (proc.PID, error) { return proc.PID{}, nil })}),
+			"Spec must pass its options ": of(sup.Child{Spec: proc.SpecFunc(func(context.Context, ...proc.Option) (proc.PID, error) { return proc.PID{}, nil })}),
 		} {
 			_, err := tree.Start(r.p)
 			lt.Is(r, err, xtc.ErrInvalid)
