@@ -11,6 +11,7 @@ import (
 	"github.com/goxtc/goxtc/internal/loss"
 	"github.com/goxtc/goxtc/internal/mailbox"
 	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -33,6 +34,14 @@ type Def[S comparable, D any] struct {
 	// timeouts, but not change the state, postpone or insert.
 	Enter func(m *Machine[S, D], from S) error
 
+	// Interceptors run around Handle each time that it gets a [Request], the first outermost,
+	// and [Event.Context] is the context that they pass on. Their next gives [svr.ErrUnhandled]
+	// if the request was neither matched nor postponed. An error of their own fails the call, unless
+	// that has been answered, and spares the machine. They cannot undo an error from Handle.
+	//
+	// Invocation.Req is nil if the request is from another node, as only [Match] knows its type.
+	Interceptors []svr.Interceptor
+
 	// Terminate runs at the exit of a machine whose Init succeeded, for any reason,
 	// before the AtExit functions that Init added. It can still send replies.
 	Terminate func(m *Machine[S, D], reason error)
@@ -46,7 +55,10 @@ func (d Def[S, D]) Start(ctx context.Context, opts ...proc.Option) (proc.PID, er
 		return proc.PID{}, fmt.Errorf("%w: fsm.Def.Init is nil", xtc.ErrInvalid)
 	case d.Handle == nil:
 		return proc.PID{}, fmt.Errorf("%w: fsm.Def.Handle is nil", xtc.ErrInvalid)
+	case slices.ContainsFunc(d.Interceptors, func(i svr.Interceptor) bool { return i == nil }):
+		return proc.PID{}, fmt.Errorf("%w: fsm.Def.Interceptors has a nil entry", xtc.ErrInvalid)
 	}
+	d.Interceptors = slices.Clone(d.Interceptors)
 	m := &Machine[S, D]{def: d}
 	m.server = &server[S, D]{m: m}
 	return proc.Init(m.init).Start(ctx, append(slices.Clip(opts), func(o *core.Options) {
@@ -67,7 +79,7 @@ func (s *server[S, D]) Sweep() core.Turn                         { return &chore
 func (s *server[S, D]) Release(p *core.Proc)                     { s.calls.Release(p) }
 
 func (m *Machine[S, D]) init(p *proc.Proc) (proc.Body, error) {
-	m.p, m.timeouts.owner = (*core.Proc)(p), m
+	m.p, m.process, m.timeouts.owner = (*core.Proc)(p), p, m
 	p.AtExit(m.dispose)
 	m.unsettle() // now, so that the first Enter is ahead of whatever Init queues
 	state, data, err := m.def.Init(m)

@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"context"
+
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
@@ -40,6 +42,21 @@ type Event struct {
 	on  *desk
 }
 
+// Context returns the context for the work on ev, while that is being handled. For a [Request]
+// it has the caller's values and deadline, and what interceptors have added. For any other event
+// it is the machine's process.
+func (ev Event) Context() context.Context {
+	switch {
+	case ev.on == nil:
+		return context.Background()
+	case ev.req == nil:
+		return ev.on.process
+	case ev.on.current.req == ev.req && ev.on.ctx != nil:
+		return ev.on.ctx
+	}
+	return ev.req.Header()
+}
+
 // Match opens ev if it is a call or a cast of m: one with m's name and types. The
 // handler then owns the request, and owes an answer, which it may send later and from
 // any goroutine. An event matches only while it is being handled.
@@ -60,7 +77,12 @@ type desk struct {
 	current    entry
 	matched    bool
 	postponing bool
+	ctx        context.Context // from the interceptors
+	process    *proc.Proc
 }
+
+// clear forgets the event.
+func (d *desk) clear() { *d = desk{process: d.process} }
 
 // An entry is an event as the machine keeps it.
 type entry struct {

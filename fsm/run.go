@@ -21,7 +21,7 @@ func (m *Machine[S, D]) info(_ *proc.Proc, msg proc.Msg) error {
 func (m *Machine[S, D]) serve(r call.Request) error {
 	label, receipt := r.Header().Method.Label, m.p.TakeReceipt()
 	if label != call.InspectLabel {
-		return m.receive(&Event{Kind: Request, Name: label, req: r, on: &m.desk}, receipt)
+		return m.receive(&Event{Kind: Request, Name: label, req: r}, receipt)
 	}
 	if receipt != nil {
 		receipt.Done()
@@ -102,7 +102,7 @@ func (m *Machine[S, D]) catchUp() error {
 			m.current, m.queue[n] = m.queue[n], entry{}
 			m.queue = m.queue[:n]
 			if m.unqueue(&m.current); !m.current.resume() {
-				m.desk = desk{}
+				m.clear()
 				continue
 			}
 		} else if t := m.timeouts.zero.Front(); t != nil {
@@ -134,12 +134,18 @@ func (m *Machine[S, D]) handle() error {
 	if e.req != nil && !e.req.Header().Start() {
 		e.release()
 		e.finish()
-		m.desk = desk{}
+		m.clear()
 		return nil
 	}
 	m.timeouts.cancel(m.timeouts.event)
-	m.phase = handling
-	if err := m.returned(m.def.Handle(m, e.Event)); err != nil {
+	m.phase, e.on = handling, &m.desk
+	var err error
+	if e.req != nil && len(m.def.Interceptors) > 0 {
+		err = m.intercept()
+	} else {
+		err = m.def.Handle(m, e.Event)
+	}
+	if err = m.returned(err); err != nil {
 		return err
 	}
 	if e.req != nil {
@@ -153,7 +159,7 @@ func (m *Machine[S, D]) handle() error {
 	} else {
 		e.finish()
 	}
-	m.desk = desk{}
+	m.clear()
 	if m.fault != nil {
 		return m.fault
 	}

@@ -21,27 +21,40 @@ import (
 // The call lasts as long as ctx. A handler's own context ends with its answer, so a
 // call that is to outlive that is made under [proc.From] of it.
 func (m *Method[Req, Resp]) Go(ctx context.Context, to proc.Addr, req Req) Future[Resp] {
-	self, target := core.From(ctx), targetOf(to)
+	target := targetOf(to)
+	var s call.Sending
+	f := m.newFuture(ctx, target, req, &s)
+	f.send(target, &s)
+	return Future[Resp]{f}
+}
+
+// newFuture makes a call that has yet to be sent, and loads s with it.
+func (m *Method[Req, Resp]) newFuture(ctx context.Context, target call.Target, req Req, s *call.Sending) *future[Resp] {
+	self := core.From(ctx)
 	if self != nil && !self.IsContext(ctx) && ctx.Done() == nil {
 		ctx = call.Detached(ctx, self)
 	}
 	c := call.New[Req, Resp](ctx, self, m.core(), target.Addr, false)
 	c.Req = req
 	f := &future[Resp]{call: &c.Call, resp: &c.Resp}
-	s := call.Sending{Call: &c.Call}
+	s.Call = &c.Call
 	f.lent = s.Load(c, c.Buf())
 	c.Listen(f, &f.cold)
 	self.SimYield()
 	f.begin()
+	return f
+}
+
+func (f *future[T]) send(target call.Target, s *call.Sending) {
+	ctx, self := f.call.Ctx, f.call.From
 	err := core.ErrOf(ctx, self)
 	if err == nil {
-		err = target.Start(ctx, self, &s)
+		err = target.Start(ctx, self, s)
 	}
-	if err != nil && c.Leave() {
-		f.complete(&s, err)
+	if err != nil && f.call.Leave() {
+		f.complete(s, err)
 	}
 	f.time(s.Timing)
-	return Future[Resp]{f}
 }
 
 // A Future is the result of [Method.Go]. It may be read any number of times; a
