@@ -23,6 +23,7 @@ import (
 	"syscall"
 	"time"
 
+	xhttp "github.com/goxtc/goxtc/http"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sup"
 	"github.com/goxtc/goxtc/xtc"
@@ -63,30 +64,14 @@ func (c config) run(ctx context.Context, opts ...xtc.Option) error {
 	// The listener comes last, so it stops first, while the users still answer.
 	return sup.Run(ctx, sup.Tree{Children: []sup.Child{
 		{Name: "users", Spec: sup.Tree{}},
-		{ID: "http", Spec: proc.Init(c.listen), Shutdown: drainTime + time.Second},
+		{ID: "http", Spec: proc.SpecFunc(c.serve), Shutdown: drainTime},
 	}}, append(opts, xtc.WithMaxProcs(maxProcs))...)
 }
 
-func (c config) listen(p *proc.Proc) (proc.Body, error) {
-	ln, err := net.Listen("tcp", c.addr)
-	if err != nil {
-		return nil, err
-	}
-	p.AtExit(func(error) { ln.Close() })
-	c.listening(ln.Addr())
-	a := api{config: c, users: proc.Named(p.Loop(), "users"), log: p.Log()}
-	server := &http.Server{Handler: a.handler(), ReadTimeout: time.Minute, WriteTimeout: time.Minute}
-	return proc.Func(func(p *proc.Proc) error {
-		defer server.Close()
-		failed := make(chan error, 1)
-		go func() { failed <- server.Serve(ln) }()
-		select {
-		case err := <-failed:
-			return err
-		case <-p.Done():
-		}
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(p), drainTime)
-		defer cancel()
-		return server.Shutdown(ctx)
-	}), nil
+func (c config) serve(ctx context.Context, opts ...proc.Option) (proc.PID, error) {
+	tree := proc.From(ctx)
+	a := api{config: c, users: proc.Named(tree.Loop(), "users"), log: tree.Log()}
+	return xhttp.Server{Addr: c.addr, Handler: a.handler(), Listening: c.listening, Configure: func(s *http.Server) {
+		s.ReadTimeout, s.WriteTimeout = time.Minute, time.Minute
+	}}.Start(ctx, opts...)
 }

@@ -28,7 +28,7 @@ var (
 )
 
 // apiModules are those with public packages, the root last.
-var apiModules = []string{"cluster", "durable/sqlite", "durable/postgres", "."}
+var apiModules = []string{"cluster", "durable/sqlite", "durable/postgres", "otelxtc", "ws", "."}
 
 func TestAPIKeepsItsPromises(t *testing.T) {
 	all := sources(t)

@@ -13,11 +13,11 @@ var layers = [][]string{
 	{"internal"},
 	{"xtc"},
 	{"proc"},
-	{"svr", "pg", "chan", "net", "aio"},
-	{"fsm", "sup", "tls"},
+	{"svr", "pg", "chan", "net", "aio", "http"},
+	{"fsm", "sup", "tls", "ws"},
 	{"node"},
 	{"observe", "sim", "xproc", "batch", "durable"},
-	{"cluster"},
+	{"cluster", "otelxtc"},
 	{"examples", "bench", "cmd", "docs"},
 }
 

@@ -3,13 +3,10 @@
 //
 //	go run .
 //	curl 127.0.0.1:8080/order/tea
-//
-// It is a module of its own, so that goxtc does not depend on OpenTelemetry.
 package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -17,10 +14,11 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
+	xhttp "github.com/goxtc/goxtc/http"
+	"github.com/goxtc/goxtc/otelxtc"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xproc"
@@ -31,11 +29,11 @@ var (
 	quote = svr.NewMethod[string, int]("prices.quote")
 )
 
-// prices runs in the child, which has a tracer of its own.
+// prices runs in the child, which has a provider of its own.
 var prices = xproc.NewEntry("prices", func(cents map[string]int) proc.Spec {
 	return svr.Def[map[string]int]{
 		Init:         func(*proc.Proc) (map[string]int, error) { return cents, nil },
-		Interceptors: []svr.Interceptor{traced(newTracer(os.Stdout))},
+		Interceptors: []svr.Interceptor{otelxtc.Interceptor(otelxtc.WithTracerProvider(newProvider(os.Stdout)))},
 		Routes: []svr.Route[map[string]int]{svr.Handle(quote, func(cents map[string]int, _ context.Context, item string) (int, error) {
 			price, ok := cents[item]
 			if !ok {
@@ -46,12 +44,12 @@ var prices = xproc.NewEntry("prices", func(cents map[string]int) proc.Spec {
 	}
 })
 
-func orders(tracer trace.Tracer, child xproc.Config) svr.Def[proc.PID] {
+func orders(provider trace.TracerProvider, child xproc.Config) svr.Def[proc.PID] {
 	return svr.Def[proc.PID]{
 		Init: func(p *proc.Proc) (proc.PID, error) {
 			return prices.Spec(map[string]int{"tea": 350, "coffee": 420}, child).Start(p, proc.WithLink())
 		},
-		Interceptors: []svr.Interceptor{traced(tracer)},
+		Interceptors: []svr.Interceptor{otelxtc.Interceptor(otelxtc.WithTracerProvider(provider))},
 		Routes: []svr.Route[proc.PID]{svr.Handle(place, func(prices proc.PID, ctx context.Context, item string) (int, error) {
 			return quote.Call(ctx, prices, item)
 		})},
@@ -59,13 +57,13 @@ func orders(tracer trace.Tracer, child xproc.Config) svr.Def[proc.PID] {
 }
 
 // start starts the two servers, and returns the HTTP side.
-func start(p *proc.Proc, tracer trace.Tracer, child xproc.Config) (http.Handler, error) {
-	pid, err := orders(tracer, child).Start(p, proc.WithLink())
+func start(p *proc.Proc, provider trace.TracerProvider, child xproc.Config) (http.Handler, error) {
+	pid, err := orders(provider, child).Start(p, proc.WithLink())
 	if err != nil {
 		return nil, err
 	}
 	mux := http.NewServeMux()
-	mux.Handle("GET /order/{item}", tracedHTTP(tracer, func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle("GET /order/{item}", tracedHTTP(provider, func(w http.ResponseWriter, r *http.Request) {
 		cents, err := place.Call(r.Context(), pid, r.PathValue("item"))
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadGateway)
@@ -77,21 +75,16 @@ func start(p *proc.Proc, tracer trace.Tracer, child xproc.Config) (http.Handler,
 }
 
 func serve(p *proc.Proc, addr string) error {
-	handler, err := start(p, newTracer(os.Stdout), xproc.Config{})
+	handler, err := start(p, newProvider(os.Stdout), xproc.Config{})
 	if err != nil {
 		return err
 	}
-	l, err := new(net.ListenConfig).Listen(p, "tcp", addr)
+	server := xhttp.Server{Addr: addr, Handler: handler, Listening: func(a net.Addr) { log.Printf("try: curl %v/order/tea", a) }}
+	pid, err := server.Start(p, proc.WithLink())
 	if err != nil {
 		return err
 	}
-	log.Printf("try: curl %v/order/tea", l.Addr())
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 5 * time.Second}
-	context.AfterFunc(p, func() { server.Close() })
-	if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
+	return pid.Wait(p)
 }
 
 func main() {

@@ -37,7 +37,7 @@ func TestOneTraceCrossesEverything(t *testing.T) {
 	}}
 	var answers []string
 	err = proc.Run(ctx, func(p *proc.Proc) error {
-		handler, err := start(p, newTracer(out), child)
+		handler, err := start(p, newProvider(out), child)
 		if err != nil {
 			return err
 		}
