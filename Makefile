@@ -24,7 +24,7 @@ export GORACE ?= atexit_sleep_ms=0
 # make lint runs go vet.
 TEST = $(GO) test -count=1 -timeout=5m -vet=off
 
-.PHONY: test test-all test-checked test-race test-long test-ktls lint bench bench-io soak api fuzz tidy
+.PHONY: test test-all test-checked test-race test-long test-ktls test-portable test-arm64 test-windows lint bench bench-io soak api fuzz tidy
 .NOTPARALLEL:
 
 # Under -race each process gets a goroutine, which exposes races between
@@ -38,7 +38,7 @@ CONCURRENT = $$($(GO) list ./... | grep -v -e /cmd/xtcvet -e /internal/repotest 
 test:
 	@$(call each,$(TEST) ./...)
 
-test-all: test-checked test-race test-long
+test-all: test-checked test-portable test-race test-long
 
 test-checked:
 	$(TEST) -tags xtccheck ./xtc ./pg ./svr ./examples/broker
@@ -61,6 +61,22 @@ test-long:
 
 test-ktls:
 	@GO=$(GO) bash .ci/ktls $(value ARGS)
+
+# See .ci/systems. Compiling for another system is slow, so by default each runs only the
+# packages whose code differs there, and those that exercise it most.
+ON_MACOS   = ./net ./tls ./aio ./xproc ./batch
+ON_ARM64   = ./internal/gid ./internal/park ./internal/sched ./internal/mailbox ./internal/core ./svr
+ON_WINDOWS = ./svr ./net ./aio ./xproc
+SYSTEM     = GO=$(GO) bash .ci/systems $(1) -count=1 -timeout=10m -vet=off $(or $(PKGS),$(2))
+
+test-portable:
+	@$(call SYSTEM,portable,$(ON_MACOS))
+
+test-arm64:
+	@$(call SYSTEM,arm64,$(ON_ARM64))
+
+test-windows:
+	@$(call SYSTEM,windows,$(ON_WINDOWS))
 
 # On the other systems, golangci-lint reads only the packages whose files differ there.
 # Nothing built for those is run, so the compiler is spared its optimisations.

@@ -19,6 +19,7 @@ import (
 
 	"github.com/goxtc/goxtc/aio"
 	"github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/testenv"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -119,17 +120,21 @@ func TestBadInput(t *testing.T) {
 	})
 }
 
-// direct opens a file for direct I/O, or ends the test.
-func (r rig) direct(name string, opts ...aio.Option) *aio.File {
-	f, err := r.tryOpen(name, os.O_RDWR|os.O_CREATE, append(opts, aio.WithDirect())...)
-	if errors.Is(err, errors.ErrUnsupported) {
-		r.t.Skip(err)
+// direct runs test on a file that is opened for direct I/O, if the system has that. It cannot
+// skip, which would end the test's process.
+func (r rig) direct(name string, test func(*aio.File)) {
+	f, err := r.tryOpen(name, os.O_RDWR|os.O_CREATE, aio.WithDirect())
+	if errors.Is(err, errors.ErrUnsupported) && r.backend != aio.Sim {
+		r.t.Log("left out:", err)
+		return
 	}
 	ok(r.t, err)
-	return f
+	test(f)
 }
 
-func TestDirect(t *testing.T) { each(t, func(r rig) { checkDirect(r, r.direct("f")) }) }
+func TestDirect(t *testing.T) {
+	each(t, func(r rig) { r.direct("f", func(f *aio.File) { checkDirect(r, f) }) })
+}
 
 func checkDirect(r rig, f *aio.File) {
 	a := f.Alignment()
@@ -160,17 +165,18 @@ func checkDirect(r rig, f *aio.File) {
 func TestDirectReadOfARaggedEnd(t *testing.T) {
 	each(t, func(r rig) {
 		r.write(r.open("f"), noise(1, 5000), 0)
-		f := r.direct("f")
-		b := f.Alloc(16 << 10)
-		defer b.Release()
-		n, err := f.ReadAt(r.p, b.Bytes(), 0)
-		looptest.Equal(r.t, err, io.EOF)
-		looptest.Equal(r.t, bytes.Equal(b.Bytes()[:n], noise(1, 5000)), true)
+		r.direct("f", func(f *aio.File) {
+			b := f.Alloc(16 << 10)
+			defer b.Release()
+			n, err := f.ReadAt(r.p, b.Bytes(), 0)
+			looptest.Equal(r.t, err, io.EOF)
+			looptest.Equal(r.t, bytes.Equal(b.Bytes()[:n], noise(1, 5000)), true)
+		})
 	})
 }
 
 func TestOutsideAProcess(t *testing.T) {
-	name := filepath.Join(t.TempDir(), "f")
+	name := filepath.Join(testenv.TempDir(t), "f")
 	_, err := aio.Open(t.Context(), name, os.O_CREATE, 0o600, aio.WithBackend(aio.Sim))
 	is(t, err, errors.ErrUnsupported)
 	f, err := aio.Open(t.Context(), name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/goxtc/goxtc/aio"
 	"github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/testenv"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sim"
 )
@@ -40,7 +41,7 @@ func each(t *testing.T, f func(r rig)) {
 func eachReal(t *testing.T, f func(r rig)) {
 	for _, b := range []aio.Backend{aio.Ring, aio.Pool, aio.Auto} {
 		t.Run(b.String(), func(t *testing.T) {
-			dir := t.TempDir()
+			dir := testenv.TempDir(t)
 			if b == aio.Ring {
 				needRing(t)
 			}
@@ -51,7 +52,7 @@ func eachReal(t *testing.T, f func(r rig)) {
 
 // needRing skips even in CI, whose container may forbid io_uring.
 func needRing(t *testing.T) {
-	f, err := aio.Open(t.Context(), filepath.Join(t.TempDir(), "f"), os.O_CREATE, 0o600, aio.WithBackend(aio.Ring))
+	f, err := aio.Open(t.Context(), filepath.Join(testenv.TempDir(t), "f"), os.O_CREATE, 0o600, aio.WithBackend(aio.Ring))
 	if errors.Is(err, errors.ErrUnsupported) {
 		t.Skip(err)
 	}

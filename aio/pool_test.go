@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/testenv"
 )
 
 // A caller that gives its place back must not strand what queued meanwhile.
 func TestBorrowedPlaceIsBoundedAndPassedOn(t *testing.T) {
-	f, err := Open(t.Context(), filepath.Join(t.TempDir(), "f"), os.O_RDWR|os.O_CREATE, 0o600, WithBackend(Pool))
+	f, err := Open(t.Context(), filepath.Join(testenv.TempDir(t), "f"), os.O_RDWR|os.O_CREATE, 0o600, WithBackend(Pool))
 	looptest.OK(t, err)
 	defer f.Close()
 	write := func(off int64) *request {

@@ -3,11 +3,11 @@ package aio_test
 import (
 	"bytes"
 	"io"
-	"runtime"
 	"testing"
 
 	"github.com/goxtc/goxtc/aio"
 	"github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/poll"
 	xnet "github.com/goxtc/goxtc/net"
 )
 
@@ -34,7 +34,7 @@ func TestReaderAtIsSentAsAFile(t *testing.T) {
 			got.Release()
 		}
 		var direct int64
-		if r.backend != aio.Sim && runtime.GOOS == "linux" {
+		if r.backend != aio.Sim && poll.Supported {
 			direct = 4000
 		}
 		stats := server.SendFileStats()

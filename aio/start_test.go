@@ -227,6 +227,6 @@ func TestBufsShowNothingElse(t *testing.T) {
 		looptest.SoilPool()
 		read(writeOnly, nil)
 		read(r.open("f", aio.WithRegisteredBuffers(1, 8192)), content)
-		read(r.direct("f"), content)
+		r.direct("f", func(f *aio.File) { read(f, content) })
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	lt "github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/testenv"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sim"
 	"github.com/goxtc/goxtc/xtc"
@@ -144,6 +145,7 @@ func TestSimClosingFreesTheSlot(t *testing.T) {
 }
 
 func TestDroppedFramesEndInAReset(t *testing.T) {
+	testenv.NeedResets(t)
 	a, b := pair(t, "tcp", WithCloseTimeout(time.Millisecond))
 	check(t, a.WriteOwned(t.Context(), xtc.Alloc(overflow)))
 	wantErr(t, a.Close(), xtc.ErrTimeout)
@@ -155,6 +157,7 @@ func TestDroppedFramesEndInAReset(t *testing.T) {
 func reset(c *Conn) { c.expel(errClosed, true) }
 
 func TestResetThatAWriteSawIsNotEOF(t *testing.T) {
+	testenv.NeedResets(t)
 	a, b := pair(t, "tcp")
 	reset(a)
 	eventually(t, "a send to fail", func() bool { return b.SendFrame(t.Context(), nil) != nil })
@@ -164,6 +167,7 @@ func TestResetThatAWriteSawIsNotEOF(t *testing.T) {
 }
 
 func TestRelayPassesAResetOn(t *testing.T) {
+	testenv.NeedResets(t)
 	part := noise(10)
 	for name, opts := range map[string][]Option{"plain": nil, "zero copy": {WithZeroCopy(0)}} {
 		for _, uploading := range []bool{false, true} { // a write may be the one to see the reset

@@ -15,6 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/goxtc/goxtc/internal/testenv"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -86,6 +87,7 @@ func async(f func() error) <-chan error {
 func listen(tb testing.TB, network string, opts ...Option) *Listener {
 	addr := ""
 	if network == "unix" {
+		testenv.NeedUnixSockets(tb)
 		dir, err := os.MkdirTemp("", "x") // TempDir's name can be too long for a socket
 		check(tb, err)
 		tb.Cleanup(func() { os.RemoveAll(dir) })

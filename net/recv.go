@@ -202,6 +202,11 @@ func (c *Conn) readStream(ctx context.Context, r *rareState, p []byte) (n int, b
 	return n, blamed, err
 }
 
+func isReset(err error) bool {
+	const wsaECONNRESET = syscall.Errno(10054) // Windows has its own number
+	return errors.Is(err, syscall.ECONNRESET) || errors.Is(err, wsaECONNRESET)
+}
+
 // orClosed returns why c was closed, if the I/O error err comes of that. It also remembers
 // a reset, after which the kernel would show the reader a clean end.
 func (c *Conn) orClosed(err error) error {
@@ -210,7 +215,7 @@ func (c *Conn) orClosed(err error) error {
 	switch {
 	case c.closed || errors.Is(err, net.ErrClosed):
 		return c.closedErr()
-	case errors.Is(err, syscall.ECONNRESET):
+	case isReset(err):
 		c.more().reset = err
 	case err == io.EOF && c.rare != nil && c.rare.reset != nil:
 		return c.rare.reset

@@ -14,13 +14,14 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/poll"
+	"github.com/goxtc/goxtc/internal/testenv"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sim"
 	"github.com/goxtc/goxtc/xtc"
 )
 
 func fileOf(tb testing.TB, content []byte) *os.File {
-	f, err := os.Create(filepath.Join(tb.TempDir(), "f"))
+	f, err := os.Create(filepath.Join(testenv.TempDir(tb), "f"))
 	check(tb, err)
 	tb.Cleanup(func() { f.Close() })
 	_, err = f.WriteAt(content, 0)
@@ -86,7 +87,7 @@ func TestSendFileKeepsOrderAndOffset(t *testing.T) {
 func TestSendFileRefusesBadInput(t *testing.T) {
 	f, closed := fileOf(t, []byte("12345")), fileOf(t, nil)
 	closed.Close()
-	dir, err := os.Open(t.TempDir())
+	dir, err := os.Open(testenv.TempDir(t))
 	check(t, err)
 	defer dir.Close()
 	eachKind(t, func(t *testing.T, a, b *Conn) {

@@ -63,6 +63,10 @@ func (c *Conn) backlog() (in, out int, known bool) {
 // pacedWrite is the most that one Write gets when only its return shows progress.
 const pacedWrite = 16 << 10
 
+// maxPieces is the most that one vectored write gets. Package net passes all that it is given
+// to Windows, and Wine refuses more than this.
+const maxPieces = 1024
+
 // writeStream is the portable write of q.vec: vectored for package net's own sockets, and
 // gathered for other streams.
 func (c *Conn) writeStream(q *sendQueue) (int, error) {
@@ -90,11 +94,12 @@ func (c *Conn) writeStep() int {
 func (c *Conn) writeVectored(q *sendQueue) (total int, err error) {
 	for vec := q.vec; len(vec) > 0 && err == nil; c.wrote(true) {
 		whole, room := 0, c.writeStep()
-		for ; whole < len(vec) && len(vec[whole]) <= room; whole++ {
+		for ; whole < min(len(vec), maxPieces-1) && len(vec[whole]) <= room; whole++ {
 			room -= len(vec[whole])
 		}
 		var tail []byte // of a piece that is cut in two
 		if q.rest, vec = vec[:min(whole+1, len(vec))], vec[whole:]; len(vec) > 0 {
+			room = min(room, len(vec[0]))
 			vec[0], tail = vec[0][:room], vec[0][room:]
 		}
 		var n int64

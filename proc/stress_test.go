@@ -16,8 +16,11 @@ import (
 	"github.com/goxtc/goxtc/xtc"
 )
 
-// scaled is n, or fewer under the race detector.
+// scaled is n, or fewer under the race detector or an emulator.
 func scaled(n int) int {
+	if testenv.Emulated() {
+		return n / 50
+	}
 	if testenv.Race {
 		return n / 10
 	}

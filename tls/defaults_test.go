@@ -12,6 +12,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/internal/testcert"
+	"github.com/goxtc/goxtc/internal/testenv"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sim"
@@ -142,6 +143,7 @@ func TestLastBytesReachAPeerThatIsStillSending(t *testing.T) {
 }
 
 func TestRelayEndsACutStreamWithoutCloseNotify(t *testing.T) {
+	testenv.NeedResets(t)
 	bothPaths(t, func(t *testing.T, l link) {
 		near, origin := sockets(t)
 		done := async(func() error { _, _, err := xnet.Relay(t.Context(), l.Conn, xnet.Wrap(near)); return err })

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/testenv"
 	xnet "github.com/goxtc/goxtc/net"
 )
 
@@ -47,7 +48,7 @@ func async(f func() error) <-chan error {
 }
 
 func tempFile(t *testing.T, content []byte) *os.File {
-	path := filepath.Join(t.TempDir(), "file")
+	path := filepath.Join(testenv.TempDir(t), "file")
 	ok(t, os.WriteFile(path, content, 0o600))
 	f, err := os.OpenFile(path, os.O_RDWR, 0)
 	ok(t, err)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"testing"
 	"testing/cryptotest"
@@ -58,11 +59,20 @@ func TestMutualALPNAndSNI(t *testing.T) {
 func TestRefusals(t *testing.T)       { testRefusals(t) }
 func TestKernelRefusals(t *testing.T) { testRefusals(t, WithKernel()) }
 
+// openFiles counts this program's descriptors, or returns 0 on Windows.
+func openFiles() int {
+	if runtime.GOOS == "windows" { // Wine would show its own
+		return 0
+	}
+	entries, _ := os.ReadDir("/dev/fd")
+	return len(entries)
+}
+
 func testRefusals(t *testing.T, opts ...Option) {
 	ca := testcert.New(t)
 	sockets(t)                                       // the poller's descriptors stay
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // or finalizers would hide a leak
-	before, _ := os.ReadDir("/proc/self/fd")
+	before := openFiles()
 	for name, c := range map[string]struct {
 		cert   tls.Certificate
 		client *tls.Config
@@ -98,8 +108,8 @@ func testRefusals(t *testing.T, opts ...Option) {
 		says(t, <-errs, "didn't provide a certificate")
 		says(t, readErr(c), "certificate required")
 	})
-	if after, _ := os.ReadDir("/proc/self/fd"); len(after) > len(before) {
-		t.Errorf("%d descriptors, up from %d", len(after), len(before))
+	if after := openFiles(); after > before {
+		t.Errorf("%d descriptors, up from %d", after, before)
 	}
 }
 

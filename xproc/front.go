@@ -131,15 +131,9 @@ func (f *front) spawn() (*xnet.Conn, error) {
 	return conn, nil
 }
 
-// self runs this very program, even after its file has been replaced.
+// self returns a command that runs this program again.
 func self() *exec.Cmd {
-	const running = "/proc/self/exe"
-	path, err := os.Executable()
-	if ours, missing := os.Stat(running); missing == nil {
-		if named, _ := os.Stat(path); !os.SameFile(ours, named) {
-			path, err = running, nil
-		}
-	}
+	path, err := executable()
 	return &exec.Cmd{Path: path, Args: os.Args[:min(1, len(os.Args))], Err: err}
 }
 

@@ -18,7 +18,7 @@ func TestAnotherExecutable(t *testing.T) {
 		t.Skip("outside programs run in the plain build")
 	}
 	t.Parallel()
-	program := filepath.Join(t.TempDir(), "adder.exe")
+	program := filepath.Join(testenv.TempDir(t), "adder.exe")
 	if out, err := exec.Command(testenv.Need(t, "go"), "build", "-buildvcs=false", "-o", program, "./testdata/adder").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

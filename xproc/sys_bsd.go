@@ -11,6 +11,8 @@ import (
 
 const descriptorDir = "/dev/fd"
 
+func executable() (string, error) { return os.Executable() }
+
 func duplex(r, w *os.File) net.Conn { return pipes{r, w} }
 
 // dieWithParent leaves it to the child to see its connection end.

@@ -10,6 +10,18 @@ import (
 
 const descriptorDir = "/proc/self/fd"
 
+// executable names this very program, even after its file has been replaced.
+func executable() (string, error) {
+	const running = "/proc/self/exe"
+	path, err := os.Executable()
+	if ours, missing := os.Stat(running); missing == nil {
+		if named, _ := os.Stat(path); !os.SameFile(ours, named) {
+			return running, nil
+		}
+	}
+	return path, err
+}
+
 // dieWithParent covers a child that is frozen, or that does not watch its connection.
 func dieWithParent(attr *syscall.SysProcAttr) {
 	if attr.Pdeathsig == 0 {

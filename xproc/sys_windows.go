@@ -64,6 +64,8 @@ func ownAttr(cmd *exec.Cmd) *syscall.SysProcAttr {
 // confine keeps a console's Ctrl-C for the parent to handle in order.
 func confine(cmd *exec.Cmd) { ownAttr(cmd).CreationFlags |= windows.CREATE_NEW_PROCESS_GROUP }
 
+func executable() (string, error) { return os.Executable() }
+
 func kill(cmd *exec.Cmd) { _ = cmd.Process.Kill() }
 
 func reap(cmd *exec.Cmd) { _ = cmd.Wait() } // ProcessState says more

@@ -5,7 +5,6 @@ import (
 	"context"
 	"net"
 	"os"
-	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/goxtc/goxtc/aio"
 	"github.com/goxtc/goxtc/examples/internal/kaka/server"
 	"github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/poll"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sim"
@@ -88,7 +88,7 @@ func TestRecordGoesFromSocketToFileWithNoCopy(t *testing.T) {
 }
 
 func TestFetchStaysInTheKernel(t *testing.T) {
-	if runtime.GOOS != "linux" {
+	if !poll.Supported {
 		t.Skip("only Linux has the kernel's path")
 	}
 	looptest.Run(t, func(p *proc.Proc) {

@@ -23,8 +23,8 @@ var layers = [][]string{
 
 // internalLayers lists the packages of internal, lowest first.
 var internalLayers = [][]string{
-	{"errs", "gid", "ktls", "labels", "list", "park", "poll", "testcert", "testenv", "text", "uring"},
-	{"ctxwatch", "exits", "flight", "loss", "sched", "timerq", "waits"},
+	{"errs", "gid", "ktls", "labels", "list", "park", "poll", "testenv", "text", "uring"},
+	{"ctxwatch", "testcert", "exits", "flight", "loss", "sched", "timerq", "waits"},
 	{"meter"},
 	{"buf"},
 	{"codec", "mailbox", "zerocopy"},

@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/goxtc/goxtc/internal/testenv"
 )
 
 // A CA is a certificate authority that nothing else trusts.
@@ -55,7 +57,7 @@ func (ca *CA) Client() *tls.Config { return &tls.Config{RootCAs: ca.Pool(), Serv
 
 // Files writes ca's certificate, cert and cert's key as PEM, and returns the paths.
 func (ca *CA) Files(cert tls.Certificate) (caFile, certFile, keyFile string) {
-	dir := ca.tb.TempDir()
+	dir := testenv.TempDir(ca.tb)
 	write := func(name, kind string, der []byte) string {
 		path := filepath.Join(dir, name)
 		if err := os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600); err != nil {
