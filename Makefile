@@ -1,6 +1,7 @@
 # make test    the plain tests of every module; needs only Go
 # make test-all  the rest: the race runs, the checked and portable builds and the fault labs
 # make test-ktls  the tests of kernel TLS, under qemu; see .ci/ktls
+# make test-arm64, test-windows  tests under qemu-user and Wine; PKGS names other packages
 # make lint    golangci-lint, go vet and go build for each system; xtcvet
 # make bench   goxtc beside its peers; for flags, make bench ARGS=-h
 # make bench-io  each way of sending, from 64 B to 10 MiB; flags in ARGS too

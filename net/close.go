@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
-	"github.com/goxtc/goxtc/internal/zerocopy"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -148,9 +147,7 @@ func (c *Conn) closeStream(reset bool) error {
 			_ = s.SetLinger(0) // fails only if the connection has ended already
 		}
 	}
-	if zc, ok := c.raw.(zerocopy.Sender); ok {
-		zc.Close()
-	}
+	c.io.OnClose()
 	if reset && c.layered() {
 		err := socket.Close() // first, or TLS would tell the peer that the stream is whole
 		_ = c.nc.Close()

@@ -32,7 +32,7 @@ var farewells = map[string]func(p *proc.Proc, c *Conn, last []byte) error{
 
 func TestLastFramesReachAClientThatIsStillSending(t *testing.T) {
 	last := noise(1 << 20)
-	for way, opts := range map[string][]Option{"copied": nil, "lent": {WithZeroCopy(0), func(c *config) { c.zeroCopy.Persist = true }}} {
+	for way, opts := range map[string][]Option{"copied": nil, "lent": {WithZeroCopy(0), lendOnLoopback}} {
 		for name, farewell := range farewells {
 			t.Run(way+"/"+name, func(t *testing.T) {
 				ln, done := listen(t, "tcp", opts...), make(chan error, 1)

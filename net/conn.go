@@ -6,12 +6,11 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
-	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/internal/simnet"
+	"github.com/goxtc/goxtc/internal/transport"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -22,7 +21,7 @@ import (
 // [net.ErrClosed].
 type Conn struct {
 	nc  net.Conn
-	raw syscall.RawConn // set if package poll can do the I/O
+	io  transport.Transport // reads and writes nc
 	cfg *config
 	dec decoder // belongs to whoever set reading
 
@@ -47,7 +46,6 @@ var _ net.Conn = (*Conn)(nil)
 type rareState struct {
 	readErr  error // why the stream ended
 	writeErr error // why nothing more can be sent
-	ringErr  error // why no io_uring could be had
 	lost     bool  // queued frames were dropped for writeErr
 	expelled error // why this side gave up on the peer
 	reset    error // a reset that a write has seen, which the kernel reports only once
@@ -65,7 +63,7 @@ type rareState struct {
 	readers   core.WaitList // for Conn.reading
 	readGuard guard         // belongs to whoever set reading
 	undone    *xtc.Buf      // likewise: a frame that a pump read and could not deliver
-	fds       *fdQueue      // likewise
+	fds       *fdQueue      // likewise; set only by newConn
 	claim     *claim        // likewise: the unfinished frame's part of cfg.budget
 }
 
@@ -150,7 +148,8 @@ func Wrap(c net.Conn, opts ...Option) *Conn {
 	}
 	conn := newConn(c, cfg)
 	if err != nil {
-		conn.rare = &rareState{readErr: err, writeErr: err}
+		r := conn.more()
+		r.readErr, r.writeErr = err, err
 	}
 	return conn
 }
@@ -160,12 +159,13 @@ func newConn(nc net.Conn, cfg *config) *Conn {
 	if in, ok := nc.(inputWatcher); ok && (cfg.limitsFrames() || cfg.limits.has(idleLimit)) {
 		in.WatchInput(c.arrived)
 	}
-	// Only these very types: one that embeds them may have its own Read or Write.
-	switch nc.(type) {
-	case *net.TCPConn, *net.UnixConn:
-		if raw, err := nc.(syscall.Conn).SyscallConn(); err == nil && poll.Supported {
-			c.raw = c.ringing(raw)
-		}
+	choice := transport.Config{Ring: cfg.ring, Pacer: (*pacer)(c)}
+	if cfg.zeroCopy != nil {
+		choice.Lend = &cfg.zeroCopy.LendLimits
+	}
+	c.io = transport.New(nc, choice)
+	if cfg.maxFDs > 0 {
+		c.acceptFDs()
 	}
 	return c
 }

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/testenv"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -42,9 +43,9 @@ func TestManyPiecesAndShortWrites(t *testing.T) {
 		pieces = append(pieces, p)
 	}
 	eachKind(t, func(t *testing.T, a, b *Conn) {
-		sent := async(func() error { return a.SendFramev(t.Context(), pieces...) })
+		sent := async(func() error { return errors.Join(a.SendFramev(t.Context(), pieces...), a.Close()) })
+		defer func() { check(t, <-sent) }()
 		wantFrame(t, b, want)
-		check(t, <-sent)
 		if !bytes.Equal(bytes.Join(pieces, nil), want) {
 			t.Error("the caller's pieces were changed")
 		}
@@ -185,6 +186,7 @@ func TestCutInsideAFrameIsNotEOF(t *testing.T) {
 }
 
 func TestResetNeverTurnsIntoEOF(t *testing.T) {
+	testenv.NeedResets(t)
 	a, b := pair(t, "tcp")
 	check(t, a.nc.(*net.TCPConn).SetLinger(0))
 	check(t, a.Close())

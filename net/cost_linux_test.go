@@ -242,7 +242,7 @@ func TestPumpNeedsNoDescriptor(t *testing.T) {
 func TestPumpReadsPastUrgentData(t *testing.T) {
 	a, b := pair(t, "tcp")
 	put(t, a, wire([]byte("before")))
-	check(t, a.raw.Control(func(fd uintptr) { check(t, syscall.Sendto(int(fd), []byte{0}, syscall.MSG_OOB, nil)) }))
+	check(t, rawSocket(t, a).Control(func(fd uintptr) { check(t, syscall.Sendto(int(fd), []byte{0}, syscall.MSG_OOB, nil)) }))
 	put(t, a, wire([]byte("after")))
 	in := newInbox(t, proc.WithMailboxCap(1))
 	pumpTo(t, b, in, 9)
@@ -251,7 +251,7 @@ func TestPumpReadsPastUrgentData(t *testing.T) {
 }
 
 func TestSilentConnectionGivesUpItsDescriptor(t *testing.T) {
-	if testHookConfig != nil {
+	if suiteRing != nil {
 		t.Skip("a ring's descriptors would be counted too")
 	}
 	ln, conns := listen(t, "tcp"), make(chan *Conn, 2)
@@ -264,4 +264,11 @@ func TestSilentConnectionGivesUpItsDescriptor(t *testing.T) {
 	wantErr(t, recvErr(t.Context(), silent), io.EOF)
 	restore()
 	awaitEcho(t, fd)
+}
+
+// rawSocket returns the socket of a plain Linux connection.
+func rawSocket(tb testing.TB, c *Conn) syscall.RawConn {
+	sock, err := c.io.Socket()
+	check(tb, err)
+	return sock
 }

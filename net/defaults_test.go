@@ -183,10 +183,10 @@ func TestSlowReaderOfASocketStays(t *testing.T) {
 	}
 }
 
-// This is how other systems write.
+// Only outside Linux is a socket's write cut into steps; make test-portable runs that here.
 func TestPacedVectoredWrite(t *testing.T) {
 	a, b := pair(t, "tcp")
-	b.raw, b.watchdog().paced = nil, true
+	b.watchdog().paced = true
 	want := noise(5*pacedWrite + 7)
 	sent := async(func() error {
 		return b.SendFramev(t.Context(), want[:pacedWrite-prefixLen], want[pacedWrite-prefixLen:][:9], want[pacedWrite+5:])

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/transport"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -12,7 +14,7 @@ const (
 	prefixLen = 4
 
 	// Small frames share a block, and so a read.
-	blockSize = 16 << 10
+	blockSize = transport.BlockSize
 	// Up to tinyFrame bytes fit in a Buf's own header. Copying them there is
 	// cheaper than sharing the block, and leaves the block free.
 	tinyFrame = 256
@@ -27,7 +29,7 @@ const (
 )
 
 // A decoder cuts a stream into frames. It does no I/O: its user calls next, and
-// if that has no frame, reads into space and calls filled. So a read may be
+// if that has no frame, reads into Space and calls Filled. So a read may be
 // given up at any point and nothing is lost.
 type decoder struct {
 	buf        xtc.Buf // a block, or one large payload; past end it has an earlier owner's bytes
@@ -82,9 +84,9 @@ func (d *decoder) next(limit int) (frame xtc.Buf, ok bool, err error) {
 // read. That is left to the decoder's user, who may have to wait for the memory.
 func (d *decoder) cramped() bool { return d.size > 0 && (d.start > 0 || int(d.end) == d.buf.Len()) }
 
-// space returns where the next read goes, after next has found no frame. It is
+// Space returns where the next read goes, after next has found no frame. It is
 // never empty, unless d is cramped.
-func (d *decoder) space() []byte {
+func (d *decoder) Space() []byte {
 	switch have := d.end - d.start; {
 	case d.size > 0:
 	case have == 0 && d.afterLarge:
@@ -102,27 +104,29 @@ func (d *decoder) space() []byte {
 	return d.buf.Bytes()[d.end:]
 }
 
-// missing returns how many more bytes next needs to get on with a partial frame.
-func (d *decoder) missing() int {
+// Missing returns how many more bytes next needs to get on with a partial frame, or 0.
+func (d *decoder) Missing() int {
 	have := int(d.end - d.start)
 	switch {
 	case d.size > 0:
 		return int(d.size) - have
+	case have == 0:
+		return 0
 	case have < prefixLen:
 		return prefixLen - have
 	}
 	return prefixLen + int(binary.BigEndian.Uint32(d.unread())) - have
 }
 
-// adopt takes over a block whose bytes from start to end come next, instead of
+// Adopt takes over a block whose bytes from start to end come next, instead of
 // a read. Nothing may be partial.
-func (d *decoder) adopt(block xtc.Buf, start, end int32) {
+func (d *decoder) Adopt(block buf.Buf, start, end int32) {
 	d.buf.Release()
-	d.buf, d.start, d.end, d.newBlock = block, start, end, true
+	d.buf, d.start, d.end, d.newBlock = xtc.Buf(block), start, end, true
 }
 
-// filled records that n bytes were read into space.
-func (d *decoder) filled(n int) {
+// Filled records that n bytes were read into Space.
+func (d *decoder) Filled(n int) {
 	d.end += int32(n)
 	d.trim()
 }

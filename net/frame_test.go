@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/transport"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -160,7 +161,7 @@ func TestLargePayloadIsReadIntoItsBuf(t *testing.T) {
 func TestMemoryFollowsArrival(t *testing.T) {
 	c := Wrap(new(script))
 	d := &c.dec
-	d.filled(copy(d.space(), binary.BigEndian.AppendUint32(nil, defaultMaxFrame)))
+	d.Filled(copy(d.Space(), binary.BigEndian.AppendUint32(nil, defaultMaxFrame)))
 	for arrived, moved := 0, 0; ; {
 		_, done, err := d.next(defaultMaxFrame)
 		check(t, err)
@@ -180,15 +181,15 @@ func TestMemoryFollowsArrival(t *testing.T) {
 		if held := d.buf.Len(); held > max(blockSize, ratio*arrived) {
 			t.Fatalf("%d bytes held for %d that arrived", held, arrived)
 		}
-		n := min(len(d.space()), 1000)
-		d.filled(n)
+		n := min(len(d.Space()), 1000)
+		d.Filled(n)
 		arrived += n
 	}
 }
 
 func TestOversizedPrefixAllocatesNothing(t *testing.T) {
 	var d decoder
-	d.filled(copy(d.space(), binary.BigEndian.AppendUint32(nil, defaultMaxFrame+1)))
+	d.Filled(copy(d.Space(), binary.BigEndian.AppendUint32(nil, defaultMaxFrame+1)))
 	before := d
 	_, _, err := d.next(defaultMaxFrame)
 	wantErr(t, err, xtc.ErrTooLarge)
@@ -221,9 +222,9 @@ func TestOnlyTinyFramesArePacked(t *testing.T) {
 func TestSendsHandOverTheCallersBytes(t *testing.T) {
 	s := new(script)
 	c := Wrap(s)
-	head, body, owned := noise(3), noise(3*gatherSize), xtc.Clone(noise(2*gatherSize))
+	head, body, owned := noise(3), noise(3*transport.GatherSize), xtc.Clone(noise(2*transport.GatherSize))
 	// Only what fills up the prefix's write is copied.
-	want := []*byte{1: &body[gatherSize-prefixLen-len(head)], 3: &owned.Bytes()[gatherSize-prefixLen]}
+	want := []*byte{1: &body[transport.GatherSize-prefixLen-len(head)], 3: &owned.Bytes()[transport.GatherSize-prefixLen]}
 	check(t, c.SendFramev(t.Context(), head, nil, body))
 	check(t, c.SendFrameOwned(t.Context(), owned))
 	check(t, c.Flush(t.Context()))

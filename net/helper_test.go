@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -84,6 +85,12 @@ func async(f func() error) <-chan error {
 	return done
 }
 
+// suiteRing is set in the run of all tests on io_uring. Every listen and dial then uses it.
+var suiteRing Option
+
+// lendOnLoopback makes a connection go on lending although the kernel copies.
+func lendOnLoopback(c *config) { c.zeroCopy.MaxCopied = math.MaxUint64 }
+
 func listen(tb testing.TB, network string, opts ...Option) *Listener {
 	addr := ""
 	if network == "unix" {
@@ -93,14 +100,14 @@ func listen(tb testing.TB, network string, opts ...Option) *Listener {
 		tb.Cleanup(func() { os.RemoveAll(dir) })
 		addr = filepath.Join(dir, "s")
 	}
-	ln, err := Listen(tb.Context(), network, addr, opts...)
+	ln, err := Listen(tb.Context(), network, addr, append([]Option{suiteRing}, opts...)...)
 	check(tb, err)
 	tb.Cleanup(func() { ln.Close() })
 	return ln
 }
 
 func dial(tb testing.TB, ln *Listener, opts ...Option) *Conn {
-	c, err := Dial(tb.Context(), ln.Addr().Network(), ln.Addr().String(), opts...)
+	c, err := Dial(tb.Context(), ln.Addr().Network(), ln.Addr().String(), append([]Option{suiteRing}, opts...)...)
 	check(tb, err)
 	tb.Cleanup(func() { _ = c.abort(errClosed) })
 	return c
@@ -126,7 +133,7 @@ func pair(tb testing.TB, kind string, opts ...Option) (a, b *Conn) {
 }
 
 func kinds() []string {
-	if testHookConfig != nil { // the run on io_uring, which only TCP uses
+	if suiteRing != nil { // only TCP uses it
 		return []string{"tcp"}
 	}
 	return []string{"tcp", "unix", "wrapped"}

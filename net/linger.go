@@ -152,7 +152,7 @@ func (c *Conn) discard(ctx context.Context, r *rareState, scratch []byte, d time
 	for ctx.Err() == nil && err == nil {
 		var n int
 		var timedOut bool
-		n, timedOut, err = c.readStream(ctx, r, scratch)
+		n, timedOut, err = c.readStream(ctx, r, c.into(scratch))
 		r.fds.discard(&c.dec)
 		if total += n; timedOut {
 			return total, nil

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/transport"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -27,10 +28,10 @@ type config struct {
 	pumpBytes    int
 	closeTimeout time.Duration // zero unless it was given
 	limits       limits
-	budget       *budget         // set for accepted connections
-	zeroCopy     *zeroCopyConfig // or nil
-	ring         *sharedRing     // or nil
-	sim          *core.Loop      // set if the network is simulated
+	budget       *budget               // set for accepted connections
+	zeroCopy     *zeroCopyConfig       // or nil
+	ring         *transport.SharedRing // or nil
+	sim          *core.Loop            // set if the network is simulated
 }
 
 // WithMaxFrame limits the payload of a frame, sent or received, to n bytes,
@@ -54,14 +55,8 @@ func WithCloseTimeout(d time.Duration) Option {
 	return func(c *config) { c.closeTimeout = max(d, 1) }
 }
 
-// testHookConfig lets the tests run again with other defaults.
-var testHookConfig Option
-
 func newConfig(opts []Option) (*config, error) {
 	c := &config{maxFrame: defaultMaxFrame, sendQueue: maxQueuedBytes, pumpBytes: defaultPumpBytes}
-	if testHookConfig != nil {
-		testHookConfig(c)
-	}
 	for _, o := range opts {
 		if o != nil {
 			o(c)

@@ -10,12 +10,14 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/poll"
+	"github.com/goxtc/goxtc/internal/testenv"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sim"
 	"github.com/goxtc/goxtc/xtc"
 )
 
 func udpSocket(tb testing.TB, network string) *PacketConn {
+	testenv.NeedUDP(tb)
 	c, err := ListenPacket(tb.Context(), network, "")
 	if err != nil && network == "udp6" {
 		tb.Skip("no IPv6 on loopback:", err)

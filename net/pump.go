@@ -8,7 +8,6 @@ import (
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
-	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/internal/sched"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
@@ -84,11 +83,9 @@ type pump struct {
 	begun bool
 	raw   bool // never changes
 
-	state  atomic.Uint32
-	slot   poll.Slot
-	held   atomic.Int32 // bytes that the waiting frames keep alive; here, it adds nothing to the size
-	poller *poll.Poller
-	task   sched.Task
+	state atomic.Uint32
+	held  atomic.Int32 // bytes that the waiting frames keep alive
+	task  sched.Task
 
 	carrier *carrier
 }
@@ -103,7 +100,7 @@ func (c *Conn) claim(pm *pump) (polled bool, err error) {
 		return false, c.closedErr()
 	case c.pump != nil:
 		return false, invalid("the connection is already being pumped")
-	case c.takesFDs():
+	case c.rare != nil && c.rare.fds != nil:
 		return false, invalid("a connection that receives descriptors cannot be pumped")
 	case pm.raw && !c.reading && c.insideFrame(c.rare):
 		return false, errInsideFrame()
@@ -111,7 +108,7 @@ func (c *Conn) claim(pm *pump) (polled bool, err error) {
 		return false, fmt.Errorf("xnet: pump: %w", xtc.ErrNoProc)
 	}
 	c.setPump(pm)
-	if c.raw == nil || c.reading || c.rare != nil && c.rare.readErr != nil {
+	if !c.io.NonBlocking() || c.reading || c.rare != nil && c.rare.readErr != nil {
 		return false, nil
 	}
 	c.reading = true
@@ -150,7 +147,7 @@ func (pm *pump) deliver(w *sched.Worker, frame xtc.Buf) bool {
 // undo keeps what could not be delivered for the next reader. The caller is the reader.
 func (pm *pump) undo(b xtc.Buf) {
 	if pm.raw {
-		pm.c.dec.adopt(b, 0, int32(b.Len()))
+		pm.c.dec.Adopt(buf.Buf(b), 0, int32(b.Len()))
 	} else {
 		pm.c.undo(b)
 	}
@@ -177,7 +174,7 @@ func (pm *pump) end(reason error) {
 	if pm.carrier != nil {
 		pm.carrier.cancel()
 	} else {
-		pm.unwatch()
+		c.io.Unwatch()
 		c.heard(0)
 		c.unlockRead()
 	}

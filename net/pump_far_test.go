@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/testenv"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/node"
 	"github.com/goxtc/goxtc/proc"
@@ -12,6 +13,7 @@ import (
 )
 
 func TestPumpsRefuseAProcessOfAnotherNode(t *testing.T) {
+	testenv.NeedUDP(t)
 	looptest.Run(t, func(p *proc.Proc) {
 		far := farProcess(t, p)
 		a, b := net.Pipe()

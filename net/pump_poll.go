@@ -3,7 +3,6 @@ package xnet
 import (
 	"context"
 	"errors"
-	"net"
 
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/poll"
@@ -28,33 +27,12 @@ const maxReads = 16
 // It cannot if descriptors have run out, for one. The caller holds pm.mu.
 func (pm *pump) watch() bool {
 	pm.task.Runner = pm
-	if in := pm.c.receiver(); in != nil {
-		in.watch(pm)
-		pm.Readable(true)
-		return true
-	}
-	poller, err := core.Local(pm.to.Loop(), poll.New)
-	if err != nil {
+	poller := func() (*poll.Poller, error) { return core.Local(pm.to.Loop(), poll.New) }
+	if pm.c.io.Watch(pm, poller) != nil {
 		return false
 	}
-	// A Unix socket also cuts a read short where descriptors were sent.
-	if _, tcp := pm.c.nc.(*net.TCPConn); !tcp {
-		pm.state.Store(wary)
-	}
-	if pm.slot, err = poller.Add(pm.c.raw, pm); err != nil {
-		return false
-	}
-	pm.poller = poller
 	pm.kick(context.Background(), 0) // frames may have been read ahead
 	return true
-}
-
-func (pm *pump) unwatch() {
-	if pm.poller == nil {
-		pm.c.ring().in.watch(nil)
-		return
-	}
-	pm.poller.Remove(pm.c.raw, pm.slot)
 }
 
 // Readable is called by the poller, or by io_uring.
@@ -149,18 +127,7 @@ func (pm *pump) read() error {
 	c := pm.c
 	// Cleared before the read, so that an event during it is not lost.
 	s := pm.state.And(^uint32(readable))
-	var (
-		p   []byte
-		n   int
-		err error
-	)
-	if pm.poller == nil { // and so it is wary
-		n, err = c.ring().in.read(nil, &c.dec, nil)
-	} else {
-		p = c.space(pm.raw)
-		n, err = poll.Read(c.raw, p, nil)
-		c.dec.filled(n)
-	}
+	n, more, err := c.io.Fill(c.input(pm.raw), nil)
 	c.heard(n)
 	switch {
 	case err == poll.ErrAgain:
@@ -172,7 +139,7 @@ func (pm *pump) read() error {
 		c.more().readErr = err
 		c.mu.Unlock()
 		return c.dec.explain(err)
-	case n == len(p) || s&wary != 0:
+	case more || s&wary != 0:
 		pm.state.Or(readable)
 	}
 	return nil

@@ -2,7 +2,6 @@ package xnet
 
 import (
 	"context"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,7 +10,7 @@ import (
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/sched"
-	"github.com/goxtc/goxtc/internal/zerocopy"
+	"github.com/goxtc/goxtc/internal/transport"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -36,7 +35,7 @@ const (
 type sendQueue struct {
 	task sched.Task
 	c    *Conn
-	zc   zerocopy.Sender // c's, or nil
+	zc   transport.Lender // c's, or nil
 
 	blocked atomic.Bool // the owner has had to wait during its present write
 
@@ -56,9 +55,8 @@ type sendQueue struct {
 	// The owner's.
 	written int // of the first frame, with its prefix
 	vec     [][]byte
-	lend    bool        // vec's last piece is for zc
-	rest    net.Buffers // here so that it is not allocated for each write
-	packed  []byte      // prefixes and tiny frames
+	lend    bool   // vec's last piece is for zc
+	packed  []byte // prefixes and tiny frames
 	guard   guard
 }
 
@@ -93,7 +91,7 @@ var sendQueues = sync.Pool{New: func() any {
 func (c *Conn) queue() *sendQueue {
 	if c.out == nil {
 		c.out = sendQueues.Get().(*sendQueue)
-		c.out.c, c.out.zc, c.sent = c, c.lender(), true
+		c.out.c, c.out.zc, c.sent = c, c.io.Lender(), true
 	}
 	return c.out
 }

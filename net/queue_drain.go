@@ -71,7 +71,7 @@ func (c *Conn) drain(q *sendQueue, wait bool) {
 			c.mu.Unlock()
 			return
 		}
-		if !wait && (err == poll.ErrAgain || c.raw == nil || batch == maxBatches) {
+		if !wait && (err == poll.ErrAgain || !c.io.NonBlocking() || batch == maxBatches) {
 			c.mu.Unlock()
 			go c.cfg.sim.SimGo(func() { c.drain(q, true) })()
 			return

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/goxtc/goxtc/internal/meter"
+	"github.com/goxtc/goxtc/internal/transport"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -50,8 +51,10 @@ func (d *decoder) all() (chunk xtc.Buf, ok bool) {
 	return chunk, true
 }
 
-// block is space for a raw stream, after all has found nothing.
-func (d *decoder) block() []byte {
+// A rawInput is a decoder that gives each read a new block.
+type rawInput struct{ *decoder }
+
+func (d rawInput) Space() []byte {
 	if d.afterLarge {
 		d.moveTo(bulkBlock)
 	} else {
@@ -77,10 +80,10 @@ func (c *Conn) cut(raw bool) (b xtc.Buf, ok bool, err error) {
 	return b, ok, err
 }
 
-// space returns where the next read goes, after cut has found nothing.
-func (c *Conn) space(raw bool) []byte {
+// input returns where the next read goes, after cut has found nothing.
+func (c *Conn) input(raw bool) transport.Input {
 	if raw {
-		return c.dec.block()
+		return rawInput{&c.dec}
 	}
-	return c.dec.space()
+	return &c.dec
 }

@@ -62,7 +62,7 @@ func TestPumpRawStartsWithWhatWasReadAhead(t *testing.T) {
 			return a.CloseWrite(t.Context())
 		})
 		in.wantBytes(t, b, rest)
-		if a.raw == nil {
+		if _, half := a.nc.(halfCloser); !half {
 			<-sent // a wrapped stream has no half-close
 			a.Close()
 		} else {
@@ -160,7 +160,7 @@ func TestWriteOwnedWaitsAtTheQueuesLimit(t *testing.T) {
 }
 
 func TestRawEchoWithZeroCopy(t *testing.T) {
-	ln := listen(t, "tcp", WithZeroCopy(1000), func(c *config) { c.zeroCopy.Persist = true })
+	ln := listen(t, "tcp", WithZeroCopy(1000), lendOnLoopback)
 	start(t, Server{Listener: ln, Conn: rawEcho}, newLoop(t))
 	c, data := dial(t, ln), noise(2<<20)
 	check(t, c.WriteOwned(t.Context(), xtc.Clone(data)))

@@ -60,7 +60,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if n := c.dec.take(p); n > 0 || len(p) == 0 {
 		return n, nil
 	}
-	n, err := c.read(ctx, r, p)
+	n, err := c.read(ctx, r, c.into(p))
 	if n == 0 && err == nil {
 		err = r.readErr
 	}
@@ -151,29 +151,31 @@ func (c *Conn) recv(ctx context.Context, r *rareState, raw bool) (xtc.Buf, error
 				return xtc.Buf{}, err
 			}
 		}
-		var n int
-		var err error
-		if c.receiver() != nil {
-			_, err = c.read(ctx, r, nil)
-		} else {
-			n, err = c.read(ctx, r, c.space(raw))
-			c.dec.filled(n)
-		}
-		if err != nil {
+		if _, err := c.read(ctx, r, func(b poll.Blocker) (int, error) {
+			n, _, err := c.io.Fill(c.input(raw), b)
+			return n, err
+		}); err != nil {
 			return xtc.Buf{}, err
 		}
 	}
 }
 
+// A readFunc is one read from the transport.
+type readFunc func(poll.Blocker) (int, error)
+
+func (c *Conn) into(p []byte) readFunc {
+	return func(b poll.Blocker) (int, error) { return c.io.Read(p, b) }
+}
+
 // read reads once, waiting if need be. The end of the stream is not returned
 // but kept in r.readErr: bytes may have come with it, and the kernel reports a
-// reset only once and a clean end afterwards. With io_uring, a nil p means c.dec.
-func (c *Conn) read(ctx context.Context, r *rareState, p []byte) (n int, err error) {
+// reset only once and a clean end afterwards.
+func (c *Conn) read(ctx context.Context, r *rareState, once readFunc) (n int, err error) {
 	if r.readErr != nil {
 		return 0, nil
 	}
 	c.listen()
-	n, blamed, err := c.readStream(ctx, r, p)
+	n, blamed, err := c.readStream(ctx, r, once)
 	c.heard(n)
 	if err == nil || blamed {
 		return n, err
@@ -185,19 +187,10 @@ func (c *Conn) read(ctx context.Context, r *rareState, p []byte) (n int, err err
 }
 
 // readStream is the I/O of read. It says whether ctx is to blame for the error.
-func (c *Conn) readStream(ctx context.Context, r *rareState, p []byte) (n int, blamed bool, err error) {
+func (c *Conn) readStream(ctx context.Context, r *rareState, once readFunc) (n int, blamed bool, err error) {
 	g := &r.readGuard
 	*g = guard{ctx: ctx, target: c, dir: inbound}
-	if c.takesFDs() {
-		n, err = c.readFDs(r, p, g)
-	} else if in := c.receiver(); in != nil {
-		n, err = in.read(p, &c.dec, g)
-	} else if c.raw != nil {
-		n, err = poll.Read(c.raw, p, g)
-	} else {
-		g.Blocking()
-		n, err = c.nc.Read(p)
-	}
+	n, err = once(g)
 	blamed, err = g.finish(err)
 	return n, blamed, err
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
@@ -183,14 +184,9 @@ func (f *flow) backlog(ctx context.Context) error {
 
 // splice forwards until the stream ends, or sets f.Fallback.
 func (f *flow) splice(ctx context.Context) error {
-	for _, c := range []*Conn{f.src, f.dst} {
-		if c.raw == nil {
-			f.Fallback = c.notPlain()
-			return nil
-		}
-	}
-	if s := f.src.ring(); s != nil && s.in.started() {
-		f.Fallback = fmt.Errorf("xnet: splice from a socket that io_uring is reading: %w", errors.ErrUnsupported)
+	from, err := f.src.io.SpliceSource()
+	to, dstErr := f.dst.io.Socket()
+	if f.Fallback = cmp.Or(err, dstErr); f.Fallback != nil {
 		return nil
 	}
 	pipe, err := poll.NewPipe()
@@ -203,7 +199,7 @@ func (f *flow) splice(ctx context.Context) error {
 		g := &f.in.readGuard
 		*g = guard{ctx: ctx, target: f.src, dir: inbound}
 		f.src.listen()
-		n, err := pipe.Fill(f.src.raw, g)
+		n, err := pipe.Fill(from, g)
 		f.src.heard(n)
 		if _, err = g.finish(err); errors.Is(err, errors.ErrUnsupported) {
 			f.Fallback = fmt.Errorf("xnet: %w", err)
@@ -211,16 +207,16 @@ func (f *flow) splice(ctx context.Context) error {
 		} else if err != nil {
 			return f.src.orClosed(err)
 		}
-		if err := f.inTurn(ctx, func(q *sendQueue) error { return f.drain(ctx, q, pipe, n) }); err != nil {
+		if err := f.inTurn(ctx, func(q *sendQueue) error { return f.drain(ctx, q, pipe, to, n) }); err != nil {
 			return err
 		}
 	}
 	return f.in.readErr
 }
 
-func (f *flow) drain(ctx context.Context, q *sendQueue, pipe *poll.Pipe, n int) error {
+func (f *flow) drain(ctx context.Context, q *sendQueue, pipe *poll.Pipe, to syscall.RawConn, n int) error {
 	q.guard = guard{ctx: ctx, target: f.dst, dir: outbound}
-	n, err := pipe.Drain(f.dst.raw, n, &q.guard)
+	n, err := pipe.Drain(to, n, &q.guard)
 	f.Direct += int64(n)
 	if _, err = q.guard.finish(err); err != nil {
 		return f.dst.orClosed(err)
@@ -232,7 +228,7 @@ func (f *flow) copy(ctx context.Context) error {
 	b := xtc.AllocUncleared(copyChunk)
 	defer b.Release()
 	for f.in.readErr == nil {
-		n, err := f.src.read(ctx, f.in, b.Bytes())
+		n, err := f.src.read(ctx, f.in, f.src.into(b.Bytes()))
 		if n > 0 {
 			err = cmp.Or(f.write(ctx, b.Bytes()[:n]), err)
 		}

@@ -61,8 +61,8 @@ func TestRelayHonoursHalfClose(t *testing.T) {
 				check(t, <-sent)
 			}
 			check(t, <-r.done)
-			wantTransfer(t, r.there, a.raw != nil, len(request))
-			wantTransfer(t, r.back, a.raw != nil, len(answer))
+			wantTransfer(t, r.there, a.io.NonBlocking(), len(request))
+			wantTransfer(t, r.back, a.io.NonBlocking(), len(answer))
 			wantErr(t, a.Close(), xtc.ErrClosed)
 			wantErr(t, b.Close(), xtc.ErrClosed)
 		})

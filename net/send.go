@@ -80,7 +80,7 @@ func (c *Conn) sendOwned(ctx context.Context, it item) error {
 	if q == nil {
 		return err
 	}
-	if p := core.From(ctx); p != nil && c.raw != nil {
+	if p := core.From(ctx); p != nil && c.io.NonBlocking() {
 		p.Loop().Submit(ctx, &q.task)
 	} else {
 		go c.cfg.sim.SimGo(func() { q.flush(true) })()
@@ -121,12 +121,7 @@ func (c *Conn) write(ctx context.Context, q *sendQueue, wait bool) (n int, err e
 	} else {
 		g := &q.guard
 		*g = guard{ctx: ctx, target: c, dir: outbound}
-		if c.raw != nil {
-			n, err = q.send(q)
-		} else {
-			q.Blocking()
-			n, err = c.writeStream(q)
-		}
+		n, err = q.send(q)
 		q.blocked.Store(false)
 		_, err = g.finish(err)
 	}
@@ -138,12 +133,12 @@ func (c *Conn) write(ctx context.Context, q *sendQueue, wait bool) (n int, err e
 	return n, err
 }
 
-// send writes q.vec to a socket, as poll.Write does.
+// send writes q.vec to the transport.
 func (q *sendQueue) send(b poll.Blocker) (int, error) {
 	if q.lend {
-		return q.zc.Send(q.vec, b)
+		return q.zc.Lend(q.vec, b)
 	}
-	return poll.Write(q.c.raw, q.vec, b)
+	return q.c.io.Write(q.vec, b)
 }
 
 // Blocking is the guard's, and also tells senders that the queue is held up.

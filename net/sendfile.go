@@ -103,7 +103,7 @@ func (c *Conn) SendFileStats() Transfer {
 	if files != nil {
 		return *files
 	}
-	return Transfer{Fallback: c.withSocket(func(syscall.RawConn) error { return nil })}
+	return Transfer{Fallback: c.io.WithWriteSocket(func(syscall.RawConn) error { return nil })}
 }
 
 // checkRegion checks the arguments of a send, and returns the size that the file is
@@ -129,30 +129,6 @@ func checkRegion(r io.ReaderAt, off, n int64) (int64, error) {
 	return info.Size(), nil
 }
 
-// A socketLender is a wrapped stream that may let plain bytes be written to its
-// socket, as kernel TLS does. If ok, it has called f.
-type socketLender interface {
-	WithWriteSocket(f func(syscall.RawConn) error) (ok bool, err error)
-}
-
-// withSocket calls f with a socket that takes the stream's bytes, or says why
-// there is none.
-func (c *Conn) withSocket(f func(syscall.RawConn) error) error {
-	if c.raw != nil {
-		return f(c.raw)
-	}
-	if l, ok := c.nc.(socketLender); ok && poll.Supported {
-		if ok, err := l.WithWriteSocket(f); ok || err != nil {
-			return err
-		}
-	}
-	return c.notPlain()
-}
-
-func (c *Conn) notPlain() error {
-	return fmt.Errorf("xnet: %T is not a plain Linux socket: %w", c.nc, errors.ErrUnsupported)
-}
-
 // A fileSend is one region on its way, sent by the owner of q.
 type fileSend struct {
 	c        *Conn
@@ -167,8 +143,8 @@ type fileSend struct {
 func (s *fileSend) run(ctx context.Context, head [][]byte) (err error) {
 	defer s.record()
 	core.Block(ctx) // the disk may be slow, however ready the socket is
-	// A lender may first have to finish its handshake, so even asking can wait.
-	_, err = s.lend(ctx, func(syscall.RawConn) (int, error) { return 0, nil })
+	// Kernel TLS may first have to finish its handshake, so even asking can wait.
+	_, err = s.withSocket(ctx, func(syscall.RawConn) (int, error) { return 0, nil })
 	if err == nil && head != nil {
 		if _, err := s.write(ctx, head, nil); err != nil {
 			return err
@@ -185,17 +161,17 @@ func (s *fileSend) run(ctx context.Context, head [][]byte) (err error) {
 	return err
 }
 
-// lend calls f with the socket, until ctx ends.
-func (s *fileSend) lend(ctx context.Context, f func(syscall.RawConn) (int, error)) (n int, err error) {
+// withSocket calls f with the socket, until ctx ends.
+func (s *fileSend) withSocket(ctx context.Context, f func(syscall.RawConn) (int, error)) (n int, err error) {
 	if err := core.Err(ctx); err != nil {
 		return 0, err
 	}
 	g := &s.q.guard
 	*g = guard{ctx: ctx, target: s.c, dir: outbound}
-	if s.c.raw == nil {
+	if !s.c.io.NonBlocking() {
 		g.Blocking()
 	}
-	_, err = g.finish(s.c.withSocket(func(sock syscall.RawConn) (err error) {
+	_, err = g.finish(s.c.io.WithWriteSocket(func(sock syscall.RawConn) (err error) {
 		n, err = f(sock)
 		return err
 	}))
@@ -213,7 +189,7 @@ func (s *fileSend) direct(ctx context.Context) error {
 	file, err := f.SyscallConn()
 	for err == nil && s.off < s.end {
 		var n int
-		n, err = s.lend(ctx, func(sock syscall.RawConn) (int, error) {
+		n, err = s.withSocket(ctx, func(sock syscall.RawConn) (int, error) {
 			n, err := poll.SendFile(sock, file, s.off, int(min(s.end-s.off, fileChunk)), &s.q.guard)
 			return n, s.explain(err)
 		})

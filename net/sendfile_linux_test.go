@@ -86,10 +86,10 @@ func moveWithout(t *testing.T, errno syscall.Errno, calls []uint32, verdict func
 func TestFastPathsAvoidUserSpace(t *testing.T) {
 	reads := []uint32{unix.SYS_READ, unix.SYS_PREAD64, unix.SYS_READV, unix.SYS_PREADV, unix.SYS_RECVFROM}
 	moveWithout(t, syscall.EDOM, reads, func(t *testing.T, c *Conn, err error) (direct, arrives bool) {
-		if c.raw == nil {
+		if !c.io.NonBlocking() {
 			wantErr(t, err, syscall.EDOM)
 		}
-		return true, c.raw != nil
+		return true, c.io.NonBlocking()
 	})
 }
 
@@ -150,7 +150,7 @@ func TestRelayPassesUrgentData(t *testing.T) {
 	client, a := pair(t, "tcp")
 	b, server := pair(t, "tcp")
 	put(t, client, []byte("before"))
-	check(t, client.raw.Control(func(fd uintptr) { check(t, syscall.Sendto(int(fd), []byte{0}, syscall.MSG_OOB, nil)) }))
+	check(t, rawSocket(t, client).Control(func(fd uintptr) { check(t, syscall.Sendto(int(fd), []byte{0}, syscall.MSG_OOB, nil)) }))
 	check(t, <-sendAndEnd(client, []byte("after")))
 	check(t, server.CloseWrite(t.Context()))
 	r := startRelay(t.Context(), a, b)

@@ -63,7 +63,7 @@ func TestSendFileKeepsOrderAndOffset(t *testing.T) {
 	check(t, err)
 	eachKind(t, func(t *testing.T, a, b *Conn) {
 		ctx, size := t.Context(), int64(len(region))
-		wantTransfer(t, a.SendFileStats(), a.raw != nil, 0)
+		wantTransfer(t, a.SendFileStats(), a.io.NonBlocking(), 0)
 		got := async(func() error {
 			frames := wire(append([]byte("head"), region...), nil, []byte("only"), content[:1])
 			return expectBytes(b, bytes.Join([][]byte{wire([]byte("first")), region, frames}, nil))
@@ -77,7 +77,7 @@ func TestSendFileKeepsOrderAndOffset(t *testing.T) {
 		check(t, a.SendFileFrame(ctx, []byte("only"), f, 9, 0))
 		check(t, a.SendFileFrame(ctx, nil, f, 0, 1))
 		check(t, <-got)
-		wantTransfer(t, a.SendFileStats(), a.raw != nil, 2*len(region)+1)
+		wantTransfer(t, a.SendFileStats(), a.io.NonBlocking(), 2*len(region)+1)
 		if at, _ := f.Seek(0, io.SeekCurrent); at != 5 {
 			t.Errorf("the file's offset is %d", at)
 		}

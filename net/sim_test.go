@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/testenv"
+	"github.com/goxtc/goxtc/internal/transport"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sim"
 	"github.com/goxtc/goxtc/xtc"
@@ -71,7 +72,7 @@ type pumpedEnd struct {
 
 func (r *echoRun) pump(p *proc.Proc, c *Conn) (*pumpedEnd, error) {
 	in, e := &tap{Conn: c.nc}, &pumpedEnd{echoRun: r, c: c}
-	c.nc = in
+	c.nc, c.io = in, transport.New(in, transport.Config{Pacer: (*pacer)(c)})
 	stop, err := c.Pump(p.Self(), 1+sim.Rand(p).IntN(4))
 	if err != nil {
 		return nil, err

@@ -1,11 +1,11 @@
 package xnet
 
 import (
-	"math"
 	"net"
 	"syscall"
 
 	"github.com/goxtc/goxtc/internal/poll"
+	"github.com/goxtc/goxtc/internal/transport"
 )
 
 // These are the optional methods of a stream that is not a plain socket.
@@ -63,63 +63,17 @@ func (c *Conn) backlog() (in, out int, known bool) {
 // pacedWrite is the most that one Write gets when only its return shows progress.
 const pacedWrite = 16 << 10
 
-// maxPieces is the most that one vectored write gets. Package net passes all that it is given
-// to Windows, and Wine refuses more than this.
-const maxPieces = 1024
+// A pacer is a Conn as the transport.Pacer of its stream, which keeps the watchdog informed.
+type pacer Conn
 
-// writeStream is the portable write of q.vec: vectored for package net's own sockets, and
-// gathered for other streams.
-func (c *Conn) writeStream(q *sendQueue) (int, error) {
-	switch c.nc.(type) {
-	case *net.TCPConn, *net.UnixConn:
-		return c.writeVectored(q)
-	}
-	if c.dog.Load() == nil {
-		return writeGathered(c.nc, q.vec)
-	}
-	return writeGathered((*pacedStream)(c), q.vec)
-}
-
-// writeStep returns how much one Write may take without hiding the peer's progress.
-func (c *Conn) writeStep() int {
-	switch w := c.dog.Load(); {
+func (p *pacer) Step() int {
+	switch w := p.dog.Load(); {
 	case w == nil:
-		return math.MaxInt
+		return transport.NoStep
 	case w.paced:
 		return pacedWrite
 	}
-	return gatherSize
+	return transport.GatherSize
 }
 
-func (c *Conn) writeVectored(q *sendQueue) (total int, err error) {
-	for vec := q.vec; len(vec) > 0 && err == nil; c.wrote(true) {
-		whole, room := 0, c.writeStep()
-		for ; whole < min(len(vec), maxPieces-1) && len(vec[whole]) <= room; whole++ {
-			room -= len(vec[whole])
-		}
-		var tail []byte // of a piece that is cut in two
-		if q.rest, vec = vec[:min(whole+1, len(vec))], vec[whole:]; len(vec) > 0 {
-			room = min(room, len(vec[0]))
-			vec[0], tail = vec[0][:room], vec[0][room:]
-		}
-		var n int64
-		n, err = q.rest.WriteTo(c.nc)
-		if total, q.rest = total+int(n), nil; len(vec) > 0 {
-			vec[0] = tail
-		}
-	}
-	return total, err
-}
-
-// A pacedStream writes a step at a time, and tells the watchdog of each.
-type pacedStream Conn
-
-func (s *pacedStream) Write(p []byte) (done int, err error) {
-	c := (*Conn)(s)
-	for step := c.writeStep(); done < len(p) && err == nil; c.wrote(true) {
-		var n int
-		n, err = c.nc.Write(p[done:][:min(step, len(p)-done)])
-		done += n
-	}
-	return done, err
-}
+func (p *pacer) Wrote() { (*Conn)(p).wrote(true) }

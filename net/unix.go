@@ -14,6 +14,7 @@ import (
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/poll"
+	"github.com/goxtc/goxtc/internal/transport"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -35,30 +36,26 @@ type Cred struct {
 // as the kernel vouches. It gives [errors.ErrUnsupported] unless c is a plain
 // Unix socket on Linux.
 func (c *Conn) PeerCred() (Cred, error) {
-	if err := c.needUnix("peer credentials"); err != nil {
+	sock, err := c.unixSocket("peer credentials")
+	if err != nil {
 		return Cred{}, err
 	}
-	pid, uid, gid, err := poll.PeerCred(c.raw)
+	pid, uid, gid, err := poll.PeerCred(sock)
 	if err != nil {
 		return Cred{}, c.orClosed(err)
 	}
 	return Cred{PID: pid, UID: uid, GID: gid}, nil
 }
 
-func (c *Conn) isUnix() bool {
-	_, ok := c.nc.(*net.UnixConn)
-	return ok && c.raw != nil
-}
-
-func (c *Conn) needUnix(what string) error {
-	if c.isUnix() {
-		return nil
+// unixSocket returns c's socket, if that is a plain Unix one, for the feature called what.
+func (c *Conn) unixSocket(what string) (syscall.RawConn, error) {
+	if _, unix := c.nc.(*net.UnixConn); unix {
+		if sock, err := c.io.Socket(); err == nil {
+			return sock, nil
+		}
 	}
-	return fmt.Errorf("xnet: %s need a plain Unix socket on Linux: %w", what, errors.ErrUnsupported)
+	return nil, fmt.Errorf("xnet: %s need a plain Unix socket on Linux: %w", what, errors.ErrUnsupported)
 }
-
-// takesFDs says whether c's reads must go through readFDs.
-func (c *Conn) takesFDs() bool { return c.cfg.maxFDs > 0 && c.isUnix() }
 
 // SendFrameFDs is [Conn.SendFrame] that passes copies of the files' descriptors
 // with the frame. The files stay the caller's, who may close them on return.
@@ -66,7 +63,8 @@ func (c *Conn) takesFDs() bool { return c.cfg.maxFDs > 0 && c.isUnix() }
 // Over 253 files, or more in flight than the kernel allows, give [xtc.ErrLimit].
 // Anything but a plain Unix socket on Linux gives [errors.ErrUnsupported].
 func (c *Conn) SendFrameFDs(ctx context.Context, b []byte, files ...*os.File) error {
-	switch err := c.needUnix("descriptors"); {
+	sock, err := c.unixSocket("descriptors")
+	switch {
 	case err != nil:
 		return err
 	case len(files) == 0:
@@ -89,7 +87,7 @@ func (c *Conn) SendFrameFDs(ctx context.Context, b []byte, files ...*os.File) er
 	// the receiver knows whose they are.
 	vec := [][]byte{binary.BigEndian.AppendUint32(nil, uint32(len(b))), b}
 	q.guard = guard{ctx: ctx, target: c, dir: outbound}
-	n, err := poll.WriteRights(c.raw, vec, files, &q.guard)
+	n, err := poll.WriteRights(sock, vec, files, &q.guard)
 	switch _, err = q.guard.finish(err); {
 	case errors.Is(err, syscall.ETOOMANYREFS):
 		return fmt.Errorf("%w: %w", xtc.ErrLimit, err)
@@ -115,7 +113,8 @@ func (c *Conn) SendFrameFDs(ctx context.Context, b []byte, files ...*os.File) er
 // are closed, and the payload is returned with [xtc.ErrLimit]. Later frames are
 // not affected.
 func (c *Conn) RecvFrameFDs(ctx context.Context) (xtc.Buf, []*os.File, error) {
-	err := cmp.Or(c.needUnix("descriptors"), core.Err(ctx))
+	_, err := c.unixSocket("descriptors")
+	err = cmp.Or(err, core.Err(ctx))
 	if err == nil && c.cfg.maxFDs == 0 {
 		err = invalid("receiving descriptors needs WithMaxFDs")
 	}
@@ -170,16 +169,31 @@ func (s *fdSet) close() {
 	*s = fdSet{}
 }
 
-// readFDs is one read of the socket that keeps the descriptors that come with it.
-func (c *Conn) readFDs(r *rareState, p []byte, g *guard) (int, error) {
-	if r.fds == nil {
-		r.fds = &fdQueue{limit: c.cfg.maxFDs}
+// An fdSocket is a transport whose reads keep the descriptors that come with the bytes.
+type fdSocket struct {
+	transport.Transport
+	sock syscall.RawConn
+	fds  fdQueue
+}
+
+// acceptFDs makes the transport of a new connection an fdSocket, if it can be one.
+func (c *Conn) acceptFDs() {
+	if sock, err := c.unixSocket("descriptors"); err == nil {
+		s := &fdSocket{Transport: c.io, sock: sock, fds: fdQueue{limit: c.cfg.maxFDs}}
+		c.io, c.more().fds = s, &s.fds
 	}
-	q := r.fds
+}
+
+func (s *fdSocket) Read(p []byte, b poll.Blocker) (int, error) {
+	q := &s.fds
 	q.promote()
-	n, files, lost, err := q.reader.Read(c.raw, p, q.limit, g)
+	n, files, lost, err := q.reader.Read(s.sock, p, q.limit, b)
 	q.fresh.add(fdSet{files, lost}, q.limit)
 	return n, err
+}
+
+func (s *fdSocket) Fill(in transport.Input, b poll.Blocker) (n int, more bool, err error) {
+	return transport.Fill(in, func(p []byte) (int, error) { return s.Read(p, b) })
 }
 
 func (q *fdQueue) promote() {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
-	"github.com/goxtc/goxtc/internal/zerocopy"
 )
 
 // waitIn returns once done is true or ctx has ended. The caller holds mu, which guards l
@@ -180,9 +179,7 @@ func (c *Conn) applyDeadline(d direction) error {
 		t = time.Time{}
 	}
 	if d == inbound {
-		if zc, ok := c.raw.(zerocopy.Sender); ok {
-			zc.SetReadDeadline(t)
-		}
+		c.io.OnReadDeadline(t)
 		return c.nc.SetReadDeadline(t)
 	}
 	return c.nc.SetWriteDeadline(t)

@@ -5,10 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"syscall"
 	"time"
 
-	"github.com/goxtc/goxtc/internal/zerocopy"
+	"github.com/goxtc/goxtc/internal/transport"
 )
 
 const (
@@ -19,7 +18,7 @@ const (
 
 type zeroCopyConfig struct {
 	threshold int
-	zerocopy.Config
+	transport.LendLimits
 }
 
 // WithZeroCopy makes [Conn.SendFrameOwned] lend payloads of at least threshold
@@ -35,8 +34,8 @@ type zeroCopyConfig struct {
 func WithZeroCopy(threshold int) Option {
 	return func(c *config) {
 		c.zeroCopy = &zeroCopyConfig{
-			threshold: cmp.Or(threshold, defaultZeroCopyThreshold),
-			Config:    zerocopy.Config{MaxHeld: maxLentBytes, Linger: lentLinger},
+			threshold:  cmp.Or(threshold, defaultZeroCopyThreshold),
+			LendLimits: transport.LendLimits{MaxHeld: maxLentBytes, MaxCopied: 1, Linger: lentLinger},
 		}
 	}
 }
@@ -59,7 +58,7 @@ var errNoZeroCopy = errors.New("xnet: zero copy is off: WithZeroCopy was not giv
 
 // ZeroCopy says whether zero copy is really active. It also works after Close.
 func (c *Conn) ZeroCopy() ZeroCopyStats {
-	zc := c.lender()
+	zc := c.io.Lender()
 	switch {
 	case c.cfg.zeroCopy == nil:
 		return ZeroCopyStats{Fallback: errNoZeroCopy}
@@ -76,29 +75,12 @@ func (c *Conn) ZeroCopy() ZeroCopyStats {
 	case nil:
 	case net.ErrClosed:
 		s.Err = errClosed
-	case zerocopy.ErrCopied:
+	case transport.ErrCopied:
 		s.Err = fmt.Errorf("xnet: zero copy is off: %w: %w", s.Err, errors.ErrUnsupported)
 	default:
 		s.Err = fmt.Errorf("xnet: zero copy is off: %w", s.Err)
 	}
 	return ZeroCopyStats{Fallback: s.Err, Sent: s.Sent, Copied: s.Copied, Refused: s.Refused, Held: s.Held}
-}
-
-// lending returns what is to be nc's RawConn: a Sender, if one is wanted.
-func (c *config) lending(nc net.Conn, raw syscall.RawConn) syscall.RawConn {
-	if _, tcp := nc.(*net.TCPConn); tcp && c.zeroCopy != nil {
-		return zerocopy.New(raw, c.zeroCopy.Config)
-	}
-	return raw
-}
-
-// lender returns c's Sender, or nil.
-func (c *Conn) lender() zerocopy.Sender {
-	if c.cfg.zeroCopy == nil {
-		return nil
-	}
-	zc, _ := c.raw.(zerocopy.Sender)
-	return zc
 }
 
 // lendable says whether a payload of this size ends in q.zc's Hold.

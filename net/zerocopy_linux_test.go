@@ -15,25 +15,26 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/goxtc/goxtc/internal/testenv"
 	"github.com/goxtc/goxtc/xtc"
 )
 
 // lendingPair returns connections that go on lending although loopback copies.
 // That copy is made on delivery, so a Buf that is reused too soon does show.
 func lendingPair(t *testing.T, network string, tune func(*zeroCopyConfig)) (a, b *Conn) {
-	if ln, err := Listen(t.Context(), network, ""); err != nil {
-		t.Skip(err)
-	} else {
+	if ln, err := net.Listen(network, "[::1]:0"); err == nil {
 		ln.Close()
+	} else if network == "tcp6" {
+		t.Skip("no IPv6 on loopback:", err)
 	}
 	a, b = pair(t, network, WithZeroCopy(0), func(c *config) {
-		c.zeroCopy.Persist = true
+		lendOnLoopback(c)
 		if tune != nil {
 			tune(c.zeroCopy)
 		}
 	})
 	if err := a.ZeroCopy().Fallback; err != nil {
-		t.Skip(err)
+		testenv.Missing(t, "MSG_ZEROCOPY: "+err.Error())
 	}
 	return a, b
 }
@@ -57,7 +58,7 @@ func stall(t *testing.T, a, b *Conn) int {
 	check(t, a.Flush(t.Context()))
 	if s := a.ZeroCopy(); s.Held == 0 {
 		if s.Refused > 0 {
-			t.Skip("too little locked memory")
+			testenv.Missing(t, "more locked memory")
 		}
 		t.Fatalf("nothing is held: %+v", s)
 	}
@@ -95,7 +96,10 @@ func TestLendKeepsTheBytes(t *testing.T) {
 				if s.Fallback != nil || s.Sent+s.Refused != uint64(large) || (s.Copied == 0) != (s.Sent == 0) {
 					t.Fatalf("%+v, want %d bytes offered", s, large)
 				}
-				if os.Getenv(memlockEnv) != "" && (s.Sent == 0 && os.Geteuid() >= firstOwnUser || s.Refused == 0) {
+				if s.Sent == 0 {
+					testenv.Missing(t, "more locked memory: nothing was lent")
+				}
+				if os.Getenv(memlockEnv) != "" && s.Refused == 0 {
 					t.Fatalf("%+v, want some lent and some refused", s)
 				}
 			}
@@ -264,7 +268,7 @@ func TestZeroCopyUnprivileged(t *testing.T) {
 		check(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit))
 		if nobody := 65534; os.Geteuid() == 0 && syscall.Setuid(firstOwnUser+os.Getpid()) != nil {
 			if err := syscall.Setuid(nobody); err != nil {
-				t.Skip("cannot give up root: ", err)
+				testenv.Missing(t, "to give up root: "+err.Error())
 			}
 		}
 		t.Run("bytes", TestLendKeepsTheBytes)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/goxtc/goxtc/internal/testenv"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -16,7 +17,7 @@ func TestZeroCopyFallsBack(t *testing.T) {
 			eventually(t, "zero copy to be off", func() bool {
 				s := a.ZeroCopy()
 				if s.Sent == 0 && s.Refused > 0 { // the user's other programs have it
-					t.Skip("too little locked memory")
+					testenv.Missing(t, "more locked memory")
 				}
 				return s.Fallback != nil
 			})

@@ -27,7 +27,7 @@ var internalLayers = [][]string{
 	{"ctxwatch", "testcert", "exits", "flight", "loss", "sched", "timerq", "waits"},
 	{"meter"},
 	{"buf"},
-	{"codec", "mailbox", "zerocopy"},
+	{"codec", "mailbox", "transport"},
 	{"core"},
 	{"call", "panel", "pids", "restarts", "simdisk", "simnet", "stall"},
 	{"placement"},

@@ -29,6 +29,12 @@ func NeedUnixSockets(tb testing.TB) {
 	SkipUnderWine(tb, "has no Unix sockets")
 }
 
+// NeedUDP skips a test where package net cannot open a UDP socket.
+func NeedUDP(tb testing.TB) {
+	tb.Helper()
+	SkipUnderWine(tb, "refuses an option that Go sets on every UDP socket")
+}
+
 // NeedResets skips a test that must tell a TCP reset from a clean end.
 func NeedResets(tb testing.TB) {
 	tb.Helper()

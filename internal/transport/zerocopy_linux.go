@@ -1,4 +1,4 @@
-package zerocopy
+package transport
 
 import (
 	"cmp"
@@ -21,31 +21,43 @@ const (
 	// Unread completions use up the socket's option memory.
 	drainEvery = 32
 	// All that a call offers counts as locked memory, however little is taken.
-	maxCall = 1 << 20
+	maxLend = 1 << 20
 )
 
-type socket struct {
+// A zeroCopySocket is a plain socket whose every call goes through its lender.
+type zeroCopySocket struct {
+	plainSocket
+	out *msgLender
+}
+
+func (s *zeroCopySocket) Lender() Lender             { return s.out }
+func (s *zeroCopySocket) OnReadDeadline(t time.Time) { s.out.setReadDeadline(t) }
+func (s *zeroCopySocket) OnClose()                   { s.out.close() }
+
+// A msgLender lends with MSG_ZEROCOPY, whose completions come on the socket's error queue. It
+// stands in for the socket's RawConn, because completions would make that one's reads fail.
+type msgLender struct {
 	syscall.RawConn
-	cfg Config
+	limits LendLimits
 
 	// mu is held across a send, so that its completion cannot be read before it
 	// is in the ledger. It is never held while waiting.
 	mu        sync.Mutex
 	ledger    ledger
-	stats     Stats
+	stats     LendStats
 	undrained int // sends
 	reaping   bool
 	closed    bool
 	deadline  time.Time
 
 	// Both are opened by the first send.
-	twin  *poll.File // a duplicate, on which completions can be read past Close
+	dup   *poll.File // a duplicate of the socket, on which completions can be read past Close
 	input *poll.File // an epoll set, on which a reader can wait
 }
 
-// New sets SO_ZEROCOPY. If that fails, the Sender is off and says why.
-func New(sock syscall.RawConn, cfg Config) Sender {
-	s := &socket{RawConn: sock, cfg: cfg}
+// newZeroCopySocket sets SO_ZEROCOPY. If that fails, the Lender is off and says why.
+func newZeroCopySocket(sock syscall.RawConn, limits LendLimits) *zeroCopySocket {
+	s := &msgLender{RawConn: sock, limits: limits}
 	var optErr error
 	err := sock.Control(func(fd uintptr) {
 		optErr = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_ZEROCOPY, 1)
@@ -53,16 +65,16 @@ func New(sock syscall.RawConn, cfg Config) Sender {
 	if err = cmp.Or(err, optErr); err != nil {
 		s.stats.Err = fmt.Errorf("SO_ZEROCOPY: %w: %w", err, errors.ErrUnsupported)
 	}
-	return s
+	return &zeroCopySocket{plainSocket{raw: s}, s}
 }
 
-func (s *socket) Ready() bool {
+func (s *msgLender) Ready() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.stats.Err == nil && s.ledger.held < s.cfg.MaxHeld
+	return s.stats.Err == nil && s.ledger.held < s.limits.MaxHeld
 }
 
-func (s *socket) Stats() Stats {
+func (s *msgLender) Stats() LendStats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	st := s.stats
@@ -70,13 +82,13 @@ func (s *socket) Stats() Stats {
 	return st
 }
 
-func (s *socket) Hold(b buf.Buf) {
+func (s *msgLender) Hold(b buf.Buf) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ledger.hold(b)
 }
 
-func (s *socket) Send(vec [][]byte, b poll.Blocker) (int, error) {
+func (s *msgLender) Lend(vec [][]byte, b poll.Blocker) (int, error) {
 	last := len(vec) - 1
 	total, err := poll.WriteMore(s.RawConn, vec[:last], b)
 	if err != nil {
@@ -85,7 +97,7 @@ func (s *socket) Send(vec [][]byte, b poll.Blocker) (int, error) {
 	body := vec[last]
 	waitErr := s.Write(func(fd uintptr) bool {
 		for len(body) > 0 {
-			n, errno := s.send(int(fd), body[:min(len(body), maxCall)])
+			n, errno := s.send(int(fd), body[:min(len(body), maxLend)])
 			switch {
 			case errno == nil:
 				total, body = total+n, body[n:]
@@ -107,13 +119,13 @@ func (s *socket) Send(vec [][]byte, b poll.Blocker) (int, error) {
 }
 
 // send makes one call that lends p, or else one that copies it.
-func (s *socket) send(fd int, p []byte) (int, error) {
+func (s *msgLender) send(fd int, p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.undrained >= drainEvery {
 		s.drain(fd)
 	}
-	if s.stats.Err == nil && s.twin == nil {
+	if s.stats.Err == nil && s.dup == nil {
 		s.stats.Err = s.open(fd)
 	}
 	if s.stats.Err != nil {
@@ -139,24 +151,24 @@ func (s *socket) send(fd int, p []byte) (int, error) {
 	return n, err
 }
 
-func (s *socket) open(fd int) error {
+func (s *msgLender) open(fd int) error {
 	input, err := poll.WatchInput(fd)
 	if err != nil {
 		return err
 	}
-	twin, err := poll.Dup(fd)
+	dup, err := poll.Dup(fd)
 	if err != nil {
 		input.Close()
 		return err
 	}
-	s.twin, s.input = twin, input
+	s.dup, s.input = dup, input
 	return input.SetReadDeadline(s.deadline)
 }
 
 // Read is the socket's own, until Go's poller gives up on it. That happens when
 // a completion arrives while the socket is neither readable nor writable, and
 // lasts until the next event, so the reader moves to the epoll set.
-func (s *socket) Read(f func(fd uintptr) bool) error {
+func (s *msgLender) Read(f func(fd uintptr) bool) error {
 	err := s.RawConn.Read(f)
 	if err == nil || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, net.ErrClosed) {
 		return err
@@ -179,7 +191,7 @@ func (s *socket) Read(f func(fd uintptr) bool) error {
 	return cmp.Or(waitErr, err)
 }
 
-func (s *socket) SetReadDeadline(t time.Time) {
+func (s *msgLender) setReadDeadline(t time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.deadline = t
@@ -188,30 +200,36 @@ func (s *socket) SetReadDeadline(t time.Time) {
 	}
 }
 
-func (s *socket) Close() {
+func (s *msgLender) close() {
 	s.mu.Lock()
 	s.closed = true
 	if s.stats.Err == nil {
 		s.stats.Err = net.ErrClosed
 	}
-	twin, input, reaping := s.twin, s.input, s.reaping
+	dup, input, reaping := s.dup, s.input, s.reaping
 	if reaping {
-		// The twin keeps the socket open, so do what closing it would have done.
+		// The duplicate keeps the socket open, so do what closing it would have done.
 		// These fail only if the connection is dead, which completes every send.
-		_ = twin.Raw.Control(func(fd uintptr) {
-			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(s.cfg.Linger.Milliseconds()))
-			// A linger of zero asks for a reset, which comes when the twin is closed.
+		_ = dup.Raw.Control(func(fd uintptr) {
+			limitLinger(int(fd), s.limits.Linger)
+			// A linger of zero asks for a reset, which comes when the duplicate is closed.
 			if l, err := unix.GetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER); err != nil || l.Onoff == 0 || l.Linger != 0 {
 				_ = unix.Shutdown(int(fd), unix.SHUT_RDWR)
 			}
 		})
 	}
 	s.mu.Unlock()
-	if twin == nil {
+	if dup == nil {
 		return
 	}
 	input.Close()
 	if !reaping {
-		twin.Close()
+		dup.Close()
 	}
+}
+
+// limitLinger tells the kernel when to give up on a peer that takes nothing. It fails only if
+// the connection is dead, which completes every send.
+func limitLinger(fd int, d time.Duration) {
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(d.Milliseconds()))
 }

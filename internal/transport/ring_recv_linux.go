@@ -1,6 +1,7 @@
-package xnet
+package transport
 
 import (
+	"cmp"
 	"io"
 	"net"
 	"os"
@@ -9,9 +10,11 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/internal/uring"
-	"github.com/goxtc/goxtc/xtc"
 )
 
 // ringBlocks is how many blocks a connection reads ahead.
@@ -27,16 +30,16 @@ const ringBlocks = 8
 // the bytes and never reports the reset. So a poll watches for the end of the
 // stream, and from then on each receive is a single one, which looks before it waits.
 type ringReceiver struct {
-	shared  *sharedRing
+	shared  *SharedRing
 	changed chan struct{} // wakes the one reader
 
 	mu       sync.Mutex
-	off      error // why it could not start
+	startErr error
 	ring     *uring.Ring
 	group    *uring.BufRing // set once started
 	op       uring.Op       // on a duplicate descriptor, as it outlives Close
 	hangup   uring.Op
-	blocks   [ringBlocks]xtc.Buf
+	blocks   [ringBlocks]buf.Buf
 	filled   []span // oldest first; the kernel has the other blocks
 	armed    bool
 	polling  bool // hangup is in flight
@@ -56,8 +59,8 @@ type span struct {
 func (r *ringReceiver) start(sock syscall.RawConn) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.group == nil && r.off == nil && !r.closed {
-		r.off = r.open(sock)
+	if r.group == nil && r.startErr == nil && !r.closed {
+		r.startErr = r.open(sock)
 	}
 	return r.group != nil
 }
@@ -73,18 +76,24 @@ func (r *ringReceiver) open(sock syscall.RawConn) error {
 		}
 	}
 	if err != nil {
-		closeSocket(fd)
+		_ = unix.Close(fd)
 		return err
 	}
 	r.op = uring.Op{Code: uring.Recv, FD: fd, Group: r.group, Done: r.completed}
 	r.hangup = uring.Op{Code: uring.PollAdd, FD: fd, Done: r.hungUp} // errors and ends need no asking
 	r.polling = r.ring.Submit(&r.hangup) == nil
 	for id := range uint16(ringBlocks) {
-		r.blocks[id] = xtc.AllocUncleared(blockSize)
+		r.blocks[id] = buf.AllocUncleared(BlockSize)
 		r.group.Add(id, r.blocks[id].Bytes())
 	}
 	r.arm()
 	return nil
+}
+
+// dupSocket returns a duplicate that Go's poller does not watch.
+func dupSocket(sock syscall.RawConn) (dup int, err error) {
+	closed := sock.Control(func(fd uintptr) { dup, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
+	return dup, cmp.Or(closed, os.NewSyscallError("fcntl", err))
 }
 
 func (r *ringReceiver) started() bool {
@@ -93,13 +102,10 @@ func (r *ringReceiver) started() bool {
 	return r.group != nil
 }
 
-func (r *ringReceiver) whyOff() error {
+func (r *ringReceiver) startError() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.off != nil {
-		return ringOff(r.off)
-	}
-	return nil
+	return r.startErr
 }
 
 // arm submits the receive, once there are enough blocks for it to last a while.
@@ -171,8 +177,8 @@ func (r *ringReceiver) setDeadline(t time.Time) {
 	r.wake()
 }
 
-// read is like poll.Read. If p is nil it feeds d, whose next has found no frame.
-func (r *ringReceiver) read(p []byte, d *decoder, b poll.Blocker) (int, error) {
+// read is like poll.Read. If p is nil it fills in.
+func (r *ringReceiver) read(p []byte, in Input, b poll.Blocker) (int, error) {
 	for {
 		r.mu.Lock()
 		n, deadline, err := 0, r.deadline, poll.ErrAgain
@@ -182,7 +188,7 @@ func (r *ringReceiver) read(p []byte, d *decoder, b poll.Blocker) (int, error) {
 		case b != nil && !deadline.IsZero() && time.Until(deadline) <= 0:
 			err = os.ErrDeadlineExceeded
 		case len(r.filled) > 0:
-			n, err = r.take(p, d), nil
+			n, err = r.take(p, in), nil
 		case r.end != nil:
 			err = r.end
 		}
@@ -202,22 +208,22 @@ func (r *ringReceiver) read(p []byte, d *decoder, b poll.Blocker) (int, error) {
 	}
 }
 
-// take uses some of the oldest block. A decoder gets the block itself, once the
+// take uses some of the oldest block. An Input gets the block itself, once the
 // frame that began in an earlier one has been completed by copying.
-func (r *ringReceiver) take(p []byte, d *decoder) (n int) {
+func (r *ringReceiver) take(p []byte, in Input) (n int) {
 	s := &r.filled[0]
 	block := &r.blocks[s.id]
 	data := block.Bytes()[s.start:s.end]
 	switch {
 	case p != nil:
 		n = copy(p, data)
-	case d.partial():
-		n = copy(d.space(), data[:min(len(data), d.missing())])
-		d.filled(n)
+	case in.Missing() > 0:
+		n = copy(in.Space(), data[:min(len(data), in.Missing())])
+		in.Filled(n)
 	default:
 		n = len(data)
-		d.adopt(*block, s.start, s.end)
-		*block = xtc.AllocUncleared(blockSize)
+		in.Adopt(*block, s.start, s.end)
+		*block = buf.AllocUncleared(BlockSize)
 	}
 	if s.start += int32(n); s.start == s.end {
 		r.group.Add(s.id, block.Bytes())
@@ -244,7 +250,7 @@ func (r *ringReceiver) free() {
 	if r.armed || r.polling {
 		return
 	}
-	closeSocket(r.op.FD)
+	_ = unix.Close(r.op.FD)
 	_ = r.group.Close() // no receive is left that could take a block
 	for _, b := range r.blocks {
 		b.Release()

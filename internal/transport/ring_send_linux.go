@@ -1,4 +1,4 @@
-package xnet
+package transport
 
 import (
 	"cmp"
@@ -9,79 +9,76 @@ import (
 	"sync"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/internal/uring"
-	"github.com/goxtc/goxtc/internal/zerocopy"
-	"github.com/goxtc/goxtc/xtc"
 )
 
-// All that a SEND_ZC offers counts as locked memory, however little is taken.
-const maxRingSend = 1 << 20
-
-// A ringSender is the sending half of a zerocopy.Sender, with SEND_ZC.
+// A ringLender lends with SEND_ZC.
 //
 // A send never waits in the kernel. It waits for room in Go's poller, so that
 // deadlines and Close work as they do for any other write.
-type ringSender struct {
-	syscall.RawConn
-	shared *sharedRing
-	cfg    *zeroCopyConfig // if nil, nothing is sent through the ring
+type ringLender struct {
+	raw    syscall.RawConn
+	shared *SharedRing
+	limits *LendLimits // if nil, nothing is sent through the ring
 
 	mu      sync.Mutex
 	ring    *uring.Ring // set by the first loan
-	stats   zerocopy.Stats
+	stats   LendStats
 	current *ringLoan // of the Buf that Hold is given next
 	pending int       // sends without their last completion
 }
 
 // A ringLoan is a Buf and the sends of it that the kernel has not finished.
 type ringLoan struct {
-	buf     xtc.Buf
+	buf     buf.Buf
 	pending int
 }
 
-func (s *ringSender) Ready() bool {
+func (s *ringLender) Ready() bool {
 	st := s.Stats()
-	return st.Err == nil && st.Held < s.cfg.MaxHeld
+	return st.Err == nil && st.Held < s.limits.MaxHeld
 }
 
-func (s *ringSender) Stats() zerocopy.Stats {
+func (s *ringLender) Stats() LendStats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.stats
 }
 
-func (s *ringSender) Hold(b buf.Buf) {
+func (s *ringLender) Hold(b buf.Buf) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if l := s.current; l != nil && l.pending > 0 {
-		l.buf = xtc.Buf(b)
-		s.stats.Held += l.buf.Len()
+		l.buf = b
+		s.stats.Held += len(l.buf.Bytes())
 	} else {
 		b.Release()
 	}
 	s.current = nil
 }
 
-func (s *ringSender) Send(vec [][]byte, b poll.Blocker) (int, error) {
+func (s *ringLender) Lend(vec [][]byte, b poll.Blocker) (int, error) {
 	if b == nil {
 		return 0, poll.ErrAgain // even a refusal has to be waited for
 	}
 	last := len(vec) - 1
-	total, err := writeMore(s.RawConn, vec[:last], b)
+	total, err := poll.WriteMore(s.raw, vec[:last], b)
 	for body := vec[last]; err == nil && len(body) > 0; {
 		var n int
-		n, err = s.sendSome(body[:min(len(body), maxRingSend)], b)
+		n, err = s.sendSome(body[:min(len(body), maxLend)], b)
 		total, body = total+n, body[n:]
 	}
 	return total, err
 }
 
 // sendSome lends some of p, or else copies it.
-func (s *ringSender) sendSome(p []byte, b poll.Blocker) (n int, err error) {
-	waitErr := s.Write(func(fd uintptr) bool {
-		if n, err = s.lend(int(fd), p); err == syscall.EAGAIN {
+func (s *ringLender) sendSome(p []byte, b poll.Blocker) (n int, err error) {
+	waitErr := s.raw.Write(func(fd uintptr) bool {
+		if n, err = s.submit(int(fd), p); err == syscall.EAGAIN {
 			b.Blocking()
 		}
 		return err != syscall.EAGAIN
@@ -90,9 +87,9 @@ func (s *ringSender) sendSome(p []byte, b poll.Blocker) (n int, err error) {
 	case waitErr != nil || err == nil:
 		return n, waitErr
 	case err == errNotLending || err == syscall.EOPNOTSUPP:
-		return poll.Write(s.RawConn, [][]byte{p}, b)
+		return poll.Write(s.raw, [][]byte{p}, b)
 	case err == syscall.ENOMEM || err == syscall.ENOBUFS:
-		n, err = poll.Write(s.RawConn, [][]byte{p}, b)
+		n, err = poll.Write(s.raw, [][]byte{p}, b)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.stats.Refused += uint64(n)
@@ -103,9 +100,9 @@ func (s *ringSender) sendSome(p []byte, b poll.Blocker) (n int, err error) {
 
 var errNotLending = errors.New("lending has stopped")
 
-// lend makes one send and waits for its first completion, until which the
+// submit makes one send and waits for its first completion, until which the
 // caller keeps fd open.
-func (s *ringSender) lend(fd int, p []byte) (int, error) {
+func (s *ringLender) submit(fd int, p []byte) (int, error) {
 	s.mu.Lock()
 	if s.stats.Err == nil && s.ring == nil {
 		s.ring, s.stats.Err = s.shared.acquire()
@@ -131,7 +128,7 @@ func (s *ringSender) lend(fd int, p []byte) (int, error) {
 		}
 		s.completed(l, c, lent)
 	}
-	op := &uring.Op{Code: uring.SendZC, FD: fd, Buf: p, Flags: sendAtOnce, Mode: uring.ReportUsage, Done: done}
+	op := &uring.Op{Code: uring.SendZC, FD: fd, Buf: p, Flags: unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL, Mode: uring.ReportUsage, Done: done}
 	if s.ring.Submit(op) != nil {
 		done(uring.Completion{Res: -int32(syscall.EOPNOTSUPP)})
 	}
@@ -147,15 +144,15 @@ func (s *ringSender) lend(fd int, p []byte) (int, error) {
 	return n, err
 }
 
-func (s *ringSender) completed(l *ringLoan, c uring.Completion, lent bool) {
+func (s *ringLender) completed(l *ringLoan, c uring.Completion, lent bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	n, _ := c.Result()
 	s.stats.Sent += uint64(n)
 	if lent && c.Copied() { // the kernel says so too of a send that took nothing
 		s.stats.Copied++
-		if !s.cfg.Persist {
-			s.stats.Err = cmp.Or(s.stats.Err, zerocopy.ErrCopied)
+		if s.stats.Copied >= s.limits.MaxCopied {
+			s.stats.Err = cmp.Or(s.stats.Err, ErrCopied)
 		}
 	}
 	if c.More() {
@@ -163,20 +160,20 @@ func (s *ringSender) completed(l *ringLoan, c uring.Completion, lent bool) {
 	}
 	s.pending--
 	if l.pending--; l.pending == 0 {
-		s.stats.Held -= l.buf.Len()
+		s.stats.Held -= len(l.buf.Bytes())
 		l.buf.Release()
 	}
 	s.shared.release()
 }
 
-// stopLending comes before the socket is closed. The kernel goes on sending
+// close comes before the socket is closed. The kernel goes on sending
 // what was lent, so it is told when to give up on the peer.
-func (s *ringSender) stopLending() {
+func (s *ringLender) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stats.Err = cmp.Or(s.stats.Err, net.ErrClosed)
 	if s.pending > 0 {
-		limitLinger(s.RawConn, s.cfg.Linger)
+		_ = s.raw.Control(func(fd uintptr) { limitLinger(int(fd), s.limits.Linger) })
 	}
 	if s.ring != nil {
 		s.shared.release()

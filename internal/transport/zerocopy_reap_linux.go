@@ -1,4 +1,4 @@
-package zerocopy
+package transport
 
 import (
 	"encoding/binary"
@@ -10,10 +10,10 @@ import (
 
 // reap reads completions until none is pending. It waits as a writer, whom Go's
 // poller wakes for the error queue without failing the wait.
-func (s *socket) reap() {
+func (s *msgLender) reap() {
 	last := false
-	// This cannot fail: the twin has no deadline, and stays open while reaping.
-	_ = s.twin.Raw.Write(func(fd uintptr) bool {
+	// This cannot fail: the duplicate has no deadline, and stays open while reaping.
+	_ = s.dup.Raw.Write(func(fd uintptr) bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.drain(int(fd))
@@ -22,12 +22,12 @@ func (s *socket) reap() {
 		return !s.reaping
 	})
 	if last {
-		s.twin.Close()
+		s.dup.Close()
 	}
 }
 
 // drain empties the error queue. The caller holds s.mu.
-func (s *socket) drain(fd int) {
+func (s *msgLender) drain(fd int) {
 	s.undrained = 0
 	var oob [128]byte // a sock_extended_err and an IPv6 address, with their header
 	for s.ledger.pending > 0 {
@@ -44,7 +44,7 @@ func (s *socket) drain(fd int) {
 		if e.Code&unix.SO_EE_CODE_ZEROCOPY_COPIED != 0 {
 			meter.ZeroCopyCopied.Add(int(e.Data-e.Info) + 1)
 			s.stats.Copied += uint64(e.Data-e.Info) + 1
-			if s.stats.Err == nil && !s.cfg.Persist {
+			if s.stats.Err == nil && s.stats.Copied >= s.limits.MaxCopied {
 				s.stats.Err = ErrCopied
 			}
 		}

@@ -1,4 +1,4 @@
-package zerocopy
+package transport
 
 import (
 	"slices"
@@ -52,7 +52,7 @@ func (l *ledger) hold(b buf.Buf) {
 	}
 	o.open, o.buf = false, b
 	l.held += len(b.Bytes())
-	l.settle()
+	l.releaseCompleted()
 }
 
 // complete records the end of the calls from lo to hi, both included.
@@ -67,10 +67,10 @@ func (l *ledger) complete(lo, hi uint32) {
 			l.pending -= n
 		}
 	}
-	l.settle()
+	l.releaseCompleted()
 }
 
-func (l *ledger) settle() {
+func (l *ledger) releaseCompleted() {
 	l.loans = slices.DeleteFunc(l.loans, func(o loan) bool {
 		if o.open || o.pending > 0 {
 			return false
