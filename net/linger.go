@@ -124,8 +124,10 @@ func (c *Conn) linger(ctx context.Context, r *rareState) {
 		backlog   int
 	)
 	for look := firstLook; err == nil && ctx.Err() == nil; look = min(2*look, lastLook) {
+		// On a busy machine a look may end before it has read what waits, so that counts too.
+		unread, _, _ := c.backlog()
 		var n int
-		if n, err = c.discard(ctx, r, scratch, look); n > 0 {
+		if n, err = c.discard(ctx, r, scratch, look); n > 0 || unread > 0 {
 			lastInput = time.Now()
 		}
 		_, out, known := c.atRisk()
@@ -149,7 +151,7 @@ func (c *Conn) linger(ctx context.Context, r *rareState) {
 func (c *Conn) discard(ctx context.Context, r *rareState, scratch []byte, d time.Duration) (total int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, d)
 	defer cancel()
-	for ctx.Err() == nil && err == nil {
+	for first := true; err == nil && (first || ctx.Err() == nil); first = false {
 		var n int
 		var timedOut bool
 		n, timedOut, err = c.readStream(ctx, r, c.into(scratch))
