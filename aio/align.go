@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -81,19 +82,19 @@ func padding(p []byte, unit int) int { return int(-address(p) & uintptr(unit-1))
 // check names the rule that a transfer breaks, if any.
 func (a Alignment) check(v [][]byte, off int64) error {
 	if off < 0 {
-		return invalid("offset %d is negative", off)
+		return errs.Invalidf("offset %d is negative", off)
 	}
 	if off&int64(a.Offset-1) != 0 {
-		return invalid("offset %d is not a multiple of %d", off, a.Offset)
+		return errs.Invalidf("offset %d is not a multiple of %d", off, a.Offset)
 	}
 	for i, p := range v {
 		switch off += int64(len(p)); {
 		case off < 0:
-			return invalid("the transfer ends beyond the largest offset")
+			return errs.Invalidf("the transfer ends beyond the largest offset")
 		case len(p)&(a.Length-1) != 0:
-			return invalid("length %d of buffer %d is not a multiple of %d", len(p), i, a.Length)
+			return errs.Invalidf("length %d of buffer %d is not a multiple of %d", len(p), i, a.Length)
 		case len(p) > 0 && padding(p, a.Address) != 0:
-			return invalid("address of buffer %d is not a multiple of %d; use File.Alloc", i, a.Address)
+			return errs.Invalidf("address of buffer %d is not a multiple of %d; use File.Alloc", i, a.Address)
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/list"
 	"github.com/goxtc/goxtc/internal/simdisk"
 	"github.com/goxtc/goxtc/xtc"
@@ -20,18 +21,18 @@ import (
 // A File is an open file or block device. Any goroutine may use it. Its errors are
 // of type [*fs.PathError], except [io.EOF] and those of a context.
 type File struct {
-	name    string
-	loop    *core.Loop // nil if no process opened it
-	hub     *hub
-	store   store
-	fd      int
-	backend Backend
-	engine  engine
-	align   Alignment
-	device  Device
-	arena   *buf.Arena
-	depth   int
-	cleanup runtime.Cleanup
+	name      string
+	loop      *core.Loop // nil if no process opened it
+	loopFiles *loopFiles
+	store     store
+	fd        int
+	backend   Backend
+	engine    engine
+	align     Alignment
+	device    Device
+	arena     *buf.Arena
+	depth     int
+	cleanup   runtime.Cleanup
 
 	byCaller bool // the waiting forms bypass the engine
 
@@ -70,10 +71,10 @@ func Open(ctx context.Context, name string, flag int, perm fs.FileMode, opts ...
 		}
 	}
 	if flag&os.O_APPEND != 0 {
-		c.err = invalid("O_APPEND would override each write's offset")
+		c.err = errs.Invalidf("O_APPEND would override each write's offset")
 	}
 	if c.lock && flag&os.O_TRUNC != 0 {
-		c.err = invalid("O_TRUNC would act before WithLock")
+		c.err = errs.Invalidf("O_TRUNC would act before WithLock")
 	}
 	f := &File{name: name, depth: c.depth, align: alignedTo(1, 1)}
 	if c.err != nil {
@@ -86,7 +87,7 @@ func Open(ctx context.Context, name string, flag int, perm fs.FileMode, opts ...
 		f.loop = p.Loop()
 	}
 	var err error
-	if f.hub, err = hubOf(f.loop); err != nil {
+	if f.loopFiles, err = loopFilesOf(f.loop); err != nil {
 		return nil, f.wrap("open", err)
 	}
 	if disk := simdisk.Of(ctx); disk != nil {
@@ -95,7 +96,7 @@ func Open(ctx context.Context, name string, flag int, perm fs.FileMode, opts ...
 		err = f.openOS(flag, perm, &c)
 	}
 	if err != nil {
-		f.hub.leave(weak.Make(f), f.engine)
+		f.loopFiles.leave(weak.Make(f), f.engine)
 		return nil, f.wrap("open", err)
 	}
 	// A simulation must not depend on the collector, and a lock must not end unasked.
@@ -103,7 +104,7 @@ func Open(ctx context.Context, name string, flag int, perm fs.FileMode, opts ...
 	if !keep {
 		f.cleanup = runtime.AddCleanup(f, func(destroy func() error) { _ = destroy() }, f.destroyer())
 	}
-	if !f.hub.add(f, keep) {
+	if !f.loopFiles.add(f, keep) {
 		return nil, f.wrap("open", errors.Join(errClosed, f.Close()))
 	}
 	return f, nil
@@ -147,7 +148,7 @@ func (f *File) Size(ctx context.Context) (size int64, err error) {
 // Truncate sets the file's length. That is durable after the next sync.
 func (f *File) Truncate(ctx context.Context, size int64) error {
 	if size < 0 {
-		return f.wrap("truncate", invalid("size %d is negative", size))
+		return f.wrap("truncate", errs.Invalidf("size %d is negative", size))
 	}
 	return f.call(ctx, "truncate", func() error { return f.store.Truncate(size) })
 }
@@ -156,7 +157,7 @@ func (f *File) call(ctx context.Context, op string, do func() error) error {
 	if err := mayBlock(ctx); err != nil {
 		return err
 	}
-	f.enter()
+	f.simEnter()
 	if err := f.acquire(false); err != nil {
 		return f.wrap(op, err)
 	}
@@ -168,7 +169,7 @@ func (f *File) call(ctx context.Context, op string, do func() error) error {
 // operations in flight run to their end and complete as usual, and the descriptor is
 // closed after the last.
 func (f *File) Close() error {
-	f.enter()
+	f.simEnter()
 	return f.wrap("close", f.close())
 }
 
@@ -186,8 +187,8 @@ func (f *File) close() error {
 	return nil
 }
 
-// enter lets a simulation order what the caller is about to do.
-func (f *File) enter() {
+// simEnter lets a simulation order what the caller is about to do.
+func (f *File) simEnter() {
 	if f.backend == Sim {
 		f.loop.SimEnter("", nil)
 	}
@@ -226,9 +227,9 @@ func (f *File) destroy() error {
 
 // destroyer returns what gives up f's descriptor, and does not keep f alive.
 func (f *File) destroyer() func() error {
-	hub, ref, engine, store := f.hub, weak.Make(f), f.engine, f.store
+	loopFiles, ref, engine, store := f.loopFiles, weak.Make(f), f.engine, f.store
 	return func() error {
-		defer hub.leave(ref, engine)
+		defer loopFiles.leave(ref, engine)
 		return store.Close()
 	}
 }

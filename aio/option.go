@@ -3,7 +3,7 @@ package aio
 import (
 	"fmt"
 
-	"github.com/goxtc/goxtc/xtc"
+	"github.com/goxtc/goxtc/internal/errs"
 )
 
 // A Backend is a way to carry out a file's operations.
@@ -50,16 +50,12 @@ type config struct {
 	err         error
 }
 
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", xtc.ErrInvalid, fmt.Sprintf(format, args...))
-}
-
 // WithBackend forces a back end. Open fails with [errors.ErrUnsupported] if it cannot
 // be had. A simulation has only Sim, and ignores this option.
 func WithBackend(b Backend) Option {
 	return func(c *config) {
 		if c.backend = b; b > Sim {
-			c.err = invalid("unknown %v", b)
+			c.err = errs.Invalidf("unknown %v", b)
 		}
 	}
 }
@@ -74,7 +70,7 @@ func WithDirect() Option { return func(c *config) { c.direct = true } }
 func WithDepth(n int) Option {
 	return func(c *config) {
 		if c.depth = n; n < 1 || n > maxDepth {
-			c.err = invalid("WithDepth needs 1 to %d, not %d", maxDepth, n)
+			c.err = errs.Invalidf("WithDepth needs 1 to %d, not %d", maxDepth, n)
 		}
 	}
 }
@@ -87,7 +83,7 @@ func WithDepth(n int) Option {
 func WithRegisteredBuffers(count, size int) Option {
 	return func(c *config) {
 		if c.count, c.size = count, size; count < 1 || size < 1 || size > maxRegistered/count {
-			c.err = invalid("WithRegisteredBuffers needs 1 byte to 1 GiB, not %d times %d", count, size)
+			c.err = errs.Invalidf("WithRegisteredBuffers needs 1 byte to 1 GiB, not %d times %d", count, size)
 		}
 	}
 }

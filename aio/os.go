@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/goxtc/goxtc/internal/buf"
+	"github.com/goxtc/goxtc/internal/errs"
 )
 
 // An osFile is the store of a real file.
@@ -26,7 +27,7 @@ func (f *File) openOS(flag int, perm fs.FileMode, c *config) error {
 	}
 	// And opening a named pipe could wait for ever.
 	if info, err := os.Stat(f.name); err == nil && !info.Mode().IsRegular() && info.Mode().Type() != fs.ModeDevice {
-		return invalid("not a regular file or a block device")
+		return errs.Invalidf("not a regular file or a block device")
 	}
 	file, err := f.openFile(flag, perm, c.direct)
 	if err != nil {
@@ -45,11 +46,11 @@ func (f *File) chooseEngine(c *config) error {
 	if c.backend == Sim {
 		return fmt.Errorf("%w: the sim back end outside a simulation", errors.ErrUnsupported)
 	}
-	f.backend, f.engine = Pool, &f.hub.pool
+	f.backend, f.engine = Pool, &f.loopFiles.pool
 	if c.backend == Pool || c.count > 0 && f.register(c.count, c.size) {
 		return nil
 	}
-	r, err := f.hub.sharedRing()
+	r, err := f.loopFiles.sharedRing()
 	if err == nil {
 		f.backend, f.engine = Ring, r
 	} else if c.backend == Ring {

@@ -27,8 +27,8 @@ func (p *pool) submit(r *request) {
 	go p.work(r)
 }
 
-// borrow carries out r's next part on the caller's goroutine, if the pool has room.
-func (p *pool) borrow(r *request) bool {
+// runInline carries out r's next part on the caller's goroutine, if the pool has room.
+func (p *pool) runInline(r *request) bool {
 	p.mu.Lock()
 	room := p.workers < poolSize
 	if room {

@@ -21,10 +21,10 @@ func TestBorrowedPlaceIsBoundedAndPassedOn(t *testing.T) {
 		return r
 	}
 	p, own, queued := &pool{workers: poolSize}, write(0), write(1)
-	looptest.Equal(t, p.borrow(own), false)
+	looptest.Equal(t, p.runInline(own), false)
 	p.submit(queued)
 	p.workers--
-	looptest.Equal(t, p.borrow(own) && own.done.Load(), true)
+	looptest.Equal(t, p.runInline(own) && own.done.Load(), true)
 	for end := time.Now().Add(looptest.Patience); !queued.done.Load(); time.Sleep(time.Millisecond) {
 		looptest.Equal(t, time.Now().Before(end), true)
 	}

@@ -53,7 +53,7 @@ type request struct {
 func (r *request) prepare(v [][]byte) error {
 	f := r.File
 	r.rest = slices.DeleteFunc(append(r.one[:0], v...), func(p []byte) bool { return len(p) == 0 })
-	f.enter()
+	f.simEnter()
 	err := f.align.check(v, r.Offset)
 	if err == nil {
 		err = f.acquire(r.to != nil)
@@ -68,14 +68,14 @@ func (r *request) begin() {
 	case len(r.rest) == 0:
 		r.finish(nil)
 	default:
-		r.launch()
+		r.dispatch()
 	}
 }
 
-// launch hands over r's first part, on the goroutine that asked for it. A caller that
+// dispatch hands over r's first part, on the goroutine that asked for it. A caller that
 // waits anyway makes the system call itself, which saves waking two threads.
-func (r *request) launch() {
-	if f := r.File; r.to != nil || !f.byCaller || !f.hub.pool.borrow(r) {
+func (r *request) dispatch() {
+	if f := r.File; r.to != nil || !f.byCaller || !f.loopFiles.pool.runInline(r) {
 		f.engine.submit(r)
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -70,7 +71,7 @@ func (f *File) StartDatasync(p *proc.Proc, tag uint64) error {
 
 func (f *File) start(p *proc.Proc, c Completion) error {
 	if p == nil {
-		return f.wrap(c.Op.String(), invalid("no process to send the completion to"))
+		return f.wrap(c.Op.String(), errs.Invalidf("no process to send the completion to"))
 	}
 	r := &request{Completion: c, to: (*core.Proc)(p)}
 	r.File = f
@@ -99,7 +100,7 @@ func (r *request) take() {
 			for _, b := range given[:moved] {
 				buf.Buf(b).Restore()
 			}
-			r.vacate()
+			r.freeSlot()
 			r.File.release()
 		}
 	}()
@@ -117,8 +118,8 @@ func (r *request) deliver() {
 	r.to.EndWork()
 }
 
-// vacate makes room for another started operation.
-func (r *request) vacate() {
+// freeSlot makes room for another started operation.
+func (r *request) freeSlot() {
 	r.File.mu.Lock()
 	defer r.File.mu.Unlock()
 	r.File.started--
@@ -136,12 +137,12 @@ func (r *request) Peek() (any, bool) {
 
 // Take is core.TrackedMsg's.
 func (r *request) Take() (any, bool) {
-	r.vacate()
+	r.freeSlot()
 	return r.Completion, true
 }
 
 // Drop is core.TrackedMsg's.
 func (r *request) Drop() {
-	r.vacate()
+	r.freeSlot()
 	r.Release()
 }

@@ -31,7 +31,7 @@ func (f *File) beginSync(r *request) {
 	}
 	f.mu.Unlock()
 	if !busy {
-		r.launch()
+		r.dispatch()
 	}
 }
 

@@ -160,7 +160,7 @@ func TestClosing(t *testing.T) {
 	stop := func(_ context.Context, to proc.Addr) error { to.(proc.PID).Stop(nil); return nil }
 	kill := func(_ context.Context, to proc.Addr) error { to.(proc.PID).Kill(); return nil }
 	for name, c := range map[string]struct {
-		shut                  func(context.Context, proc.Addr) error
+		stopDriver            func(context.Context, proc.Addr) error
 		opts                  []proc.Option
 		want, refusal, reason error
 		inUse                 bool
@@ -176,14 +176,14 @@ func TestClosing(t *testing.T) {
 				pid := lt.Start(t, p, define(3, 1, 0, timed), c.opts...)
 				p.Monitor(pid)
 				active, queued := submit(t, p, pid, &task{steps: 3}, 0), submit(t, p, pid, &task{steps: 3}, 0)
-				shut := make(chan error, 1)
-				go func() { shut <- c.shut(p, pid) }()
+				stopDriver := make(chan error, 1)
+				go func() { stopDriver <- c.stopDriver(p, pid) }()
 				synctest.Wait()
 				refused(t, p, pid, new(task), 0, c.refusal)
 				ends(t, p, active, c.want, c.inUse)
 				ends(t, p, queued, c.want, false)
 				lt.Is(t, lt.Recv[proc.Down](t, p).Reason, c.reason)
-				lt.OK(t, <-shut)
+				lt.OK(t, <-stopDriver)
 			})
 		})
 	}

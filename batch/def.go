@@ -3,13 +3,12 @@ package batch
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"runtime"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/proc"
-	"github.com/goxtc/goxtc/xtc"
 )
 
 // A Def describes a driver of requests of type R. It is a [proc.Spec].
@@ -67,7 +66,7 @@ func (d Def[R]) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error
 		problem = "MaxCost is negative"
 	}
 	if problem != "" {
-		return proc.PID{}, fmt.Errorf("%w: batch.Def.%s", xtc.ErrInvalid, problem)
+		return proc.PID{}, errs.Invalidf("batch.Def.%s", problem)
 	}
 	r := &runner[R]{setUp: d.Init}
 	r.capacity, r.maxActive, r.maxCost = d.Capacity, d.MaxActive, cmp.Or(d.MaxCost, math.MaxInt64)
@@ -92,7 +91,7 @@ func (r *runner[R]) init(p *proc.Proc) (_ proc.Body, err error) {
 		return nil, err
 	}
 	if r.driver.Step == nil {
-		return nil, fmt.Errorf("%w: batch.Driver.Step is nil", xtc.ErrInvalid)
+		return nil, errs.Invalidf("batch.Driver.Step is nil")
 	}
 	p.AtExit(r.exit)
 	return proc.Func(r.run), nil
@@ -107,9 +106,9 @@ func (r *runner[R]) run(p *proc.Proc) error {
 		if d := self.Loop().Simulator(); d != nil {
 			d.NextMail()
 		}
-		if over = r.sweep(over[:0]); len(over) > 0 {
+		if over = r.collectFinished(over[:0]); len(over) > 0 {
 			for _, t := range over {
-				r.retire(t)
+				r.finishRequest(t)
 			}
 			clear(over)
 			runtime.Gosched() // steps that never wait must not keep the news from the submitters
@@ -143,9 +142,9 @@ func (r *runner[R]) run(p *proc.Proc) error {
 	}
 }
 
-// retire completes an admitted request whose result is settled, whatever Release does.
-func (r *runner[R]) retire(t *Ticket) {
-	defer r.vacate(t)
+// finishRequest completes an admitted request that has its result, whatever Release does.
+func (r *runner[R]) finishRequest(t *Ticket) {
+	defer r.freeSlot(t)
 	if t.started && r.driver.Release != nil {
 		r.driver.Release(t.job.(*Job[R]).Req, t.err)
 	}
@@ -159,6 +158,6 @@ func (r *runner[R]) exit(error) {
 	r.failQueue(err)
 	if t := r.abandon(err); t != nil {
 		self.AtExit(r.exit)
-		r.retire(t)
+		r.finishRequest(t)
 	}
 }

@@ -28,15 +28,15 @@ type group struct {
 
 func (g *group) shared() *group { return g }
 
-// poke makes the driver look again.
-func (g *group) poke() {
+// wakeDriver makes the driver look again.
+func (g *group) wakeDriver() {
 	if p := g.self.Load(); p != nil {
 		p.Unpark()
 	}
 }
 
-// enter orders an operation among the others of a simulation.
-func (g *group) enter(op string) {
+// simEnter orders an operation among the others of a simulation.
+func (g *group) simEnter(op string) {
 	if p := g.self.Load(); p != nil {
 		p.Loop().SimEnter(op, p)
 	}
@@ -55,19 +55,19 @@ func (g *group) accept(t *Ticket) error {
 	}
 	g.live++
 	g.queue.Push(&t.node, t)
-	g.poke()
+	g.wakeDriver()
 	return nil
 }
 
-// sweep appends to over the admitted requests that have a result.
-func (g *group) sweep(over []*Ticket) []*Ticket {
+// collectFinished appends to over the admitted requests that have a result.
+func (g *group) collectFinished(over []*Ticket) []*Ticket {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for t := range g.active.All {
 		if t.canceled || g.canceled {
-			t.settle(ErrCanceled)
+			t.setResult(ErrCanceled)
 		}
-		if t.settled {
+		if t.hasResult {
 			over = append(over, t)
 		}
 	}
@@ -75,7 +75,7 @@ func (g *group) sweep(over []*Ticket) []*Ticket {
 }
 
 // gather admits what fits and begins a step, whose members it appends to ready. The
-// driver is idle if only a poke can give it work, and has ended if nothing can.
+// driver is idle if only wakeDriver can give it work, and has ended if nothing can.
 func (g *group) gather(ready []*Ticket, draining bool) (_ []*Ticket, idle, ended bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -94,7 +94,7 @@ func (g *group) gather(ready []*Ticket, draining bool) (_ []*Ticket, idle, ended
 	idle = true
 	for t := range g.active.All {
 		switch {
-		case t.settled || t.canceled || g.canceled: // since the sweep
+		case t.hasResult || t.canceled || g.canceled: // since collectFinished
 			idle = false
 		case !t.blocked || t.resumed:
 			t.blocked, t.resumed, t.stepping, t.started = false, false, true, true
@@ -113,13 +113,13 @@ func (g *group) endStep(err error) {
 	defer g.mu.Unlock()
 	for t := range g.active.All {
 		if t.stepping && err != nil {
-			t.settle(err)
+			t.setResult(err)
 		}
 		t.stepping = false
 	}
 }
 
-// abandon settles and returns the oldest admitted request, if there is one, of a
+// abandon fails and returns the oldest admitted request, if there is one, of a
 // driver that is exiting with err.
 func (g *group) abandon(err error) *Ticket {
 	g.mu.Lock()
@@ -128,17 +128,17 @@ func (g *group) abandon(err error) *Ticket {
 	switch {
 	case t == nil:
 	case t.stepping:
-		t.settle(inUse(err))
+		t.setResult(inUse(err))
 	case t.canceled || g.canceled:
-		t.settle(ErrCanceled)
+		t.setResult(ErrCanceled)
 	default:
-		t.settle(err)
+		t.setResult(err)
 	}
 	return t
 }
 
-// vacate completes an admitted request.
-func (g *group) vacate(t *Ticket) {
+// freeSlot completes an admitted request.
+func (g *group) freeSlot(t *Ticket) {
 	g.mu.Lock()
 	g.active.Remove(&t.node)
 	g.nActive--
@@ -156,7 +156,7 @@ func (g *group) failQueue(err error) {
 			g.mu.Unlock()
 			return
 		}
-		t.settle(err)
+		t.setResult(err)
 		t.completeAndUnlock()
 	}
 }

@@ -3,11 +3,11 @@ package batch
 import (
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -24,7 +24,7 @@ import (
 // is on another node or is not a driver of R.
 func Submit[R any](ctx context.Context, to proc.Addr, req R, cost int64) (*Ticket, error) {
 	if cost < 0 {
-		return nil, fmt.Errorf("%w: negative cost %d", xtc.ErrInvalid, cost)
+		return nil, errs.Invalidf("negative cost %d", cost)
 	}
 	var last *core.Proc
 	for tries := 0; ; tries++ {
@@ -36,7 +36,7 @@ func Submit[R any](ctx context.Context, to proc.Addr, req R, cost int64) (*Ticke
 			return nil, p.Exited()
 		}
 		last = p
-		if p.Loop().SimEnter("submit", p); leaving(p) {
+		if p.Loop().SimEnter("submit", p); isStopping(p) {
 			// A name leads to a stopped process for as long as its last step lasts.
 			if _, fixed := to.(proc.PID); !fixed && p.Accepting() && !p.Running() {
 				if err := p.Wait(ctx); err != nil {
@@ -46,28 +46,28 @@ func Submit[R any](ctx context.Context, to proc.Addr, req R, cost int64) (*Ticke
 			continue
 		}
 		r, ok := p.Server().(*runner[R])
-		if !ok && leaving(p) {
+		if !ok && isStopping(p) {
 			continue
 		}
 		if !ok {
-			return nil, fmt.Errorf("%w: %v is not a driver of %v", xtc.ErrInvalid, p.PID(), reflect.TypeFor[R]())
+			return nil, errs.Invalidf("%v is not a driver of %v", p.PID(), reflect.TypeFor[R]())
 		}
 		j := &Job[R]{Req: req}
 		j.t.g, j.t.job, j.t.cost = &r.group, j, cost
 		if err = r.accept(&j.t); err == nil {
 			return &j.t, nil
 		}
-		if !errors.Is(err, xtc.ErrClosed) || !leaving(p) {
+		if !errors.Is(err, xtc.ErrClosed) || !isStopping(p) {
 			return nil, err
 		}
 	}
 }
 
-func leaving(p *core.Proc) bool { return !p.Accepting() || p.Stopped() }
+func isStopping(p *core.Proc) bool { return !p.Accepting() || p.Stopped() }
 
 func resolve(ctx context.Context, to proc.Addr) (*core.Proc, error) {
 	if to == nil {
-		return nil, fmt.Errorf("%w: nil address", xtc.ErrInvalid)
+		return nil, errs.Invalidf("nil address")
 	}
 	if err := core.Err(ctx); err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func resolve(ctx context.Context, to proc.Addr) (*core.Proc, error) {
 	case p == nil:
 		return nil, xtc.ErrNoProc
 	case p.RemoteState() != nil:
-		return nil, fmt.Errorf("%w: batch: %v is on another node, and shares no memory", xtc.ErrInvalid, pid)
+		return nil, errs.Invalidf("batch: %v is on another node, and shares no memory", pid)
 	}
 	return p, nil
 }
@@ -89,23 +89,23 @@ func resolve(ctx context.Context, to proc.Addr) (*core.Proc, error) {
 // Drain makes a driver refuse new requests, finish the others and exit normally, and
 // waits for that. A blocked request holds it up until resumed, finished or canceled.
 // If ctx ends first the drain goes on, and [Close] can cut it short.
-func Drain(ctx context.Context, to proc.Addr) error { return shut(ctx, to, false) }
+func Drain(ctx context.Context, to proc.Addr) error { return stopDriver(ctx, to, false) }
 
 // Close is [Drain] that also cancels every request, as [Ticket.Cancel] does.
-func Close(ctx context.Context, to proc.Addr) error { return shut(ctx, to, true) }
+func Close(ctx context.Context, to proc.Addr) error { return stopDriver(ctx, to, true) }
 
-func shut(ctx context.Context, to proc.Addr, cancel bool) error {
+func stopDriver(ctx context.Context, to proc.Addr, cancel bool) error {
 	p, err := resolve(ctx, to)
 	if err != nil {
 		return err
 	}
 	p.Loop().SimEnter("close", p)
 	r, ok := p.Server().(interface{ shared() *group })
-	if !ok && leaving(p) {
+	if !ok && isStopping(p) {
 		return p.Wait(ctx)
 	}
 	if !ok {
-		return fmt.Errorf("%w: %v is not a driver", xtc.ErrInvalid, p.PID())
+		return errs.Invalidf("%v is not a driver", p.PID())
 	}
 	g := r.shared()
 	g.mu.Lock()
@@ -114,6 +114,6 @@ func shut(ctx context.Context, to proc.Addr, cancel bool) error {
 	if cancel {
 		g.failQueue(ErrCanceled)
 	}
-	g.poke()
+	g.wakeDriver()
 	return p.Wait(ctx)
 }

@@ -25,11 +25,11 @@ type Job[R any] struct {
 // stands. A job that is in no step, as when it is blocked, completes before the next.
 func (j *Job[R]) Finish(err error) {
 	j.t.g.mu.Lock()
-	unseen := !j.t.stepping && !j.t.settled // the driver may be asleep
-	j.t.settle(err)
+	unseen := !j.t.stepping && !j.t.hasResult // the driver may be asleep
+	j.t.setResult(err)
 	j.t.g.mu.Unlock()
 	if unseen {
-		j.t.g.poke()
+		j.t.g.wakeDriver()
 	}
 }
 
@@ -61,15 +61,15 @@ type Ticket struct {
 	cost int64
 
 	// The rest is guarded by g.mu.
-	node              list.Node[Ticket]
-	admitted, started bool
-	stepping          bool
-	blocked, resumed  bool
-	canceled          bool
-	settled, complete bool
-	err               error // fixed once settled
-	waiters           core.WaitList
-	thens             list.List[then]
+	node                list.Node[Ticket]
+	admitted, started   bool
+	stepping            bool
+	blocked, resumed    bool
+	canceled            bool
+	hasResult, complete bool
+	err                 error // fixed once hasResult is set
+	waiters             core.WaitList
+	thens               list.List[then]
 }
 
 // A then is a call of Then, as a core.Turn.
@@ -83,9 +83,9 @@ type then struct {
 func (w *then) Run(*core.Proc) error { return w.fn(exits.Foreign(w.t.err)) }
 func (w *then) Drop(*core.Proc)      {}
 
-func (t *Ticket) settle(err error) {
-	if !t.settled {
-		t.settled, t.err = true, err
+func (t *Ticket) setResult(err error) {
+	if !t.hasResult {
+		t.hasResult, t.err = true, err
 	}
 }
 
@@ -108,7 +108,7 @@ func (t *Ticket) completeAndUnlock() {
 // the request goes on, and the error matches both [ErrPending] and the context's.
 // The driver itself cannot wait, and gets ErrPending with svr.ErrDeadlock.
 func (t *Ticket) Wait(ctx context.Context) error {
-	t.g.enter("wait for a request to")
+	t.g.simEnter("wait for a request to")
 	w := core.NewWaiter(ctx, nil)
 	defer w.Close()
 	driver := t.g.self.Load()
@@ -150,26 +150,26 @@ func (t *Ticket) Then(p *proc.Proc, fn func(error) error) {
 // otherwise between steps. A result that the current step gives it wins. Cancel does
 // not wait, and does nothing after the completion.
 func (t *Ticket) Cancel() {
-	t.g.enter("cancel a request to")
+	t.g.simEnter("cancel a request to")
 	t.g.mu.Lock()
 	if t.admitted || t.complete {
 		t.canceled = true
 		t.g.mu.Unlock()
 	} else {
 		t.g.queue.Remove(&t.node)
-		t.settle(ErrCanceled)
+		t.setResult(ErrCanceled)
 		t.completeAndUnlock()
 	}
-	t.g.poke()
+	t.g.wakeDriver()
 }
 
 // Resume undoes [Job.Block]. It is not lost if it comes during the step that blocks
 // the job, even before the Block. Otherwise it does nothing to a job that is not
 // blocked.
 func (t *Ticket) Resume() {
-	t.g.enter("resume a request to")
+	t.g.simEnter("resume a request to")
 	t.g.mu.Lock()
 	t.resumed = true
 	t.g.mu.Unlock()
-	t.g.poke()
+	t.g.wakeDriver()
 }

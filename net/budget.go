@@ -25,9 +25,9 @@ const (
 	maxAdvance = 32 << 20
 
 	// While frames wait for memory, those that have some are checked every checkEvery. One that
-	// has gained less than minGain in maxStrikes checks has stalled, and must give it up.
+	// has gained less than minGain in maxStalls checks has stalled, and must give it up.
 	checkEvery = time.Second
-	maxStrikes = 3
+	maxStalls  = 3
 	minGain    = 1 << 10
 )
 
@@ -56,27 +56,27 @@ type claim struct {
 	charged int
 	waits   bool
 
-	strikes  int
+	stalls   int
 	received uint64 // c's count when strikes was last zero
 }
 
-// growFrame gives a cramped decoder more room, and reports whether it could. If not, c is
+// growFrame gives a decoder more room when it needs that, and reports whether it could. If not, c is
 // resumed when it can. The caller is the reader.
 func (c *Conn) growFrame() bool {
 	d, b := &c.dec, c.cfg.budget
-	n, size := d.earned(), int(d.size)
+	n, size := d.allowedSize(), int(d.size)
 	switch {
-	case d.familiar() && (b == nil || size <= unbudgeted):
+	case d.seenSimilar() && (b == nil || size <= unbudgeted):
 		n = size
-	case b != nil && (n > unbudgeted || d.familiar()):
+	case b != nil && (n > unbudgeted || d.seenSimilar()):
 		c.mu.Lock()
-		r := c.more()
+		r := c.ensureCold()
 		if r.claim == nil {
 			r.claim = &claim{c: c, size: size}
 		}
 		cl := r.claim
 		c.mu.Unlock()
-		if n = b.take(cl, n, d.familiar()); n == 0 {
+		if n = b.take(cl, n, d.seenSimilar()); n == 0 {
 			return false
 		}
 	}
@@ -85,7 +85,7 @@ func (c *Conn) growFrame() bool {
 }
 
 // take returns how much memory cl's frame may now have: n or more, or else 0 if it must wait.
-func (b *budget) take(cl *claim, n int, familiar bool) int {
+func (b *budget) take(cl *claim, n int, seenSimilar bool) int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !cl.node.Linked() {
@@ -94,8 +94,8 @@ func (b *budget) take(cl *claim, n int, familiar bool) int {
 	switch others := b.used - cl.charged; {
 	case cl.waits:
 		return 0
-	case n <= max(unbudgeted, cl.charged) && (!familiar || cl.charged > 0):
-	case familiar && cl.size <= min(maxAdvance, b.limit/2)-others:
+	case n <= max(unbudgeted, cl.charged) && (!seenSimilar || cl.charged > 0):
+	case seenSimilar && cl.size <= min(maxAdvance, b.limit/2)-others:
 		n = cl.size
 		b.charge(cl, n)
 	case n <= unbudgeted:
@@ -134,7 +134,7 @@ func (b *budget) charge(cl *claim, n int) {
 // dropClaim gives back the memory of a frame that is whole, or never will be. The caller is
 // the reader, and holds c.mu.
 func (c *Conn) dropClaim() {
-	if r := c.rare; r != nil && r.claim != nil {
+	if r := c.cold; r != nil && r.claim != nil {
 		c.cfg.budget.release(r.claim)
 		r.claim = nil
 	}
@@ -173,7 +173,7 @@ func (b *budget) release(cl *claim) {
 // lock of another connection.
 func (b *budget) grant(cl *claim) {
 	b.charge(cl, cl.size)
-	cl.waits, cl.strikes = false, 0
+	cl.waits, cl.stalls = false, 0
 	go cl.c.cfg.sim.SimGo(cl.c.resume)()
 }
 
@@ -198,8 +198,8 @@ func (b *budget) check() {
 			continue
 		}
 		if n := cl.c.Received(); n-cl.received >= minGain {
-			cl.strikes, cl.received = 0, n
-		} else if cl.strikes++; cl.strikes >= maxStrikes {
+			cl.stalls, cl.received = 0, n
+		} else if cl.stalls++; cl.stalls >= maxStalls {
 			stalled = append(stalled, cl.c)
 		}
 	}
@@ -210,14 +210,14 @@ func (b *budget) check() {
 	b.startChecks()
 	b.mu.Unlock()
 	for _, c := range stalled {
-		c.expel(fmt.Errorf("%w: its frame stalled while others waited for the server's FrameBudget: %w", errClosed, xtc.ErrLimit), false)
+		c.dropPeer(fmt.Errorf("%w: its frame stalled while others waited for the server's FrameBudget: %w", errClosed, xtc.ErrLimit), false)
 	}
 }
 
 // resume wakes a reader that may be waiting for memory.
 func (c *Conn) resume() {
 	c.mu.Lock()
-	c.rare.readers.WakeAll()
+	c.cold.readers.WakeAll()
 	pm := c.pump
 	c.mu.Unlock()
 	if pm == nil {
@@ -225,13 +225,13 @@ func (c *Conn) resume() {
 	}
 	pm.mu.Lock()
 	defer pm.mu.Unlock()
-	if !pm.done && pm.carrier == nil {
-		pm.kick(context.Background(), 0)
+	if !pm.done && pm.readLoop == nil {
+		pm.schedule(context.Background(), 0)
 	}
 }
 
 // awaitMemory waits until growFrame is worth another try. It ends as a read would.
-func (c *Conn) awaitMemory(ctx context.Context, r *rareState) error {
+func (c *Conn) awaitMemory(ctx context.Context, r *coldState) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	deadline := r.deadline[inbound]

@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/backoff"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -19,12 +20,12 @@ import (
 // The last frames arrive even if the peer is still sending. For that the socket may stay
 // open after Close has returned, discarding input, until the peer has them.
 func (c *Conn) Close() error {
-	c.cfg.enter("close a connection")
+	c.cfg.simEnter("close a connection")
 	return c.close(defaultCloseTimeout)
 }
 
-// close is Close, for a peer that may take nothing for as long as patience.
-func (c *Conn) close(patience time.Duration) error {
+// close is Close, for a peer that may take nothing for as long as maxStall.
+func (c *Conn) close(maxStall time.Duration) error {
 	c.mu.Lock()
 	again := c.closing
 	c.closing = true
@@ -34,14 +35,14 @@ func (c *Conn) close(patience time.Duration) error {
 	}
 	c.mu.Unlock()
 	if queued {
-		c.flushLast(patience)
+		c.flushLast(maxStall)
 	}
 	c.mu.Lock()
 	linger := c.mustLinger()
 	c.mu.Unlock()
 	var err error
 	if linger {
-		err = c.closeGently()
+		err = c.closeAndLinger()
 	} else {
 		err = c.abort(errClosed)
 	}
@@ -50,20 +51,20 @@ func (c *Conn) close(patience time.Duration) error {
 	switch {
 	case again:
 		return errClosed
-	case c.rare.lost:
-		return c.rare.writeErr
+	case c.cold.lost:
+		return c.cold.writeErr
 	}
 	return err
 }
 
 // flushLast waits until the queue is written, or the connection has been given up.
-func (c *Conn) flushLast(patience time.Duration) {
+func (c *Conn) flushLast(maxStall time.Duration) {
 	if d := c.cfg.closeTimeout; d > 0 {
 		defer time.AfterFunc(d, c.cfg.sim.SimGo(func() {
 			_ = c.abort(fmt.Errorf("%w with frames unsent: %w", errClosed, xtc.ErrTimeout))
 		})).Stop()
 	} else {
-		c.watchdog().closing(patience)
+		c.watchdog().closing(maxStall)
 	}
 	if q, err := c.takeTurn(context.Background(), true); err == nil {
 		c.drain(q, false)
@@ -73,7 +74,7 @@ func (c *Conn) flushLast(patience time.Duration) {
 // CloseWrite writes the queued frames and then ends the stream in this
 // direction. The peer receives [io.EOF], and may still send.
 func (c *Conn) CloseWrite(ctx context.Context) error {
-	c.cfg.enter("end a stream")
+	c.cfg.simEnter("end a stream")
 	half, ok := c.nc.(halfCloser)
 	if !ok {
 		return fmt.Errorf("xnet: half-close of %T: %w", c.nc, errors.ErrUnsupported)
@@ -99,11 +100,11 @@ func (c *Conn) abort(cause error) error {
 	return c.closeStream(cutOutput)
 }
 
-// expel is abort for a peer that this side gives up on. Receives report cause too.
-func (c *Conn) expel(cause error, reset bool) {
+// dropPeer is abort for a peer that this side gives up on. Receives report cause too.
+func (c *Conn) dropPeer(cause error, reset bool) {
 	c.mu.Lock()
 	if !c.closed {
-		c.more().expelled = cause
+		c.ensureCold().dropCause = cause
 	}
 	reset = reset || c.queued()
 	c.mu.Unlock()
@@ -113,7 +114,7 @@ func (c *Conn) expel(cause error, reset bool) {
 }
 
 // closedErr returns the error of a closed connection. The caller holds c.mu.
-func (c *Conn) closedErr() error { return cmp.Or(c.more().expelled, errClosed) }
+func (c *Conn) closedErr() error { return cmp.Or(c.ensureCold().dropCause, errClosed) }
 
 // markClosed closes c for its users. It reports true to the one caller that must then see
 // to closeStream.
@@ -122,7 +123,7 @@ func (c *Conn) markClosed(cause error) bool {
 	c.mu.Lock()
 	again, pm := c.closed, c.pump
 	c.closed = true
-	c.rare.readers.WakeAll()
+	c.cold.readers.WakeAll()
 	if !c.reading {
 		c.dropInput()
 	}
@@ -130,7 +131,7 @@ func (c *Conn) markClosed(cause error) bool {
 	if again {
 		return false
 	}
-	if w := c.dog.Load(); w != nil {
+	if w := c.timeouts.Load(); w != nil {
 		w.stop()
 	}
 	if pm != nil {
@@ -160,8 +161,8 @@ func (c *Conn) closeStream(reset bool) error {
 func (c *Conn) awaitDelivery(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.cfg.closeTimeout, defaultCloseTimeout))
 	defer cancel()
-	for d := firstLook; core.Err(ctx) == nil; d = min(2*d, lastLook) {
-		if _, out, _ := c.atRisk(); out == 0 {
+	for d := firstPoll; core.Err(ctx) == nil; d = backoff.Next(d, firstPoll, lastPoll) {
+		if _, out, _ := c.unsafeBacklog(); out == 0 {
 			return
 		}
 		pause(ctx, c.cfg.sim, d, "the peer to get the last bytes")

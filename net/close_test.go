@@ -154,7 +154,7 @@ func TestDroppedFramesEndInAReset(t *testing.T) {
 	}
 }
 
-func reset(c *Conn) { c.expel(errClosed, true) }
+func reset(c *Conn) { c.dropPeer(errClosed, true) }
 
 func TestResetThatAWriteSawIsNotEOF(t *testing.T) {
 	testenv.NeedResets(t)

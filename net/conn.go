@@ -9,10 +9,29 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/simnet"
 	"github.com/goxtc/goxtc/internal/transport"
 	"github.com/goxtc/goxtc/xtc"
 )
+
+// How a Conn works:
+//
+//   - Its transport, chosen in newConn, does all I/O; see package transport.
+//   - "The reader" is the one caller or pump that has set Conn.reading. It alone uses the decoder
+//     (frame.go), which cuts the bytes into frames. A Server's budget (budget.go) limits the memory
+//     of frames that are still arriving.
+//   - A pump (pump.go) is a reader that posts each frame to a process. Its window is how many may
+//     wait there.
+//   - "The owner" of the sendQueue (queue.go) is the one goroutine that writes. A caller that
+//     writes its own bytes first waits in the queue for a turn.
+//   - An ioWatch (wait.go) ends a blocked read or write when its context ends, by setting a
+//     deadline in the past.
+//   - The watchdog (watchdog.go) closes a connection whose peer has been waited for too long.
+//   - After Close the socket may linger (linger.go), so that the peer gets the last bytes.
+//
+// Locks are taken in this order: pump.mu, Conn.mu, and then one of watchdog.mu, budget.mu and
+// the transport's own.
 
 // A Conn is a stream that carries frames. It also implements [net.Conn].
 //
@@ -25,14 +44,14 @@ type Conn struct {
 	cfg *config
 	dec decoder // belongs to whoever set reading
 
-	dog      atomic.Pointer[watchdog] // nil until a limit applies
+	timeouts atomic.Pointer[watchdog] // nil until a limit applies
 	received atomic.Uint64
 
 	mu      sync.Mutex // never held while taking a pump's
 	out     *sendQueue // set only while something is being sent
 	pump    *pump
 	session *session // set once a Server has started its process
-	rare    *rareState
+	cold    *coldState
 	reading bool
 	sent    bool // a send has been begun
 	closing bool // no new send is accepted
@@ -41,47 +60,47 @@ type Conn struct {
 
 var _ net.Conn = (*Conn)(nil)
 
-// rareState is what a healthy pumped connection never needs, kept apart so
+// coldState is what a healthy pumped connection never needs, kept apart so
 // that an idle one stays small.
-type rareState struct {
-	readErr  error // why the stream ended
-	writeErr error // why nothing more can be sent
-	lost     bool  // queued frames were dropped for writeErr
-	expelled error // why this side gave up on the peer
-	reset    error // a reset that a write has seen, which the kernel reports only once
+type coldState struct {
+	readErr   error // why the stream ended
+	writeErr  error // why nothing more can be sent
+	lost      bool  // queued frames were dropped for writeErr
+	dropCause error // why this side gave up on the peer
+	reset     error // a reset that a write has seen, which the kernel reports only once
 
-	stopLinger context.CancelFunc // set while the socket outlives Close
-	dismissing bool               // Close has put a past deadline in the reader's way
+	stopLinger  context.CancelFunc // set while the socket outlives Close
+	evictReader bool               // Close has put a past deadline in the reader's way
 
-	deadline [2]time.Time // the user's, by direction
-	cut      [2]bool      // a context's end has put a past deadline in their place
+	deadline    [2]time.Time // the user's, by direction
+	interrupted [2]bool      // a context's end has put a past deadline in their place
 
 	files *Transfer // set once a file has been sent
 
 	wrapped bool // it is simulated, and another Conn runs over it
 
-	readers   core.WaitList // for Conn.reading
-	readGuard guard         // belongs to whoever set reading
-	undone    *xtc.Buf      // likewise: a frame that a pump read and could not deliver
-	fds       *fdQueue      // likewise; set only by newConn
-	claim     *claim        // likewise: the unfinished frame's part of cfg.budget
+	readers     core.WaitList // for Conn.reading
+	readWatch   ioWatch       // belongs to whoever set reading
+	undelivered *xtc.Buf      // likewise: a frame that a pump read and could not deliver
+	fds         *fdQueue      // likewise; set only by newConn
+	claim       *claim        // likewise: the unfinished frame's part of cfg.budget
 }
 
-// more returns c.rare, making it if need be. The caller holds c.mu.
-func (c *Conn) more() *rareState {
-	if c.rare == nil {
-		c.rare = new(rareState)
+// ensureCold returns c.rare, making it if need be. The caller holds c.mu.
+func (c *Conn) ensureCold() *coldState {
+	if c.cold == nil {
+		c.cold = new(coldState)
 	}
-	return c.rare
+	return c.cold
 }
 
-// A tie is a Conn as the resource of the process that it is pumped to or served
+// A connResource is a Conn as the resource of the process that it is pumped to or served
 // by. Those are usually the same, and a process's first resource is the cheapest.
 // It is attached and detached under Conn.mu.
-type tie Conn
+type connResource Conn
 
 // Release is called when p exits, and must not block.
-func (t *tie) Release(p *core.Proc) {
+func (t *connResource) Release(p *core.Proc) {
 	t.mu.Lock()
 	pm, ss := t.pump, t.session
 	t.mu.Unlock()
@@ -125,12 +144,12 @@ func prepare(ctx context.Context, network string, opts []Option) (*config, error
 	switch network {
 	case "tcp", "tcp4", "tcp6", "unix":
 	default:
-		return nil, invalid("network %q is not tcp, tcp4, tcp6 or unix", network)
+		return nil, errs.Invalidf("xnet: network %q is not tcp, tcp4, tcp6 or unix", network)
 	}
 	cfg, err := newConfig(opts)
 	if simnet.Of(ctx) != nil {
 		cfg.sim = core.From(ctx).Loop()
-		cfg.enter("")
+		cfg.simEnter("")
 	}
 	return cfg, cmp.Or(core.Err(ctx), err)
 }
@@ -148,7 +167,7 @@ func Wrap(c net.Conn, opts ...Option) *Conn {
 	}
 	conn := newConn(c, cfg)
 	if err != nil {
-		r := conn.more()
+		r := conn.ensureCold()
 		r.readErr, r.writeErr = err, err
 	}
 	return conn
@@ -157,7 +176,7 @@ func Wrap(c net.Conn, opts ...Option) *Conn {
 func newConn(nc net.Conn, cfg *config) *Conn {
 	c := &Conn{nc: nc, cfg: cfg}
 	if in, ok := nc.(inputWatcher); ok && (cfg.limitsFrames() || cfg.limits.has(idleLimit)) {
-		in.WatchInput(c.arrived)
+		in.WatchInput(c.layerInput)
 	}
 	choice := transport.Config{Ring: cfg.ring, Pacer: (*pacer)(c)}
 	if cfg.zeroCopy != nil {

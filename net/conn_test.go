@@ -253,7 +253,7 @@ func TestCloseEndsEveryWait(t *testing.T) {
 				async(func() error { return a.SendFrame(ctx, make([]byte, overflow)) }))
 		}
 		eventually(t, "all to wait", a.is(func() bool {
-			return a.out != nil && a.out.waiting == 1 && a.rare != nil && !a.rare.readers.Empty()
+			return a.out != nil && a.out.waiting == 1 && a.cold != nil && !a.cold.readers.Empty()
 		}))
 		check(t, a.Close())
 		for _, w := range waits {
@@ -323,7 +323,7 @@ func TestKillEndsEveryWait(t *testing.T) {
 			eventually(t, "both to wait", a.is(func() bool {
 				ln.mu.Lock()
 				defer ln.mu.Unlock()
-				return a.out.waiting == 2 || !ln.others.Empty() || a.rare != nil && !a.rare.readers.Empty()
+				return a.out.waiting == 2 || !ln.others.Empty() || a.cold != nil && !a.cold.readers.Empty()
 			}))
 			for _, pid := range pids {
 				pid.Kill()

@@ -144,7 +144,7 @@ func TestOnlyAcceptedConnectionsHaveDefaultLimits(t *testing.T) {
 	lt.Equal(t, b.cfg.limits, limits{stallLimit: defaultStall, writeLimit: defaultStall})
 	start(t, pumped(echo)(b), newLoop(t))
 	wantEcho(t, a)
-	if poll.Supported && b.dog.Load() != nil { // elsewhere every write may wait
+	if poll.Supported && b.timeouts.Load() != nil { // elsewhere every write may wait
 		t.Error("a connection that never had to wait pays for a watchdog")
 	}
 }

@@ -22,10 +22,10 @@ const (
 	largeFrame = blockSize / 2
 
 	// A length prefix is only a claim. A payload's memory doubles as it fills, and gets its
-	// whole size once one part in earnedAt has arrived.
-	earnedAt = 4
-	// One of up to familiarRatio times an earlier payload may get it all at once; see maxAdvance.
-	familiarRatio = 16
+	// whole size once one part in fullSizeRatio has arrived.
+	fullSizeRatio = 4
+	// One of up to similarRatio times an earlier payload may get it all at once; see maxAdvance.
+	similarRatio = 16
 )
 
 // A decoder cuts a stream into frames. It does no I/O: its user calls next, and
@@ -80,12 +80,12 @@ func (d *decoder) next(limit int) (frame xtc.Buf, ok bool, err error) {
 	return frame, true, nil
 }
 
-// cramped says whether a large payload must be moved to a larger buffer before the next
+// needsGrowth says whether a large payload must be moved to a larger buffer before the next
 // read. That is left to the decoder's user, who may have to wait for the memory.
-func (d *decoder) cramped() bool { return d.size > 0 && (d.start > 0 || int(d.end) == d.buf.Len()) }
+func (d *decoder) needsGrowth() bool { return d.size > 0 && (d.start > 0 || int(d.end) == d.buf.Len()) }
 
 // Space returns where the next read goes, after next has found no frame. It is
-// never empty, unless d is cramped.
+// never empty, unless d needs growth.
 func (d *decoder) Space() []byte {
 	switch have := d.end - d.start; {
 	case d.size > 0:
@@ -131,17 +131,17 @@ func (d *decoder) Filled(n int) {
 	d.trim()
 }
 
-// earned returns how much memory the large payload may have for what has arrived of it.
-func (d *decoder) earned() int {
+// allowedSize returns how much memory the large payload may have for what has arrived of it.
+func (d *decoder) allowedSize() int {
 	size, have := int64(d.size), int64(d.end-d.start)
-	if size <= max(blockSize, earnedAt*have) {
+	if size <= max(blockSize, fullSizeRatio*have) {
 		return int(size)
 	}
-	return int(max(blockSize, min(2*have, (size+earnedAt-1)/earnedAt)))
+	return int(max(blockSize, min(2*have, (size+fullSizeRatio-1)/fullSizeRatio)))
 }
 
-// familiar says whether the peer has finished a payload of this order of size before.
-func (d *decoder) familiar() bool { return d.size/familiarRatio <= d.peak }
+// seenSimilar says whether the peer has finished a payload of this order of size before.
+func (d *decoder) seenSimilar() bool { return d.size/similarRatio <= d.peak }
 
 // moveTo moves the unread bytes to the start of a new buffer of n bytes.
 func (d *decoder) moveTo(n int) {

@@ -171,12 +171,12 @@ func TestMemoryFollowsArrival(t *testing.T) {
 			}
 			return
 		}
-		if d.cramped() && c.growFrame() {
+		if d.needsGrowth() && c.growFrame() {
 			moved += arrived
 		}
 		ratio := 2
-		if arrived >= defaultMaxFrame/earnedAt {
-			ratio = earnedAt
+		if arrived >= defaultMaxFrame/fullSizeRatio {
+			ratio = fullSizeRatio
 		}
 		if held := d.buf.Len(); held > max(blockSize, ratio*arrived) {
 			t.Fatalf("%d bytes held for %d that arrived", held, arrived)

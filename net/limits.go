@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -53,7 +54,7 @@ type limits [numLimits]time.Duration
 func (ls *limits) check() error {
 	for k, d := range ls {
 		if d < 0 {
-			return invalid("%v timeout %v is negative", limit(k), d)
+			return errs.Invalidf("xnet: %v timeout %v is negative", limit(k), d)
 		}
 	}
 	return nil

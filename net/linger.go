@@ -8,15 +8,17 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"github.com/goxtc/goxtc/internal/backoff"
 )
 
 // TCP resets a socket that is closed with input unread, or that gets more afterwards, and
 // throws away what it had yet to send. So a closed connection may linger: it ends its own
 // stream, and discards the peer's until closing the socket can do no harm.
 const (
-	// The pause between looks at the backlog doubles between these.
-	firstLook = time.Millisecond
-	lastLook  = 250 * time.Millisecond
+	// The pause between polls of the backlog doubles between these.
+	firstPoll = time.Millisecond
+	lastPoll  = 250 * time.Millisecond
 
 	// A peer that has everything is left once it has sent nothing for quietTime. One that
 	// writes all of a request before it reads the answer gets maxDiscard to finish.
@@ -24,14 +26,14 @@ const (
 	maxDiscard = 5 * time.Second
 
 	// Where the backlog is unknown, only a longer silence suggests that the peer has finished.
-	blindQuietTime = time.Second
+	unknownQuietTime = time.Second
 )
 
-// patience is how long a peer may take nothing of its last bytes when no caller waits.
-func (c *config) patience() time.Duration { return cmp.Or(c.limits[writeLimit], defaultCloseTimeout) }
+// closeStall is how long a peer may take nothing of its last bytes when no caller waits.
+func (c *config) closeStall() time.Duration { return cmp.Or(c.limits[writeLimit], defaultCloseTimeout) }
 
-// atRisk is backlog, less the output that a close cannot harm.
-func (c *Conn) atRisk() (in, out int, known bool) {
+// unsafeBacklog is backlog, less the output that a close cannot harm.
+func (c *Conn) unsafeBacklog() (in, out int, known bool) {
 	in, out, known = c.backlog()
 	if _, unix := c.socket().(*net.UnixConn); unix {
 		out = 0 // it lies with the peer already
@@ -45,20 +47,20 @@ func (c *Conn) mustLinger() bool {
 	if _, ok := c.nc.(halfCloser); !ok || !c.sent || c.closed || c.out != nil && c.out.inTurn {
 		return false
 	}
-	if r := c.rare; r != nil && (!c.reading && r.readErr != nil || r.writeErr != nil && r.writeErr != errClosed) {
+	if r := c.cold; r != nil && (!c.reading && r.readErr != nil || r.writeErr != nil && r.writeErr != errClosed) {
 		return false // the peer can send no more, or receive no more
 	}
-	in, out, known := c.atRisk()
+	in, out, known := c.unsafeBacklog()
 	return !known || in > 0 || out > 0 || !c.reading && c.dec.partial()
 }
 
-func (c *Conn) lingering() bool { return c.rare != nil && c.rare.stopLinger != nil }
+func (c *Conn) lingering() bool { return c.cold != nil && c.cold.stopLinger != nil }
 
-// closeGently is abort that leaves the socket to linger.
-func (c *Conn) closeGently() error {
+// closeAndLinger is abort that leaves the socket to linger.
+func (c *Conn) closeAndLinger() error {
 	ctx, cancel := context.WithCancel(context.Background())
 	c.mu.Lock()
-	r := c.more()
+	r := c.ensureCold()
 	first := r.stopLinger == nil
 	if first {
 		r.stopLinger = cancel
@@ -80,7 +82,7 @@ func (c *Conn) closeGently() error {
 		return nil
 	}
 	c.mu.Lock()
-	r.dismissing = true
+	r.evictReader = true
 	err := c.applyDeadline(inbound)
 	c.mu.Unlock()
 	if err == nil {
@@ -100,7 +102,7 @@ func (c *Conn) closeGently() error {
 }
 
 // linger returns when the socket can be closed, or the peer has had its time.
-func (c *Conn) linger(ctx context.Context, r *rareState) {
+func (c *Conn) linger(ctx context.Context, r *coldState) {
 	if d := c.cfg.closeTimeout; d > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, d)
@@ -112,7 +114,7 @@ func (c *Conn) linger(ctx context.Context, r *rareState) {
 		c.mu.Unlock()
 		return
 	}
-	c.reading, r.dismissing, r.deadline[inbound] = true, false, time.Time{}
+	c.reading, r.evictReader, r.deadline[inbound] = true, false, time.Time{}
 	err = c.applyDeadline(inbound)
 	c.mu.Unlock()
 	defer c.unlockRead()
@@ -123,32 +125,32 @@ func (c *Conn) linger(ctx context.Context, r *rareState) {
 		lastTaken = time.Now() // when the backlog last shrank
 		backlog   int
 	)
-	for look := firstLook; err == nil && ctx.Err() == nil; look = min(2*look, lastLook) {
-		// On a busy machine a look may end before it has read what waits, so that counts too.
+	for interval := firstPoll; err == nil && ctx.Err() == nil; interval = backoff.Next(interval, firstPoll, lastPoll) {
+		// On a busy machine an interval may end before it has read what waits, so that counts too.
 		unread, _, _ := c.backlog()
 		var n int
-		if n, err = c.discard(ctx, r, scratch, look); n > 0 || unread > 0 {
+		if n, err = c.discard(ctx, r, scratch, interval); n > 0 || unread > 0 {
 			lastInput = time.Now()
 		}
-		_, out, known := c.atRisk()
+		_, out, known := c.unsafeBacklog()
 		if out != backlog {
 			backlog, lastTaken = out, time.Now()
 		}
 		switch waited := time.Since(lastTaken); {
 		case out > 0:
-			if waited >= c.cfg.patience() {
+			if waited >= c.cfg.closeStall() {
 				return
 			}
 		case waited >= maxDiscard,
 			known && time.Since(lastInput) >= quietTime,
-			min(waited, time.Since(lastInput)) >= blindQuietTime:
+			min(waited, time.Since(lastInput)) >= unknownQuietTime:
 			return
 		}
 	}
 }
 
 // discard reads for d, and returns how much. An error means that no more can come.
-func (c *Conn) discard(ctx context.Context, r *rareState, scratch []byte, d time.Duration) (total int, err error) {
+func (c *Conn) discard(ctx context.Context, r *coldState, scratch []byte, d time.Duration) (total int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, d)
 	defer cancel()
 	for first := true; err == nil && (first || ctx.Err() == nil); first = false {
@@ -170,7 +172,7 @@ func (c *Conn) awaitLinger() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// This cannot fail under its context.
-	_ = waitIn(context.Background(), &c.more().readers, c.cfg.sim, &c.mu, "the peer to get the last bytes", func() bool {
+	_ = waitIn(context.Background(), &c.ensureCold().readers, c.cfg.sim, &c.mu, "the peer to get the last bytes", func() bool {
 		return !c.lingering()
 	})
 }
@@ -180,6 +182,6 @@ func (c *Conn) endLinger() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.lingering() {
-		c.rare.stopLinger()
+		c.cold.stopLinger()
 	}
 }

@@ -71,7 +71,7 @@ func Listen(ctx context.Context, network, addr string, opts ...Option) (*Listene
 // Accept waits for a connection. If descriptors or kernel memory have run out,
 // its error matches [xtc.ErrLimit], and the client stays in the backlog.
 func (l *Listener) Accept(ctx context.Context) (*Conn, error) {
-	l.cfg.enter("accept")
+	l.cfg.simEnter("accept")
 	if err := l.lock(ctx); err != nil {
 		return nil, err
 	}
@@ -91,8 +91,8 @@ func (l *Listener) Accept(ctx context.Context) (*Conn, error) {
 	return nil, err
 }
 
-// unaccept keeps an unused connection for the next Accept.
-func (l *Listener) unaccept(c *Conn) {
+// putBack keeps an unused connection for the next Accept.
+func (l *Listener) putBack(c *Conn) {
 	l.mu.Lock()
 	closed := l.closed
 	if !closed {
@@ -100,7 +100,7 @@ func (l *Listener) unaccept(c *Conn) {
 	}
 	l.mu.Unlock()
 	if closed {
-		c.expel(errClosed, true)
+		c.dropPeer(errClosed, true)
 	}
 }
 
@@ -150,12 +150,12 @@ func (l *Listener) Addr() net.Addr { return l.ln.Addr() }
 // Close stops listening, and removes a Unix socket's file. Accept then gives
 // [xtc.ErrClosed]. Accepted connections stay open.
 func (l *Listener) Close() error {
-	l.cfg.enter("close a listener")
+	l.cfg.simEnter("close a listener")
 	l.mu.Lock()
 	l.closed = true
 	l.mu.Unlock()
 	for c := l.takeReturned(); c != nil; c = l.takeReturned() {
-		c.expel(errClosed, true) // as the kernel does to its backlog
+		c.dropPeer(errClosed, true) // as the kernel does to its backlog
 	}
 	err := l.ln.Close()
 	if errors.Is(err, net.ErrClosed) {

@@ -6,6 +6,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/goxtc/goxtc/internal/errs"
 )
 
 // WrapListener takes over any listener, such as one for TLS. The options apply
@@ -16,7 +18,7 @@ import (
 // With neither, a goroutine accepts, and keeps a late connection for the next call.
 func WrapListener(l net.Listener, opts ...Option) (*Listener, error) {
 	if l == nil {
-		return nil, invalid("nil listener")
+		return nil, errs.Invalidf("xnet: nil listener")
 	}
 	cfg, err := newConfig(opts)
 	if err != nil {
@@ -24,7 +26,7 @@ func WrapListener(l net.Listener, opts ...Option) (*Listener, error) {
 	}
 	ln, ok := l.(deadlineListener)
 	if !ok {
-		p := &patientListener{Listener: l}
+		p := &interruptibleListener{Listener: l}
 		p.changed.L = &p.mu
 		ln = p
 	}
@@ -42,7 +44,7 @@ func (l *Listener) accept(ctx context.Context) (net.Conn, error) {
 	if l.own != nil {
 		return l.own.AcceptContext(ctx)
 	}
-	g := guard{ctx: ctx, target: l}
+	g := ioWatch{ctx: ctx, target: l}
 	g.Blocking()
 	nc, err := l.ln.Accept()
 	_, err = g.finish(err)
@@ -61,9 +63,9 @@ func (l *Listener) configFor(nc net.Conn) *config {
 	return &cfg
 }
 
-// A patientListener lets the one caller of Accept give up on a listener that has
+// An interruptibleListener lets the one caller of Accept give up on a listener that has
 // no deadline. Any deadline but zero counts as passed.
-type patientListener struct {
+type interruptibleListener struct {
 	net.Listener
 
 	mu                sync.Mutex
@@ -73,7 +75,7 @@ type patientListener struct {
 	err               error
 }
 
-func (p *patientListener) Accept() (net.Conn, error) {
+func (p *interruptibleListener) Accept() (net.Conn, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for {
@@ -93,7 +95,7 @@ func (p *patientListener) Accept() (net.Conn, error) {
 	}
 }
 
-func (p *patientListener) fetch() {
+func (p *interruptibleListener) fetch() {
 	conn, err := p.Listener.Accept()
 	p.update(func() {
 		if p.busy, p.err = false, err; err == nil {
@@ -102,18 +104,18 @@ func (p *patientListener) fetch() {
 	})
 }
 
-func (p *patientListener) SetDeadline(t time.Time) error {
+func (p *interruptibleListener) SetDeadline(t time.Time) error {
 	p.update(func() { p.cut = !t.IsZero() })
 	return nil
 }
 
-func (p *patientListener) Close() error {
+func (p *interruptibleListener) Close() error {
 	p.update(func() { p.closed = true })
 	return p.Listener.Close()
 }
 
 // update makes a change, and closes a connection that nobody can take any more.
-func (p *patientListener) update(change func()) {
+func (p *interruptibleListener) update(change func()) {
 	var orphan net.Conn
 	p.mu.Lock()
 	if change(); p.closed {

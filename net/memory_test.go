@@ -108,7 +108,7 @@ func (w *watched) unfinished() (n int) {
 }
 
 func TestSimEarlierFramesEarnLittleMemory(t *testing.T) {
-	const clients, size = 24, defaultMaxFrame / familiarRatio
+	const clients, size = 24, defaultMaxFrame / similarRatio
 	var w watched
 	withSimServer(t, Server{Conn: w.serve(pumped(echo))}, nil, func(s *simServer) {
 		for range clients {
@@ -179,7 +179,7 @@ func TestSimStalledFramesGiveUpTheBudget(t *testing.T) {
 		s.wantEcho(c, noise(unbudgeted))
 		lt.Equal(t, time.Since(begin), 0)
 		s.wantEcho(c, noise(size))
-		lt.Equal(t, time.Since(begin), (1+maxStrikes)*checkEvery)
+		lt.Equal(t, time.Since(begin), (1+maxStalls)*checkEvery)
 		wantErr(t, s.ended[0], xtc.ErrLimit, xtc.ErrClosed)
 	})
 	withSimServer(t, Server{FrameBudget: size}, []Option{WithReadTimeout(xtc.Forever)}, func(s *simServer) {

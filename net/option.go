@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/transport"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -63,19 +64,19 @@ func newConfig(opts []Option) (*config, error) {
 		}
 	}
 	if z := c.zeroCopy; z != nil && z.threshold < 0 {
-		return c, invalid("zero-copy threshold %d is negative", z.threshold)
+		return c, errs.Invalidf("xnet: zero-copy threshold %d is negative", z.threshold)
 	}
 	if c.maxFDs < 0 || c.maxFDs > maxFDs {
-		return c, invalid("descriptor limit %d is not from 0 to %d", c.maxFDs, maxFDs)
+		return c, errs.Invalidf("xnet: descriptor limit %d is not from 0 to %d", c.maxFDs, maxFDs)
 	}
 	if c.maxFrame < 1 || c.maxFrame > math.MaxInt32 {
-		return c, invalid("frame limit %d is not from 1 to %d", c.maxFrame, math.MaxInt32)
+		return c, errs.Invalidf("xnet: frame limit %d is not from 1 to %d", c.maxFrame, math.MaxInt32)
 	}
 	if c.sendQueue < 1 {
-		return c, invalid("send queue limit %d is less than 1", c.sendQueue)
+		return c, errs.Invalidf("xnet: send queue limit %d is less than 1", c.sendQueue)
 	}
 	if c.pumpBytes < 1 || c.pumpBytes > maxPumpBytes {
-		return c, invalid("pump limit of %d bytes is not from 1 to %d", c.pumpBytes, maxPumpBytes)
+		return c, errs.Invalidf("xnet: pump limit of %d bytes is not from 1 to %d", c.pumpBytes, maxPumpBytes)
 	}
 	return c, c.limits.check()
 }
@@ -88,10 +89,6 @@ func (c *config) forAccepted() {
 
 func (c *config) limitsFrames() bool { return c.limits.has(readLimit) || c.limits.has(stallLimit) }
 func (c *config) limitsWrites() bool { return c.limits.has(writeLimit) || c.limits.has(idleLimit) }
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("xnet: %s: %w", fmt.Sprintf(format, args...), xtc.ErrInvalid)
-}
 
 func tooLarge(size uint64, limit int) error {
 	return fmt.Errorf("xnet: frame of %d bytes, limit %d: %w", size, limit, xtc.ErrTooLarge)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/internal/simnet"
 )
@@ -53,8 +54,8 @@ type packetSide struct {
 	others core.WaitList
 
 	// That user's.
-	guard guard
-	batch poll.Batch
+	ioWatch ioWatch
+	batch   poll.Batch
 }
 
 // ListenPacket opens a UDP socket on addr, for a server or a client. The network
@@ -70,7 +71,7 @@ func ListenPacket(ctx context.Context, network, addr string) (*PacketConn, error
 	case "udp6":
 		loopback = "[::1]:0"
 	default:
-		return nil, invalid("network %q is not udp, udp4 or udp6", network)
+		return nil, errs.Invalidf("xnet: network %q is not udp, udp4 or udp6", network)
 	}
 	if addr == "" {
 		addr = loopback
@@ -119,19 +120,19 @@ func (c *PacketConn) Addr() netip.AddrPort { return c.addr }
 // datagrams. It drops what does not fit, and may grant less than is asked.
 func (c *PacketConn) SetReadBuffer(bytes int) error {
 	if bytes < 1 {
-		return invalid("read buffer of %d bytes", bytes)
+		return errs.Invalidf("xnet: read buffer of %d bytes", bytes)
 	}
 	return packetError(c.sock.SetReadBuffer(bytes))
 }
 
 // Close closes the socket, which ends its pump and every wait on it.
 func (c *PacketConn) Close() error {
-	c.cfg.enter("close a UDP socket")
+	c.cfg.simEnter("close a UDP socket")
 	c.mu.Lock()
 	again, pm := c.closed, c.pump
 	c.closed = true
-	c.settle(inbound)
-	c.settle(outbound)
+	c.wakeWaiters(inbound)
+	c.wakeWaiters(outbound)
 	c.mu.Unlock()
 	if again {
 		return errClosed
@@ -150,17 +151,17 @@ func (c *PacketConn) lock(ctx context.Context, d direction, pm *packetPump) erro
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := &c.sides[d]
-	barred := func() bool { return d == inbound && c.pump != pm }
+	pumpedByOther := func() bool { return d == inbound && c.pump != pm }
 	err := waitIn(ctx, &s.others, c.cfg.sim, &c.mu, "another user of the socket", func() bool {
-		return !s.busy || c.closed || barred()
+		return !s.busy || c.closed || pumpedByOther()
 	})
 	switch {
 	case err != nil:
 		return err
 	case c.closed:
 		return errClosed
-	case barred():
-		return invalid("the socket is being pumped")
+	case pumpedByOther():
+		return errs.Invalidf("xnet: the socket is being pumped")
 	}
 	s.busy = true
 	return nil
@@ -170,12 +171,12 @@ func (c *PacketConn) unlock(d direction) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.sides[d].busy = false
-	c.settle(d)
+	c.wakeWaiters(d)
 }
 
-// settle follows a change that those who wait for a side must see. The caller
+// wakeWaiters follows a change that those who wait for a side must see. The caller
 // holds c.mu.
-func (c *PacketConn) settle(d direction) {
+func (c *PacketConn) wakeWaiters(d direction) {
 	c.sides[d].others.WakeAll()
 	if c.closed && !c.sides[inbound].busy {
 		for _, h := range c.held {
@@ -186,9 +187,9 @@ func (c *PacketConn) settle(d direction) {
 }
 
 // watch returns the guard for one I/O call by the user of a side.
-func (c *PacketConn) watch(ctx context.Context, d direction) *guard {
-	g := &c.sides[d].guard
-	*g = guard{ctx: ctx, target: c, dir: d}
+func (c *PacketConn) watch(ctx context.Context, d direction) *ioWatch {
+	g := &c.sides[d].ioWatch
+	*g = ioWatch{ctx: ctx, target: c, dir: d}
 	return g
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"syscall"
 
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -49,7 +50,7 @@ func (c *PacketConn) SendTo(ctx context.Context, b []byte, to netip.AddrPort) er
 // leave in one system call. It returns how many were sent. If that is not all,
 // the error is that of batch[n].
 func (c *PacketConn) SendBatch(ctx context.Context, batch []Packet) (n int, err error) {
-	c.cfg.enter("send datagrams")
+	c.cfg.simEnter("send datagrams")
 	if err := c.lock(ctx, outbound, nil); err != nil {
 		return 0, err
 	}
@@ -66,11 +67,11 @@ func (c *PacketConn) SendBatch(ctx context.Context, batch []Packet) (n int, err 
 }
 
 // sendSome sends the first datagram at least, unless it fails.
-func (c *PacketConn) sendSome(g *guard, batch []Packet) (int, error) {
+func (c *PacketConn) sendSome(g *ioWatch, batch []Packet) (int, error) {
 	if b := &c.sides[outbound].batch; c.raw != nil {
 		n := 0
 		for _, p := range batch[:min(len(batch), batchDatagrams)] {
-			if c.vet(p) != nil || !b.AddTo(p.Data, p.Addr, c.addr.Addr().Is6()) {
+			if c.checkPacket(p) != nil || !b.AddTo(p.Data, p.Addr, c.addr.Addr().Is6()) {
 				break
 			}
 			n++
@@ -79,7 +80,7 @@ func (c *PacketConn) sendSome(g *guard, batch []Packet) (int, error) {
 			return b.Send(c.raw, g)
 		}
 	}
-	if err := c.vet(batch[0]); err != nil {
+	if err := c.checkPacket(batch[0]); err != nil {
 		return 0, err
 	}
 	g.Blocking()
@@ -89,17 +90,17 @@ func (c *PacketConn) sendSome(g *guard, batch []Packet) (int, error) {
 	return 1, nil
 }
 
-// vet returns why p cannot be sent, so that every system gives the same answer.
-func (c *PacketConn) vet(p Packet) error {
+// checkPacket returns why p cannot be sent, so that every system gives the same answer.
+func (c *PacketConn) checkPacket(p Packet) error {
 	ip, limit := p.Addr.Addr().Unmap(), maxDatagram6
 	if ip.Is4() {
 		limit = maxDatagram4
 	}
 	switch own := c.addr.Addr(); {
 	case !ip.IsValid() || p.Addr.Port() == 0:
-		return invalid("destination %q lacks an address or a port", p.Addr)
+		return errs.Invalidf("xnet: destination %q lacks an address or a port", p.Addr)
 	case ip.Is4() != own.Is4() && (own.Is4() || !c.dual):
-		return invalid("a socket on %v cannot reach %v", c.addr, p.Addr)
+		return errs.Invalidf("xnet: a socket on %v cannot reach %v", c.addr, p.Addr)
 	case len(p.Data) > limit:
 		return fmt.Errorf("xnet: datagram of %d bytes, limit %d: %w", len(p.Data), limit, xtc.ErrTooLarge)
 	}
@@ -129,9 +130,9 @@ func (c *PacketConn) RecvFrom(ctx context.Context, b []byte) (n int, from netip.
 // arrived already, up to 64. It fills batch[:n], where n is 0 only with an error.
 // A datagram that does not fit is no error here: it has Truncated set.
 func (c *PacketConn) RecvBatch(ctx context.Context, batch []Packet) (n int, err error) {
-	c.cfg.enter("receive datagrams")
+	c.cfg.simEnter("receive datagrams")
 	if len(batch) == 0 {
-		return 0, invalid("no room in the batch")
+		return 0, errs.Invalidf("xnet: no room in the batch")
 	}
 	if err := c.lock(ctx, inbound, nil); err != nil {
 		return 0, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -47,29 +48,29 @@ type PacketClosed struct {
 // pump or receive carries on with the first datagram that was not. A socket has
 // one pump at a time. A process of another node gives [xtc.ErrInvalid].
 func (c *PacketConn) Pump(to proc.PID, window int) (stop func(), err error) {
-	c.cfg.enter("pump datagrams")
+	c.cfg.simEnter("pump datagrams")
 	if err := checkPump(to, window); err != nil {
 		return nil, err
 	}
 	pm := &packetPump{c: c, to: core.PID(to).Proc(), window: int64(window)}
 	pm.mu.Lock()
 	defer pm.mu.Unlock()
-	if err := pm.claim(); err != nil {
+	if err := pm.attach(); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	w := core.NewWaiter(ctx, pm.to.Loop()) // never closed, as in pump.carry
-	pm.carrier = carrier{cancel: cancel, credit: w.Waker()}
+	w := core.NewWaiter(ctx, pm.to.Loop()) // never closed, as in pump.startReadLoop
+	pm.readLoop = readLoop{cancel: cancel, credit: w.Waker()}
 	go pm.to.Loop().SimGo(func() { pm.halt(pm.run(ctx, &w)) })()
 	return func() {
-		c.cfg.enter("stop a pump")
+		c.cfg.simEnter("stop a pump")
 		pm.halt(nil)
 	}, nil
 }
 
 // A packetPump is a goroutine that moves datagrams, and its process's resource.
 type packetPump struct {
-	carrier
+	readLoop
 	c       *PacketConn
 	to      *core.Proc
 	window  int64
@@ -90,7 +91,7 @@ type heldPacket struct {
 	from netip.AddrPort
 }
 
-func (pm *packetPump) claim() error {
+func (pm *packetPump) attach() error {
 	c := pm.c
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -98,13 +99,13 @@ func (pm *packetPump) claim() error {
 		return errClosed
 	}
 	if c.pump != nil {
-		return invalid("the socket is already being pumped")
+		return errs.Invalidf("xnet: the socket is already being pumped")
 	}
 	if pm.to == nil || !pm.to.Attach(pm) {
 		return fmt.Errorf("xnet: pump: %w", xtc.ErrNoProc)
 	}
 	c.pump = pm
-	c.settle(inbound)
+	c.wakeWaiters(inbound)
 	return nil
 }
 
@@ -174,7 +175,7 @@ func (pm *packetPump) deliver(n int) bool {
 	c, sent := pm.c, 0
 	for ; sent < n && !pm.done; sent++ {
 		h := c.held[sent]
-		// Rounded up as the pool may have, which also lets most datagrams share a parcel.
+		// Rounded up as the pool may have, which also lets most datagrams share a packetSource.
 		size := int64(1) << bits.Len(uint(max(h.data.Len(), tinyFrame)-1))
 		if pm.last == nil || pm.last.addr != h.from || pm.last.size != size {
 			pm.last = &packetSource{pm: pm, addr: h.from, size: size, value: Datagram{Conn: c, From: h.from}}
@@ -205,7 +206,7 @@ func (pm *packetPump) halt(reason error) {
 	c := pm.c
 	c.mu.Lock()
 	c.pump = nil
-	c.settle(inbound)
+	c.wakeWaiters(inbound)
 	c.mu.Unlock()
 	if reason != nil {
 		pm.to.Signal(nil, PacketClosed{Conn: c, Err: reason})

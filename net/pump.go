@@ -8,6 +8,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/sched"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
@@ -38,15 +39,15 @@ func (c *Conn) Pump(to proc.PID, window int) (stop func(), err error) {
 }
 
 func (c *Conn) startPump(to proc.PID, window int, raw bool) (stop func(), err error) {
-	c.cfg.enter("pump")
+	c.cfg.simEnter("pump")
 	if err := checkPump(to, window); err != nil {
 		return nil, err
 	}
-	window = min(window, max(c.cfg.pumpBytes/tinyFrame, 1)) // tiny frames are counted, not weighed
+	window = min(window, max(c.cfg.pumpBytes/tinyFrame, 1)) // tiny frames count against the window, but not their bytes
 	pm := &pump{c: c, to: core.PID(to).Proc(), window: int32(window), raw: raw}
 	pm.mu.Lock()
 	defer pm.mu.Unlock()
-	polled, err := c.claim(pm)
+	polled, err := c.attachPump(pm)
 	if err != nil {
 		return nil, err
 	}
@@ -56,22 +57,22 @@ func (c *Conn) startPump(to proc.PID, window int, raw bool) (stop func(), err er
 	if polled {
 		c.unlockRead()
 	}
-	pm.carry()
+	pm.startReadLoop()
 	return pm.stop, nil
 }
 
 func checkPump(to proc.PID, window int) error {
 	if window < 1 {
-		return invalid("pump window %d is less than 1", window)
+		return errs.Invalidf("xnet: pump window %d is less than 1", window)
 	}
 	if core.PID(to).Proc().RemoteState() != nil {
-		return invalid("a pump cannot deliver to a process of another node")
+		return errs.Invalidf("xnet: a pump cannot deliver to a process of another node")
 	}
 	return nil
 }
 
 // A pump is driven either by the loop's poller and workers (pump_poll.go) or,
-// for any stream on any system, by a carrier goroutine.
+// for any stream on any system, by a goroutine: its readLoop.
 type pump struct {
 	c       *Conn
 	to      *core.Proc
@@ -87,28 +88,28 @@ type pump struct {
 	held  atomic.Int32 // bytes that the waiting frames keep alive
 	task  sched.Task
 
-	carrier *carrier
+	readLoop *readLoop
 }
 
-// claim makes pm the connection's pump. If pm can use the poller, it also
-// becomes the reader. What is out of the ordinary is left to a carrier.
-func (c *Conn) claim(pm *pump) (polled bool, err error) {
+// attachPump makes pm the connection's pump. If pm can use the poller, it also
+// becomes the reader. Otherwise it needs a readLoop, which waits its turn to read.
+func (c *Conn) attachPump(pm *pump) (polled bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
 	case c.closed:
 		return false, c.closedErr()
 	case c.pump != nil:
-		return false, invalid("the connection is already being pumped")
-	case c.rare != nil && c.rare.fds != nil:
-		return false, invalid("a connection that receives descriptors cannot be pumped")
-	case pm.raw && !c.reading && c.insideFrame(c.rare):
+		return false, errs.Invalidf("xnet: the connection is already being pumped")
+	case c.cold != nil && c.cold.fds != nil:
+		return false, errs.Invalidf("xnet: a connection that receives descriptors cannot be pumped")
+	case pm.raw && !c.reading && c.insideFrame(c.cold):
 		return false, errInsideFrame()
-	case pm.to == nil || !pm.to.Attach((*tie)(c)):
+	case pm.to == nil || !pm.to.Attach((*connResource)(c)):
 		return false, fmt.Errorf("xnet: pump: %w", xtc.ErrNoProc)
 	}
 	c.setPump(pm)
-	if !c.io.NonBlocking() || c.reading || c.rare != nil && c.rare.readErr != nil {
+	if !c.io.NonBlocking() || c.reading || c.cold != nil && c.cold.readErr != nil {
 		return false, nil
 	}
 	c.reading = true
@@ -118,7 +119,7 @@ func (c *Conn) claim(pm *pump) (polled bool, err error) {
 // setPump is called with c.mu held.
 func (c *Conn) setPump(pm *pump) {
 	c.pump = pm
-	if r := c.rare; r != nil {
+	if r := c.cold; r != nil {
 		r.readers.WakeAll()
 		if !r.deadline[inbound].IsZero() {
 			_ = c.applyDeadline(inbound) // the next read reports a broken stream
@@ -130,31 +131,31 @@ func (c *Conn) setPump(pm *pump) {
 // The caller holds pm.mu and is the reader. It runs on w unless that is nil.
 func (pm *pump) deliver(w *sched.Worker, frame xtc.Buf) bool {
 	pm.waiting.Add(1)
-	parcel := pm.weigh(frame)
+	tracked := pm.track(frame)
 	var err error
 	if w != nil {
-		err = pm.to.PostFrom(w, buf.Buf(frame), parcel)
+		err = pm.to.PostFrom(w, buf.Buf(frame), tracked)
 	} else {
-		err = pm.to.Post(nil, buf.Buf(frame), parcel)
+		err = pm.to.Post(nil, buf.Buf(frame), tracked)
 	}
 	if err != nil {
-		pm.undo(frame)
+		pm.keepUndelivered(frame)
 		pm.end(nil)
 	}
 	return err == nil
 }
 
-// undo keeps what could not be delivered for the next reader. The caller is the reader.
-func (pm *pump) undo(b xtc.Buf) {
+// keepUndelivered keeps what could not be delivered for the next reader. The caller is the reader.
+func (pm *pump) keepUndelivered(b xtc.Buf) {
 	if pm.raw {
 		pm.c.dec.Adopt(buf.Buf(b), 0, int32(b.Len()))
 	} else {
-		pm.c.undo(b)
+		pm.c.keepUndelivered(b)
 	}
 }
 
 func (pm *pump) stop() {
-	pm.c.cfg.enter("stop a pump")
+	pm.c.cfg.simEnter("stop a pump")
 	pm.halt(nil)
 }
 
@@ -171,17 +172,17 @@ func (pm *pump) end(reason error) {
 	}
 	pm.done = true
 	c := pm.c
-	if pm.carrier != nil {
-		pm.carrier.cancel()
+	if pm.readLoop != nil {
+		pm.readLoop.cancel()
 	} else {
 		c.io.Unwatch()
-		c.heard(0)
+		c.endRead(0)
 		c.unlockRead()
 	}
 	c.mu.Lock()
 	c.setPump(nil)
 	if !c.session.runs(pm.to) {
-		pm.to.Detach((*tie)(c))
+		pm.to.Detach((*connResource)(c))
 	}
 	c.mu.Unlock()
 	if reason != nil {
@@ -189,29 +190,29 @@ func (pm *pump) end(reason error) {
 	}
 }
 
-// A carrier is the goroutine of a pump that cannot use the poller.
-type carrier struct {
+// A readLoop is the goroutine of a pump that cannot use the poller.
+type readLoop struct {
 	cancel context.CancelFunc
 	credit core.Waker
 }
 
-func (pm *pump) carry() {
+func (pm *pump) startReadLoop() {
 	ctx, cancel := context.WithCancel(context.Background())
 	w := core.NewWaiter(ctx, pm.to.Loop())
-	pm.carrier = &carrier{cancel: cancel, credit: w.Waker()}
+	pm.readLoop = &readLoop{cancel: cancel, credit: w.Waker()}
 	// The Waiter is never closed: late credits would wake its next user.
 	go pm.to.Loop().SimGo(func() {
 		r, err := pm.c.lockRead(ctx, pm)
 		if err == nil {
-			err = pm.relay(ctx, &w, r)
+			err = pm.pumpFrames(ctx, &w, r)
 			pm.c.unlockRead()
 		}
 		pm.halt(err)
 	})()
 }
 
-// relay reads and delivers frames until the stream or the pump ends.
-func (pm *pump) relay(ctx context.Context, w *core.Waiter, r *rareState) error {
+// pumpFrames reads and delivers frames until the stream or the pump ends.
+func (pm *pump) pumpFrames(ctx context.Context, w *core.Waiter, r *coldState) error {
 	if pm.raw && pm.c.insideFrame(r) {
 		return errInsideFrame()
 	}
@@ -228,7 +229,7 @@ func (pm *pump) relay(ctx context.Context, w *core.Waiter, r *rareState) error {
 		}
 		pm.mu.Lock()
 		if pm.done {
-			pm.undo(frame)
+			pm.keepUndelivered(frame)
 		}
 		ok := !pm.done && pm.deliver(nil, frame)
 		pm.mu.Unlock()

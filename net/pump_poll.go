@@ -14,10 +14,10 @@ import (
 // The task reads on a worker, so the frame's handler runs next on that same
 // worker, and the flush of its answer after that, with no wake-up between them.
 const (
-	running  = 1 << iota // the task is queued or running
-	again                // and was kicked since it began
-	readable             // the socket may have bytes
-	wary                 // a short read does not prove that it has no more
+	running        = 1 << iota // the task is queued or running
+	again                      // and was scheduled since it began
+	readable                   // the socket may have bytes
+	readUntilEmpty             // a short read does not prove that it has no more
 )
 
 // maxReads bounds one run of the task, so that other work gets its turn.
@@ -31,7 +31,7 @@ func (pm *pump) watch() bool {
 	if pm.c.io.Watch(pm, poller) != nil {
 		return false
 	}
-	pm.kick(context.Background(), 0) // frames may have been read ahead
+	pm.schedule(context.Background(), 0) // frames may have been read ahead
 	return true
 }
 
@@ -39,13 +39,13 @@ func (pm *pump) watch() bool {
 func (pm *pump) Readable(drain bool) {
 	bits := uint32(readable)
 	if drain {
-		bits |= wary
+		bits |= readUntilEmpty
 	}
-	pm.kick(context.Background(), bits)
+	pm.schedule(context.Background(), bits)
 }
 
-// kick sets bits and makes sure that the task runs afterwards.
-func (pm *pump) kick(ctx context.Context, bits uint32) {
+// schedule sets bits and makes sure that the task runs afterwards.
+func (pm *pump) schedule(ctx context.Context, bits uint32) {
 	if pm.state.Or(running|again|bits)&running == 0 {
 		pm.to.Loop().Submit(ctx, &pm.task)
 	}
@@ -70,12 +70,12 @@ func (pm *pump) Run(w *sched.Worker) {
 // pump ends. It returns true if it ran out of reads first.
 func (pm *pump) step(w *sched.Worker) bool {
 	c := pm.c
-	c.heard(0)
+	c.endRead(0)
 	if !pm.redeliver(w) {
 		return false
 	}
 	for reads := 0; !pm.full(); {
-		frame, ok, err := c.cut(pm.raw)
+		frame, ok, err := c.nextInput(pm.raw)
 		if err != nil {
 			pm.end(err)
 			return false
@@ -88,11 +88,11 @@ func (pm *pump) step(w *sched.Worker) bool {
 			continue
 		}
 		if pm.state.Load()&readable == 0 {
-			c.listen()
+			c.beginRead()
 			return false
 		}
-		if c.dec.cramped() && !c.growFrame() {
-			return false // the budget will kick it
+		if c.dec.needsGrowth() && !c.growFrame() {
+			return false // the budget will schedule it
 		}
 		if reads++; reads > maxReads {
 			return true
@@ -113,12 +113,12 @@ func (pm *pump) redeliver(w *sched.Worker) bool {
 	}
 	pm.begun = true
 	pm.c.mu.Lock()
-	r := pm.c.rare
+	r := pm.c.cold
 	pm.c.mu.Unlock()
 	if r == nil {
 		return true
 	}
-	frame, ok := r.redo()
+	frame, ok := r.takeUndelivered()
 	return !ok || pm.deliver(w, frame)
 }
 
@@ -128,7 +128,7 @@ func (pm *pump) read() error {
 	// Cleared before the read, so that an event during it is not lost.
 	s := pm.state.And(^uint32(readable))
 	n, more, err := c.io.Fill(c.input(pm.raw), nil)
-	c.heard(n)
+	c.endRead(n)
 	switch {
 	case err == poll.ErrAgain:
 	case err != nil:
@@ -136,10 +136,10 @@ func (pm *pump) read() error {
 			return err
 		}
 		c.mu.Lock()
-		c.more().readErr = err
+		c.ensureCold().readErr = err
 		c.mu.Unlock()
 		return c.dec.explain(err)
-	case more || s&wary != 0:
+	case more || s&readUntilEmpty != 0:
 		pm.state.Or(readable)
 	}
 	return nil

@@ -13,9 +13,9 @@ func (pm *pump) full() bool {
 	return pm.waiting.Load() >= pm.window || int(pm.held.Load()) >= pm.c.cfg.pumpBytes
 }
 
-// weigh counts a frame's memory against the window, and returns the parcel that gives it
+// track counts a frame's memory against the window, and returns the message that gives it
 // back. The first piece that is cut from a block pays for the block. The caller is the reader.
-func (pm *pump) weigh(frame xtc.Buf) core.TrackedMsg {
+func (pm *pump) track(frame xtc.Buf) core.TrackedMsg {
 	size := frame.Len()
 	if size <= tinyFrame && !pm.raw {
 		return pm
@@ -23,7 +23,7 @@ func (pm *pump) weigh(frame xtc.Buf) core.TrackedMsg {
 	if d := &pm.c.dec; d.newBlock {
 		size, d.newBlock = max(size, blockSize), false
 	}
-	p := weighedParcels.Get().(*weighedParcel)
+	p := trackedFrames.Get().(*trackedFrame)
 	p.pm, p.size = pm, int32(min(size, pm.c.cfg.pumpBytes)) // so that the sum cannot overflow
 	pm.held.Add(p.size)
 	return p
@@ -39,28 +39,28 @@ func (pm *pump) Take() (any, bool) {
 
 func (pm *pump) Drop() { pm.credit(context.Background(), 0) }
 
-// A weighedParcel is the core.TrackedMsg of any other frame.
-type weighedParcel struct {
+// A trackedFrame is the core.TrackedMsg of any other frame.
+type trackedFrame struct {
 	pm   *pump
 	size int32
 }
 
-var weighedParcels = sync.Pool{New: func() any { return new(weighedParcel) }}
+var trackedFrames = sync.Pool{New: func() any { return new(trackedFrame) }}
 
-func (p *weighedParcel) Peek() (any, bool) { return p.pm.Peek() }
+func (p *trackedFrame) Peek() (any, bool) { return p.pm.Peek() }
 
-func (p *weighedParcel) Take() (any, bool) {
+func (p *trackedFrame) Take() (any, bool) {
 	c := p.pm.c
 	p.finish(p.pm.to.Context())
 	return c, true
 }
 
-func (p *weighedParcel) Drop() { p.finish(context.Background()) }
+func (p *trackedFrame) Drop() { p.finish(context.Background()) }
 
-func (p *weighedParcel) finish(ctx context.Context) {
+func (p *trackedFrame) finish(ctx context.Context) {
 	p.pm.credit(ctx, p.size)
 	p.pm = nil
-	weighedParcels.Put(p)
+	trackedFrames.Put(p)
 }
 
 // credit takes a frame out of the window, and resumes the pump if that may have opened it.
@@ -72,13 +72,13 @@ func (pm *pump) credit(ctx context.Context, size int32) {
 	}
 	waiting := pm.waiting.Add(-1)
 	if waiting == 0 {
-		pm.c.caughtUp()
+		pm.c.mailboxDrained()
 	}
 	switch {
 	case !opened && waiting != pm.window-1:
-	case pm.carrier == nil:
-		pm.kick(ctx, 0)
+	case pm.readLoop == nil:
+		pm.schedule(ctx, 0)
 	default:
-		pm.carrier.credit.Wake()
+		pm.readLoop.credit.Wake()
 	}
 }

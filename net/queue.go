@@ -57,7 +57,7 @@ type sendQueue struct {
 	vec     [][]byte
 	lend    bool   // vec's last piece is for zc
 	packed  []byte // prefixes and tiny frames
-	guard   guard
+	ioWatch ioWatch
 }
 
 // An item is a frame, or else a turn.
@@ -98,8 +98,8 @@ func (c *Conn) queue() *sendQueue {
 
 func (c *Conn) queued() bool { return c.out != nil && c.out.frames > 0 }
 
-// retire gives the queue back if nobody has a use for it.
-func (c *Conn) retire() {
+// releaseQueue gives the queue back if nobody has a use for it.
+func (c *Conn) releaseQueue() {
 	if q := c.out; q != nil && !q.owned && !q.scheduled && q.waiting == 0 {
 		c.out, q.c, q.zc, q.written = nil, nil, nil, 0
 		sendQueues.Put(q)
@@ -107,14 +107,14 @@ func (c *Conn) retire() {
 }
 
 func (c *Conn) writeErr() error {
-	if c.rare == nil {
+	if c.cold == nil {
 		return nil
 	}
-	return c.rare.writeErr
+	return c.cold.writeErr
 }
 
-// refusal returns why no new send is accepted, or nil.
-func (c *Conn) refusal() error {
+// sendErr returns why no new send is accepted, or nil.
+func (c *Conn) sendErr() error {
 	if err := c.writeErr(); err != nil || !c.closing {
 		return err
 	}
@@ -158,7 +158,7 @@ func (q *sendQueue) pop() {
 func (c *Conn) enqueue(ctx context.Context, it item, size int) (*sendQueue, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.refusal(); err != nil {
+	if err := c.sendErr(); err != nil {
 		return nil, err
 	}
 	if it.raw && size == 0 {
@@ -168,7 +168,7 @@ func (c *Conn) enqueue(ctx context.Context, it item, size int) (*sendQueue, erro
 	q := c.queue()
 	if !q.hasRoom() {
 		if err := c.waitRoom(ctx, q); err != nil {
-			c.retire()
+			c.releaseQueue()
 			return nil, err
 		}
 	}
@@ -194,17 +194,17 @@ func (c *Conn) enqueue(ctx context.Context, it item, size int) (*sendQueue, erro
 func (c *Conn) waitRoom(ctx context.Context, q *sendQueue) error {
 	q.waiting++
 	defer func() { q.waiting-- }()
-	c.help(q)
-	err := waitIn(ctx, &q.room, c.cfg.sim, &c.mu, "room to send", func() bool { return q.hasRoom() || c.refusal() != nil })
+	c.flushNow(q)
+	err := waitIn(ctx, &q.room, c.cfg.sim, &c.mu, "room to send", func() bool { return q.hasRoom() || c.sendErr() != nil })
 	if err != nil {
 		return err
 	}
-	return c.refusal()
+	return c.sendErr()
 }
 
-// help starts a scheduled flush now, rather than wait for it. The caller holds
+// flushNow starts a scheduled flush now, rather than wait for it. The caller holds
 // c.mu, which is released meanwhile.
-func (c *Conn) help(q *sendQueue) {
+func (c *Conn) flushNow(q *sendQueue) {
 	if !q.owned {
 		q.owned = true
 		c.mu.Unlock()
@@ -220,7 +220,7 @@ func (c *Conn) takeTurn(ctx context.Context, last bool) (*sendQueue, error) {
 		return nil, err
 	}
 	c.mu.Lock()
-	if err := c.refusal(); err != nil && !last {
+	if err := c.sendErr(); err != nil && !last {
 		c.mu.Unlock()
 		return nil, err
 	}
@@ -233,7 +233,7 @@ func (c *Conn) takeTurn(ctx context.Context, last bool) (*sendQueue, error) {
 	t := new(turn)
 	q.push(item{turn: t})
 	q.waiting++
-	c.help(q)
+	c.flushNow(q)
 	err := waitIn(ctx, &t.waiter, c.cfg.sim, &c.mu, "a turn to send", func() bool { return t.granted })
 	q.waiting--
 	if !t.granted {

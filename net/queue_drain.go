@@ -19,7 +19,7 @@ const (
 
 	// A flush is put off this many times at most, and only for so few bytes.
 	maxPostponed = 8
-	worthACall   = 32 << 10
+	flushBytes   = 32 << 10
 )
 
 // Run is the scheduled flush, on a worker.
@@ -39,7 +39,7 @@ func (q *sendQueue) postpone() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.pump == nil || c.pump.waiting.Load() == 0 || q.frames <= q.seen ||
-		q.postponed == maxPostponed || q.bytes >= worthACall {
+		q.postponed == maxPostponed || q.bytes >= flushBytes {
 		q.postponed, q.seen = 0, 0
 		return false
 	}
@@ -67,7 +67,7 @@ func (c *Conn) drain(q *sendQueue, wait bool) {
 		c.mu.Lock()
 		q.inTurn = false
 		q.advance(n)
-		if c.passOn(q) {
+		if c.handOff(q) {
 			c.mu.Unlock()
 			return
 		}
@@ -85,8 +85,8 @@ func (c *Conn) drain(q *sendQueue, wait bool) {
 	}
 }
 
-// passOn ends the caller's ownership, unless there is a frame to write first.
-func (c *Conn) passOn(q *sendQueue) bool {
+// handOff ends the caller's ownership, unless there is a frame to write first.
+func (c *Conn) handOff(q *sendQueue) bool {
 	for len(q.items) > 0 {
 		if t := q.items[q.head].turn; t != nil {
 			q.pop()
@@ -97,11 +97,11 @@ func (c *Conn) passOn(q *sendQueue) bool {
 		if c.writeErr() == nil {
 			return false
 		}
-		c.rare.lost = true
+		c.cold.lost = true
 		q.pop()
 	}
 	q.owned = false
-	c.retire()
+	c.releaseQueue()
 	return true
 }
 
@@ -193,7 +193,7 @@ func (c *Conn) failQueue(q *sendQueue, n int, err error) {
 func (c *Conn) failWrites(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if r := c.more(); r.writeErr == nil {
+	if r := c.ensureCold(); r.writeErr == nil {
 		r.writeErr = cause
 	}
 	if c.out != nil {

@@ -3,6 +3,7 @@ package xnet
 import (
 	"context"
 
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/transport"
 	"github.com/goxtc/goxtc/proc"
@@ -30,15 +31,17 @@ func (c *Conn) PumpRaw(to proc.PID, window int) (stop func(), err error) {
 //
 // [WithMaxFrame] does not apply. Against [WithSendQueue], b counts with its capacity.
 func (c *Conn) WriteOwned(ctx context.Context, b xtc.Buf) error {
-	c.cfg.enter("queue a write")
+	c.cfg.simEnter("queue a write")
 	return c.sendOwned(ctx, item{frame: b, raw: true})
 }
 
 // insideFrame says whether a prefix has been taken from the stream and its payload
 // not yet received. The caller is the reader, or holds c.mu while there is none.
-func (c *Conn) insideFrame(r *rareState) bool { return c.dec.size > 0 || r != nil && r.undone != nil }
+func (c *Conn) insideFrame(r *coldState) bool {
+	return c.dec.size > 0 || r != nil && r.undelivered != nil
+}
 
-func errInsideFrame() error { return invalid("a raw read inside a frame") }
+func errInsideFrame() error { return errs.Invalidf("xnet: a raw read inside a frame") }
 
 // all is next for a raw stream: it returns whatever has been read.
 func (d *decoder) all() (chunk xtc.Buf, ok bool) {
@@ -63,8 +66,8 @@ func (d rawInput) Space() []byte {
 	return d.buf.Bytes()
 }
 
-// cut returns the next frame or, if raw is set, the next bytes.
-func (c *Conn) cut(raw bool) (b xtc.Buf, ok bool, err error) {
+// nextInput returns the next frame or, if raw is set, the next bytes.
+func (c *Conn) nextInput(raw bool) (b xtc.Buf, ok bool, err error) {
 	if raw {
 		b, ok = c.dec.all()
 		return b, ok, nil
@@ -80,7 +83,7 @@ func (c *Conn) cut(raw bool) (b xtc.Buf, ok bool, err error) {
 	return b, ok, err
 }
 
-// input returns where the next read goes, after cut has found nothing.
+// input returns where the next read goes, after nextInput has found nothing.
 func (c *Conn) input(raw bool) transport.Input {
 	if raw {
 		return rawInput{&c.dec}

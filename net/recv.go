@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -24,7 +25,7 @@ import (
 // A payload of 257 bytes to 16 KiB may share a 16 KiB block with its
 // neighbours, and keeps all of it alive. Clone one that is to be kept for long.
 func (c *Conn) RecvFrame(ctx context.Context) (xtc.Buf, error) {
-	c.cfg.enter("receive a frame")
+	c.cfg.simEnter("receive a frame")
 	if err := core.Err(ctx); err != nil {
 		return xtc.Buf{}, err
 	}
@@ -44,7 +45,7 @@ func (c *Conn) RecvFrame(ctx context.Context) (xtc.Buf, error) {
 // ahead. It gives [xtc.ErrInvalid] while c is pumped, and while a frame that
 // has been begun must be finished with RecvFrame.
 func (c *Conn) Read(p []byte) (int, error) {
-	c.cfg.enter("read")
+	c.cfg.simEnter("read")
 	ctx := context.Background()
 	r, err := c.lockRead(ctx, nil)
 	if err != nil {
@@ -68,10 +69,10 @@ func (c *Conn) Read(p []byte) (int, error) {
 }
 
 // lockRead waits to become the one reader, on behalf of pm if that is not nil.
-func (c *Conn) lockRead(ctx context.Context, pm *pump) (*rareState, error) {
+func (c *Conn) lockRead(ctx context.Context, pm *pump) (*coldState, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	r := c.more()
+	r := c.ensureCold()
 	err := waitIn(ctx, &r.readers, c.cfg.sim, &c.mu, "another reader", func() bool {
 		return !c.reading || c.closed || c.pump != pm
 	})
@@ -93,7 +94,7 @@ func (c *Conn) pumped() bool {
 	return c.pump != nil
 }
 
-func errPumped() error { return invalid("the connection is being pumped") }
+func errPumped() error { return errs.Invalidf("xnet: the connection is being pumped") }
 
 func (c *Conn) unlockRead() {
 	c.mu.Lock()
@@ -102,8 +103,8 @@ func (c *Conn) unlockRead() {
 	if c.closed {
 		c.dropInput()
 	}
-	if c.rare != nil {
-		c.rare.readers.WakeAll()
+	if c.cold != nil {
+		c.cold.readers.WakeAll()
 	}
 }
 
@@ -111,42 +112,42 @@ func (c *Conn) unlockRead() {
 func (c *Conn) dropInput() {
 	c.dec.release()
 	c.dropClaim()
-	c.rare.fds.discard(&c.dec)
-	if b, ok := c.rare.redo(); ok {
+	c.cold.fds.discard(&c.dec)
+	if b, ok := c.cold.takeUndelivered(); ok {
 		b.Release()
 	}
 }
 
-// undo keeps a frame for the next reader. The caller is the reader.
-func (c *Conn) undo(frame xtc.Buf) {
+// keepUndelivered keeps a frame for the next reader. The caller is the reader.
+func (c *Conn) keepUndelivered(frame xtc.Buf) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.more().undone = &frame
+	c.ensureCold().undelivered = &frame
 }
 
-func (r *rareState) redo() (xtc.Buf, bool) {
-	b := r.undone
+func (r *coldState) takeUndelivered() (xtc.Buf, bool) {
+	b := r.undelivered
 	if b == nil {
 		return xtc.Buf{}, false
 	}
-	r.undone = nil
+	r.undelivered = nil
 	return *b, true
 }
 
 // recv is RecvFrame for the one reader, or with raw its like for the raw stream.
-func (c *Conn) recv(ctx context.Context, r *rareState, raw bool) (xtc.Buf, error) {
-	if frame, ok := r.redo(); ok {
+func (c *Conn) recv(ctx context.Context, r *coldState, raw bool) (xtc.Buf, error) {
+	if frame, ok := r.takeUndelivered(); ok {
 		return frame, nil
 	}
 	for {
-		if frame, ok, err := c.cut(raw); ok || err != nil {
+		if frame, ok, err := c.nextInput(raw); ok || err != nil {
 			c.frameEnded()
 			return frame, err
 		}
 		if r.readErr != nil {
 			return xtc.Buf{}, c.dec.explain(r.readErr)
 		}
-		for c.dec.cramped() && !c.growFrame() {
+		for c.dec.needsGrowth() && !c.growFrame() {
 			if err := c.awaitMemory(ctx, r); err != nil {
 				return xtc.Buf{}, err
 			}
@@ -170,14 +171,14 @@ func (c *Conn) into(p []byte) readFunc {
 // read reads once, waiting if need be. The end of the stream is not returned
 // but kept in r.readErr: bytes may have come with it, and the kernel reports a
 // reset only once and a clean end afterwards.
-func (c *Conn) read(ctx context.Context, r *rareState, once readFunc) (n int, err error) {
+func (c *Conn) read(ctx context.Context, r *coldState, once readFunc) (n int, err error) {
 	if r.readErr != nil {
 		return 0, nil
 	}
-	c.listen()
-	n, blamed, err := c.readStream(ctx, r, once)
-	c.heard(n)
-	if err == nil || blamed {
+	c.beginRead()
+	n, ctxEnded, err := c.readStream(ctx, r, once)
+	c.endRead(n)
+	if err == nil || ctxEnded {
 		return n, err
 	}
 	if err = c.orClosed(err); !errors.Is(err, xtc.ErrClosed) && !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -186,13 +187,13 @@ func (c *Conn) read(ctx context.Context, r *rareState, once readFunc) (n int, er
 	return n, err
 }
 
-// readStream is the I/O of read. It says whether ctx is to blame for the error.
-func (c *Conn) readStream(ctx context.Context, r *rareState, once readFunc) (n int, blamed bool, err error) {
-	g := &r.readGuard
-	*g = guard{ctx: ctx, target: c, dir: inbound}
+// readStream is the I/O of read. It says whether the error comes of the end of ctx.
+func (c *Conn) readStream(ctx context.Context, r *coldState, once readFunc) (n int, ctxEnded bool, err error) {
+	g := &r.readWatch
+	*g = ioWatch{ctx: ctx, target: c, dir: inbound}
 	n, err = once(g)
-	blamed, err = g.finish(err)
-	return n, blamed, err
+	ctxEnded, err = g.finish(err)
+	return n, ctxEnded, err
 }
 
 func isReset(err error) bool {
@@ -209,9 +210,9 @@ func (c *Conn) orClosed(err error) error {
 	case c.closed || errors.Is(err, net.ErrClosed):
 		return c.closedErr()
 	case isReset(err):
-		c.more().reset = err
-	case err == io.EOF && c.rare != nil && c.rare.reset != nil:
-		return c.rare.reset
+		c.ensureCold().reset = err
+	case err == io.EOF && c.cold != nil && c.cold.reset != nil:
+		return c.cold.reset
 	}
 	return err
 }

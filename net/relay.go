@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -33,9 +34,9 @@ import (
 // If either is pumped, Relay gives [xtc.ErrInvalid] and leaves both as they were.
 func Relay(ctx context.Context, a, b *Conn) (aToB, bToA Transfer, err error) {
 	if a == nil || b == nil || a == b {
-		return aToB, bToA, invalid("a relay needs two connections")
+		return aToB, bToA, errs.Invalidf("xnet: a relay needs two connections")
 	}
-	a.cfg.enter("relay")
+	a.cfg.simEnter("relay")
 	if a.pumped() || b.pumped() {
 		return aToB, bToA, errPumped()
 	}
@@ -52,7 +53,7 @@ func Relay(ctx context.Context, a, b *Conn) (aToB, bToA Transfer, err error) {
 	for _, c := range []*Conn{a, b} {
 		if err != nil {
 			c.awaitDelivery(ctx)
-			c.expel(errClosed, true)
+			c.dropPeer(errClosed, true)
 		} else if closeErr := c.Close(); closeErr != errClosed {
 			err = closeErr
 		}
@@ -92,9 +93,9 @@ func (r *relay) wait(ctx context.Context) error {
 
 func (r *relay) run(ctx context.Context, f *flow) {
 	err := f.run(ctx)
-	var untold error // why the peer does not know that the stream has ended
+	var halfCloseErr error // why the peer does not know that the stream has ended
 	if err == nil {
-		untold = f.dst.CloseWrite(ctx)
+		halfCloseErr = f.dst.CloseWrite(ctx)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -103,12 +104,12 @@ func (r *relay) run(ctx context.Context, f *flow) {
 	r.changed.WakeAll()
 	switch {
 	case r.ended == 2:
-	case f.refused || untold != nil:
+	case f.refused || halfCloseErr != nil:
 		// A peer that stopped reading may have sent its answer first.
 		r.grace = time.AfterFunc(cmp.Or(f.dst.cfg.closeTimeout, defaultCloseTimeout), r.loop.SimGo(func() {
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			r.err = cmp.Or(r.err, untold)
+			r.err = cmp.Or(r.err, halfCloseErr)
 			r.cancel()
 		}))
 	case err != nil:
@@ -119,7 +120,7 @@ func (r *relay) run(ctx context.Context, f *flow) {
 // A flow is one direction of a relay.
 type flow struct {
 	src, dst *Conn
-	in       *rareState // src's
+	in       *coldState // src's
 	refused  bool       // it was a write that failed
 	Transfer
 }
@@ -162,7 +163,7 @@ func (f *flow) confirmEnd(ctx context.Context) error {
 func (f *flow) backlog(ctx context.Context) error {
 	var pieces [][]byte
 	prefix := func(n int) { pieces = append(pieces, binary.BigEndian.AppendUint32(nil, uint32(n))) }
-	if frame, ok := f.in.redo(); ok {
+	if frame, ok := f.in.takeUndelivered(); ok {
 		defer frame.Release()
 		prefix(frame.Len())
 		pieces = append(pieces, frame.Bytes())
@@ -196,11 +197,11 @@ func (f *flow) splice(ctx context.Context) error {
 	}
 	defer pipe.Close()
 	for f.in.readErr == nil {
-		g := &f.in.readGuard
-		*g = guard{ctx: ctx, target: f.src, dir: inbound}
-		f.src.listen()
+		g := &f.in.readWatch
+		*g = ioWatch{ctx: ctx, target: f.src, dir: inbound}
+		f.src.beginRead()
 		n, err := pipe.Fill(from, g)
-		f.src.heard(n)
+		f.src.endRead(n)
 		if _, err = g.finish(err); errors.Is(err, errors.ErrUnsupported) {
 			f.Fallback = fmt.Errorf("xnet: %w", err)
 			return nil
@@ -215,10 +216,10 @@ func (f *flow) splice(ctx context.Context) error {
 }
 
 func (f *flow) drain(ctx context.Context, q *sendQueue, pipe *poll.Pipe, to syscall.RawConn, n int) error {
-	q.guard = guard{ctx: ctx, target: f.dst, dir: outbound}
-	n, err := pipe.Drain(to, n, &q.guard)
+	q.ioWatch = ioWatch{ctx: ctx, target: f.dst, dir: outbound}
+	n, err := pipe.Drain(to, n, &q.ioWatch)
 	f.Direct += int64(n)
-	if _, err = q.guard.finish(err); err != nil {
+	if _, err = q.ioWatch.finish(err); err != nil {
 		return f.dst.orClosed(err)
 	}
 	return nil

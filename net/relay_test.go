@@ -79,7 +79,7 @@ func TestRelayForwardsWhatWasReadAhead(t *testing.T) {
 			frame, err := a.RecvFrame(t.Context())
 			check(t, err)
 			wantErr(t, recvErr(soon(t), a), context.DeadlineExceeded)
-			a.undo(frame)
+			a.keepUndelivered(frame)
 			check(t, b.SendFrameOwned(t.Context(), xtc.Clone([]byte("queued"))))
 
 			r := startRelay(t.Context(), a, b)

@@ -22,7 +22,7 @@ func (c *Conn) SendFrame(ctx context.Context, b []byte) error { return c.SendFra
 // A send that ends with its frame partly written closes the connection, since
 // the peer could not find the next frame.
 func (c *Conn) SendFramev(ctx context.Context, pieces ...[]byte) error {
-	c.cfg.enter("send a frame")
+	c.cfg.simEnter("send a frame")
 	var size uint64
 	for _, p := range pieces {
 		size += uint64(len(p))
@@ -43,13 +43,13 @@ func (c *Conn) SendFramev(ctx context.Context, pieces ...[]byte) error {
 	}
 	n, err := c.write(ctx, q, true)
 	if err != nil && (n > 0 || c.layered()) {
-		_ = c.abort(cutShort(err))
+		_ = c.abort(errAfterPartialSend(err))
 	}
 	return err
 }
 
-// cutShort is the error of later sends, which must not pass for their own timeout.
-func cutShort(err error) error {
+// errAfterPartialSend is the error of later sends, which must not pass for their own timeout.
+func errAfterPartialSend(err error) error {
 	return fmt.Errorf("%w after a failed send: %s", errClosed, err.Error())
 }
 
@@ -64,7 +64,7 @@ func cutShort(err error) error {
 // If a write fails, the queued frames are dropped, and later sends,
 // [Conn.Flush] and [Conn.Close] report why.
 func (c *Conn) SendFrameOwned(ctx context.Context, b xtc.Buf) error {
-	c.cfg.enter("queue a frame")
+	c.cfg.simEnter("queue a frame")
 	return c.sendOwned(ctx, item{frame: b})
 }
 
@@ -91,7 +91,7 @@ func (c *Conn) sendOwned(ctx context.Context, it item) error {
 // Flush waits until the kernel has taken every frame queued so far, and reports
 // the failure of any. If ctx ends first, the frames stay queued.
 func (c *Conn) Flush(ctx context.Context) error {
-	c.cfg.enter("flush")
+	c.cfg.simEnter("flush")
 	q, err := c.takeTurn(ctx, false)
 	if err == nil {
 		c.drain(q, false)
@@ -101,7 +101,7 @@ func (c *Conn) Flush(ctx context.Context) error {
 
 // Write writes p to the raw stream, with no prefix, after the queued frames.
 func (c *Conn) Write(p []byte) (int, error) {
-	c.cfg.enter("write")
+	c.cfg.simEnter("write")
 	ctx := context.Background()
 	q, err := c.takeTurn(ctx, false)
 	if err != nil {
@@ -117,10 +117,10 @@ func (c *Conn) Write(p []byte) (int, error) {
 func (c *Conn) write(ctx context.Context, q *sendQueue, wait bool) (n int, err error) {
 	if !wait {
 		n, err = q.send(nil)
-		c.wrote(false)
+		c.writeProgress(false)
 	} else {
-		g := &q.guard
-		*g = guard{ctx: ctx, target: c, dir: outbound}
+		g := &q.ioWatch
+		*g = ioWatch{ctx: ctx, target: c, dir: outbound}
 		n, err = q.send(q)
 		q.blocked.Store(false)
 		_, err = g.finish(err)
@@ -141,8 +141,8 @@ func (q *sendQueue) send(b poll.Blocker) (int, error) {
 	return q.c.io.Write(q.vec, b)
 }
 
-// Blocking is the guard's, and also tells senders that the queue is held up.
+// Blocking is the ioWatch's, and also tells senders that the queue is held up.
 func (q *sendQueue) Blocking() {
 	q.blocked.Store(true)
-	q.guard.Blocking()
+	q.ioWatch.Blocking()
 }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/xtc"
@@ -45,7 +46,7 @@ type Transfer struct {
 // If the file ends early, the error matches [io.ErrUnexpectedEOF]. After that or
 // the end of ctx the connection stays open, unless a layer such as TLS was cut short.
 func (c *Conn) SendFile(ctx context.Context, f *os.File, off, n int64) (int64, error) {
-	c.cfg.enter("send a file")
+	c.cfg.simEnter("send a file")
 	if _, err := checkRegion(f, off, n); err != nil {
 		return 0, err
 	}
@@ -67,7 +68,7 @@ func (c *Conn) SendFile(ctx context.Context, f *os.File, off, n int64) (int64, e
 // is sent. A send that ends with its frame partly written, as when the file shrinks
 // meanwhile, closes the connection.
 func (c *Conn) SendFileFrame(ctx context.Context, head []byte, f io.ReaderAt, off, n int64) error {
-	c.cfg.enter("send a file")
+	c.cfg.simEnter("send a file")
 	size, err := checkRegion(f, off, n)
 	if err != nil {
 		return err
@@ -89,7 +90,7 @@ func (c *Conn) SendFileFrame(ctx context.Context, head []byte, f io.ReaderAt, of
 	meter.FrameSent(int(total))
 	err = s.run(ctx, [][]byte{binary.BigEndian.AppendUint32(nil, uint32(total)), head})
 	if err != nil && s.begun {
-		_ = c.abort(cutShort(err))
+		_ = c.abort(errAfterPartialSend(err))
 	}
 	return err
 }
@@ -98,7 +99,7 @@ func (c *Conn) SendFileFrame(ctx context.Context, head []byte, f io.ReaderAt, of
 // latest send or, before the first, about the connection alone.
 func (c *Conn) SendFileStats() Transfer {
 	c.mu.Lock()
-	files := c.more().files
+	files := c.ensureCold().files
 	c.mu.Unlock()
 	if files != nil {
 		return *files
@@ -111,10 +112,10 @@ func (c *Conn) SendFileStats() Transfer {
 func checkRegion(r io.ReaderAt, off, n int64) (int64, error) {
 	f, isFile := r.(*os.File)
 	if r == nil || isFile && f == nil {
-		return 0, invalid("nil file")
+		return 0, errs.Invalidf("xnet: nil file")
 	}
 	if off < 0 || n < 0 || n > math.MaxInt64-off {
-		return 0, invalid("no file has %d bytes at offset %d", n, off)
+		return 0, errs.Invalidf("xnet: no file has %d bytes at offset %d", n, off)
 	}
 	if !isFile {
 		return 0, nil
@@ -124,7 +125,7 @@ func checkRegion(r io.ReaderAt, off, n int64) (int64, error) {
 		return 0, fmt.Errorf("xnet: %w", err)
 	}
 	if info.Mode()&(os.ModeDir|os.ModeNamedPipe|os.ModeSocket) != 0 {
-		return 0, invalid("%q cannot be read at an offset", f.Name())
+		return 0, errs.Invalidf("xnet: %q cannot be read at an offset", f.Name())
 	}
 	return info.Size(), nil
 }
@@ -166,8 +167,8 @@ func (s *fileSend) withSocket(ctx context.Context, f func(syscall.RawConn) (int,
 	if err := core.Err(ctx); err != nil {
 		return 0, err
 	}
-	g := &s.q.guard
-	*g = guard{ctx: ctx, target: s.c, dir: outbound}
+	g := &s.q.ioWatch
+	*g = ioWatch{ctx: ctx, target: s.c, dir: outbound}
 	if !s.c.io.NonBlocking() {
 		g.Blocking()
 	}
@@ -190,7 +191,7 @@ func (s *fileSend) direct(ctx context.Context) error {
 	for err == nil && s.off < s.end {
 		var n int
 		n, err = s.withSocket(ctx, func(sock syscall.RawConn) (int, error) {
-			n, err := poll.SendFile(sock, file, s.off, int(min(s.end-s.off, fileChunk)), &s.q.guard)
+			n, err := poll.SendFile(sock, file, s.off, int(min(s.end-s.off, fileChunk)), &s.q.ioWatch)
 			return n, s.explain(err)
 		})
 		s.off += int64(n)
@@ -233,7 +234,7 @@ func (s *fileSend) write(ctx context.Context, head [][]byte, body []byte) (int, 
 	n, err := s.c.write(ctx, s.q, true)
 	s.begun = s.begun || n > 0
 	if err != nil && s.c.layered() {
-		_ = s.c.abort(cutShort(err))
+		_ = s.c.abort(errAfterPartialSend(err))
 	}
 	return max(n-skip, 0), err
 }
@@ -255,7 +256,7 @@ func (s *fileSend) explain(err error) error {
 func (s *fileSend) record() {
 	s.c.mu.Lock()
 	defer s.c.mu.Unlock()
-	r, sum := s.c.more(), s.Transfer
+	r, sum := s.c.ensureCold(), s.Transfer
 	if r.files != nil {
 		sum.Direct += r.files.Direct
 		sum.Copied += r.files.Copied

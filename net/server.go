@@ -10,7 +10,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/backoff"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -61,9 +63,9 @@ type Server struct {
 func (s Server) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error) {
 	switch {
 	case s.Listener == nil || s.Conn == nil:
-		return proc.PID{}, invalid("a Server needs a Listener and a Conn function")
+		return proc.PID{}, errs.Invalidf("xnet: a Server needs a Listener and a Conn function")
 	case s.MaxConns < 0 || s.Shutdown < 0 || s.FrameBudget < 0:
-		return proc.PID{}, invalid("a Server's MaxConns, Shutdown and FrameBudget cannot be negative")
+		return proc.PID{}, errs.Invalidf("xnet: a Server's MaxConns, Shutdown and FrameBudget cannot be negative")
 	}
 	s.Shutdown = cmp.Or(s.Shutdown, defaultShutdown)
 	s.Options = append(slices.Clone(s.Options), func(o *core.Options) { o.Supervised = true })
@@ -87,12 +89,12 @@ type server struct {
 	loop *core.Loop
 	cfg  config // the listener's, with this server's budget
 
-	mu        sync.Mutex
-	sessions  []*session
-	newcomers []newcomer    // oldest first
-	changed   core.WaitList // for a session to end
-	stopping  bool
-	killing   bool
+	mu       sync.Mutex
+	sessions []*session
+	unused   []unusedSession // oldest first
+	changed  core.WaitList   // for a session to end
+	stopping bool
+	killing  bool
 }
 
 // A session lasts from accept until the process has exited and the connection
@@ -115,7 +117,7 @@ func (s *server) await(ctx context.Context, n int) error {
 func (s *server) accept(starts context.Context) error {
 	var pause time.Duration
 	for {
-		c, err := s.admit()
+		c, err := s.acceptWhenRoom()
 		switch {
 		case err == nil:
 			pause = 0
@@ -131,7 +133,7 @@ func (s *server) accept(starts context.Context) error {
 		case pause == 0:
 			s.p.Log().Warn("xnet: cannot accept; trying again", "addr", s.Listener.Addr().String(), "err", err)
 		}
-		pause = min(max(2*pause, minPause), maxPause)
+		pause = backoff.Next(pause, minPause, maxPause)
 		if s.p.Sleep(pause) != nil {
 			return nil
 		}
@@ -149,7 +151,7 @@ func (s *server) open(c *Conn) *session {
 	defer s.mu.Unlock()
 	ss := &session{srv: s, conn: c, index: int32(len(s.sessions))}
 	s.sessions = append(s.sessions, ss)
-	s.addNewcomer(ss)
+	s.addUnused(ss)
 	return ss
 }
 
@@ -193,7 +195,7 @@ func (ss *session) attach() bool {
 	c, p := ss.conn, core.PID(ss.pid).Proc()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if p != nil && p.Attach((*tie)(c)) {
+	if p != nil && p.Attach((*connResource)(c)) {
 		c.session = ss
 	}
 	return c.session != nil
@@ -222,8 +224,8 @@ func (ss *session) exited() {
 // is kept waiting.
 func (ss *session) close() {
 	c := ss.conn
-	c.cfg.enter("close a connection")
-	if err := c.close(c.cfg.patience()); errors.Is(err, xtc.ErrTimeout) {
+	c.cfg.simEnter("close a connection")
+	if err := c.close(c.cfg.closeStall()); errors.Is(err, xtc.ErrTimeout) {
 		ss.srv.p.Log().Warn("xnet: peer did not take its last frames", "peer", c.RemoteAddr().String())
 	}
 	c.awaitLinger()
@@ -240,7 +242,7 @@ func (ss *session) finish() {
 	s.sessions[ss.index], last.index = last, ss.index
 	s.sessions[n] = nil
 	s.sessions, ss.index = s.sessions[:n], -1
-	s.pruneNewcomers()
+	s.pruneUnused()
 	s.changed.WakeAll()
 }
 

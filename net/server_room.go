@@ -13,11 +13,11 @@ import (
 // clients do not push each other out before they can speak.
 const firstByteTime = time.Second
 
-var errGaveWay = fmt.Errorf("%w to make room in a full server, having never moved a byte: %w", errClosed, xtc.ErrLimit)
+var errEvicted = fmt.Errorf("%w to make room in a full server, having never moved a byte: %w", errClosed, xtc.ErrLimit)
 
-// A newcomer is a session that is not known to have moved a byte. Its entry may outlast that,
+// An unusedSession is a session that is not known to have moved a byte. Its entry may outlast that,
 // and the session too, until it is pruned.
-type newcomer struct {
+type unusedSession struct {
 	*session
 	since time.Time
 }
@@ -32,7 +32,7 @@ func (c *Conn) used() bool {
 // silent says whether c has not, even unseen by its process.
 func (c *Conn) silent() bool {
 	in, _, known := c.backlog()
-	if w := c.dog.Load(); w != nil {
+	if w := c.timeouts.Load(); w != nil {
 		w.mu.Lock()
 		inRecord := w.inRecord
 		w.mu.Unlock()
@@ -47,48 +47,48 @@ func (c *Conn) silent() bool {
 	return in == 0 && (reading || known && !c.layered()) && !c.used()
 }
 
-// addNewcomer is called with s.mu held, as is pruneNewcomers.
-func (s *server) addNewcomer(ss *session) {
+// addUnused is called with s.mu held, as is pruneUnused.
+func (s *server) addUnused(ss *session) {
 	if s.cfg.limits[idleLimit] == xtc.Forever {
 		return
 	}
-	if len(s.newcomers) == cap(s.newcomers) {
-		s.newcomers = slices.DeleteFunc(s.newcomers, func(n newcomer) bool { return n.index < 0 || n.conn.used() })
-		s.newcomers = slices.Grow(s.newcomers, len(s.newcomers)) // which spreads the cost of that
+	if len(s.unused) == cap(s.unused) {
+		s.unused = slices.DeleteFunc(s.unused, func(n unusedSession) bool { return n.index < 0 || n.conn.used() })
+		s.unused = slices.Grow(s.unused, len(s.unused)) // which spreads the cost of that
 	}
-	s.newcomers = append(s.newcomers, newcomer{ss, time.Now()})
+	s.unused = append(s.unused, unusedSession{ss, time.Now()})
 }
 
-// pruneNewcomers lets go of sessions that have ended, once they are the greater part.
-func (s *server) pruneNewcomers() {
-	if len(s.newcomers) > 2*len(s.sessions) {
-		s.newcomers = slices.Clone(slices.DeleteFunc(s.newcomers, func(n newcomer) bool { return n.index < 0 }))
+// pruneUnused lets go of sessions that have ended, once they are the greater part.
+func (s *server) pruneUnused() {
+	if len(s.unused) > 2*len(s.sessions) {
+		s.unused = slices.Clone(slices.DeleteFunc(s.unused, func(n unusedSession) bool { return n.index < 0 }))
 	}
 }
 
 // oldestSilent returns the session that is first to give way, and how long it is still safe.
 // The caller holds s.mu.
 func (s *server) oldestSilent() (ss *session, safe time.Duration) {
-	for len(s.newcomers) > 0 {
-		n := s.newcomers[0]
+	for len(s.unused) > 0 {
+		n := s.unused[0]
 		if safe = firstByteTime - time.Since(n.since); n.index >= 0 && !n.evicted && (safe > 0 || n.conn.silent()) {
 			return n.session, safe
 		}
-		s.newcomers[0], s.newcomers = newcomer{}, s.newcomers[1:]
+		s.unused[0], s.unused = unusedSession{}, s.unused[1:]
 	}
 	return nil, 0
 }
 
-// admit returns the next client, once there is room for it. A full server accepts only if it
+// acceptWhenRoom returns the next client, once there is room for it. A full server accepts only if it
 // has a connection to give way, and closes that only when a client has really come.
-func (s *server) admit() (*Conn, error) {
+func (s *server) acceptWhenRoom() (*Conn, error) {
 	if _, err := s.awaitRoom(); err != nil {
 		return nil, err
 	}
 	c, err := s.Listener.Accept(s.p)
 	for room := false; err == nil && !room; {
 		if room, err = s.awaitRoom(); err != nil {
-			s.Listener.unaccept(c)
+			s.Listener.putBack(c)
 		} else if !room {
 			s.evictSilent()
 		}
@@ -132,7 +132,7 @@ func (s *server) evictSilent() bool {
 	ss.evicted = true
 	pid, open := ss.pid, len(s.sessions)
 	s.mu.Unlock()
-	ss.conn.expel(errGaveWay, false)
+	ss.conn.dropPeer(errEvicted, false)
 	pid.Stop(xtc.ErrShutdown) // it may not be reading
 	s.awaitFor(s.p, open, killGrace)
 	return true

@@ -6,9 +6,9 @@ import (
 	"github.com/goxtc/goxtc/internal/core"
 )
 
-// enter begins an operation that a simulation orders among the others. It may hold
+// simEnter begins an operation that a simulation orders among the others. It may hold
 // the caller up, so no lock is held.
-func (c *config) enter(op string) {
+func (c *config) simEnter(op string) {
 	if c.sim != nil {
 		c.sim.SimEnter(op, nil)
 	}
@@ -21,7 +21,7 @@ func simUnder(nc net.Conn) *core.Loop {
 		case *Conn:
 			if c.cfg.sim != nil {
 				c.mu.Lock()
-				c.more().wrapped = true
+				c.ensureCold().wrapped = true
 				c.mu.Unlock()
 			}
 			return c.cfg.sim
@@ -33,16 +33,16 @@ func simUnder(nc net.Conn) *core.Loop {
 	}
 }
 
-// enterDeadline is enter for setting a deadline. A Conn that wraps c does that under
+// simEnterDeadline is enter for setting a deadline. A Conn that wraps c does that under
 // its own lock, and has entered already.
-func (c *Conn) enterDeadline() {
+func (c *Conn) simEnterDeadline() {
 	if c.cfg.sim == nil {
 		return
 	}
 	c.mu.Lock()
-	wrapped := c.more().wrapped
+	wrapped := c.ensureCold().wrapped
 	c.mu.Unlock()
 	if !wrapped {
-		c.cfg.enter("")
+		c.cfg.simEnter("")
 	}
 }

@@ -67,7 +67,7 @@ const pacedWrite = 16 << 10
 type pacer Conn
 
 func (p *pacer) Step() int {
-	switch w := p.dog.Load(); {
+	switch w := p.timeouts.Load(); {
 	case w == nil:
 		return transport.NoStep
 	case w.paced:
@@ -76,4 +76,4 @@ func (p *pacer) Step() int {
 	return transport.GatherSize
 }
 
-func (p *pacer) Wrote() { (*Conn)(p).wrote(true) }
+func (p *pacer) Wrote() { (*Conn)(p).writeProgress(true) }

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/poll"
 	"github.com/goxtc/goxtc/internal/transport"
@@ -72,7 +73,7 @@ func (c *Conn) SendFrameFDs(ctx context.Context, b []byte, files ...*os.File) er
 	case len(files) > maxFDs:
 		return fmt.Errorf("xnet: %d descriptors with a frame, limit %d: %w", len(files), maxFDs, xtc.ErrLimit)
 	case slices.Contains(files, nil):
-		return invalid("nil file")
+		return errs.Invalidf("xnet: nil file")
 	case len(b) > c.cfg.maxFrame:
 		return tooLarge(uint64(len(b)), c.cfg.maxFrame)
 	}
@@ -86,9 +87,9 @@ func (c *Conn) SendFrameFDs(ctx context.Context, b []byte, files ...*os.File) er
 	// The write with the descriptors holds no byte of another frame, which is how
 	// the receiver knows whose they are.
 	vec := [][]byte{binary.BigEndian.AppendUint32(nil, uint32(len(b))), b}
-	q.guard = guard{ctx: ctx, target: c, dir: outbound}
-	n, err := poll.WriteRights(sock, vec, files, &q.guard)
-	switch _, err = q.guard.finish(err); {
+	q.ioWatch = ioWatch{ctx: ctx, target: c, dir: outbound}
+	n, err := poll.WriteRights(sock, vec, files, &q.ioWatch)
+	switch _, err = q.ioWatch.finish(err); {
 	case errors.Is(err, syscall.ETOOMANYREFS):
 		return fmt.Errorf("%w: %w", xtc.ErrLimit, err)
 	case err != nil:
@@ -99,7 +100,7 @@ func (c *Conn) SendFrameFDs(ctx context.Context, b []byte, files ...*os.File) er
 	q.add(vec[0][min(n, prefixLen):])
 	q.add(b[max(n-prefixLen, 0):])
 	if _, err = c.write(ctx, q, true); err != nil {
-		_ = c.abort(cutShort(err))
+		_ = c.abort(errAfterPartialSend(err))
 	}
 	return err
 }
@@ -116,7 +117,7 @@ func (c *Conn) RecvFrameFDs(ctx context.Context) (xtc.Buf, []*os.File, error) {
 	_, err := c.unixSocket("descriptors")
 	err = cmp.Or(err, core.Err(ctx))
 	if err == nil && c.cfg.maxFDs == 0 {
-		err = invalid("receiving descriptors needs WithMaxFDs")
+		err = errs.Invalidf("xnet: receiving descriptors needs WithMaxFDs")
 	}
 	if err != nil {
 		return xtc.Buf{}, nil, err
@@ -130,7 +131,7 @@ func (c *Conn) RecvFrameFDs(ctx context.Context) (xtc.Buf, []*os.File, error) {
 	if err != nil {
 		return xtc.Buf{}, nil, err
 	}
-	set := r.fds.claim(&c.dec)
+	set := r.fds.take(&c.dec)
 	if set.lost {
 		err = fmt.Errorf("xnet: a frame had over %d descriptors, or more than can be opened: %w", c.cfg.maxFDs, xtc.ErrLimit)
 	}
@@ -180,7 +181,7 @@ type fdSocket struct {
 func (c *Conn) acceptFDs() {
 	if sock, err := c.unixSocket("descriptors"); err == nil {
 		s := &fdSocket{Transport: c.io, sock: sock, fds: fdQueue{limit: c.cfg.maxFDs}}
-		c.io, c.more().fds = s, &s.fds
+		c.io, c.ensureCold().fds = s, &s.fds
 	}
 }
 
@@ -201,9 +202,9 @@ func (q *fdQueue) promote() {
 	q.fresh = fdSet{}
 }
 
-// claim returns the descriptors of what has just been taken out of d. Those of
+// take returns the descriptors of what has just been taken out of d. Those of
 // the last read go with its last byte.
-func (q *fdQueue) claim(d *decoder) (set fdSet) {
+func (q *fdQueue) take(d *decoder) (set fdSet) {
 	if q == nil {
 		return set
 	}
@@ -214,8 +215,8 @@ func (q *fdQueue) claim(d *decoder) (set fdSet) {
 	return set
 }
 
-// discard is claim for a caller that does not want them.
+// discard is take for a caller that does not want them.
 func (q *fdQueue) discard(d *decoder) {
-	set := q.claim(d)
+	set := q.take(d)
 	set.close()
 }

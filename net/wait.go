@@ -61,71 +61,71 @@ type interrupter interface {
 	simulation() *core.Loop // or nil
 }
 
-// A guard ends one I/O call when its context ends. It costs nothing unless the
+// An ioWatch ends one I/O call when its context ends. It costs nothing unless the
 // call really has to wait.
-type guard struct {
-	ctx    context.Context
-	target interrupter
-	dir    direction
-	alarm  *alarm
+type ioWatch struct {
+	ctx     context.Context
+	target  interrupter
+	dir     direction
+	ctxHook *ctxHook
 }
 
-// An alarm is a guard's watch on its context. Whichever comes first, the
-// context's end or the guard's finish, uses up once.
-type alarm struct {
+// A ctxHook interrupts the I/O of an ioWatch when its context ends. That and finish race
+// for once, so that no interruption comes after finish.
+type ctxHook struct {
 	stop  func() bool
 	once  sync.Once
 	fired bool
 }
 
 // Blocking is called before the I/O waits.
-func (g *guard) Blocking() {
+func (g *ioWatch) Blocking() {
 	core.Block(g.ctx)
-	g.wrote(true) // a second wait follows a wake-up, so room was made
-	if g.alarm != nil {
+	g.writeProgress(true) // a second wait follows a wake-up, so room was made
+	if g.ctxHook != nil {
 		return
 	}
 	plain := core.From(g.ctx) == nil
 	if plain && g.ctx.Done() == nil {
 		return
 	}
-	a := new(alarm)
-	g.alarm = a
-	ring := func() {
+	a := new(ctxHook)
+	g.ctxHook = a
+	onEnd := func() {
 		a.once.Do(func() {
 			a.fired = true
 			g.target.interrupt(g.dir, true)
 		})
 	}
 	if plain { // OnEnd knows no loop then
-		ring = g.target.simulation().SimGo(ring)
+		onEnd = g.target.simulation().SimGo(onEnd)
 	}
-	a.stop = core.OnEnd(g.ctx, ring)
+	a.stop = core.OnEnd(g.ctx, onEnd)
 }
 
-// wrote is [Conn.wrote], if a connection is being written to.
-func (g *guard) wrote(waiting bool) {
+// writeProgress is [Conn.wrote], if a connection is being written to.
+func (g *ioWatch) writeProgress(waiting bool) {
 	if c, ok := g.target.(*Conn); ok && g.dir == outbound {
-		c.wrote(waiting)
+		c.writeProgress(waiting)
 	}
 }
 
-// finish takes the error of the I/O. If the context is to blame for it, finish
+// finish takes the error of the I/O. If the context's end caused it, finish
 // says so and returns the context's instead.
-func (g *guard) finish(err error) (blamed bool, _ error) {
-	g.wrote(false)
-	if a := g.alarm; a != nil {
+func (g *ioWatch) finish(err error) (ctxEnded bool, _ error) {
+	g.writeProgress(false)
+	if a := g.ctxHook; a != nil {
 		a.stop()
 		a.once.Do(func() {})
 		if a.fired {
 			g.target.interrupt(g.dir, false)
-			if blamed = isTimeout(err) || errors.Is(err, net.ErrClosed); blamed {
+			if ctxEnded = isTimeout(err) || errors.Is(err, net.ErrClosed); ctxEnded {
 				err = core.Err(g.ctx)
 			}
 		}
 	}
-	*g = guard{}
-	return blamed, err
+	*g = ioWatch{}
+	return ctxEnded, err
 }
 
 func isTimeout(err error) bool {
@@ -156,24 +156,24 @@ func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadline(inbound
 func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadline(outbound, t) }
 
 func (c *Conn) setDeadline(d direction, t time.Time) error {
-	c.enterDeadline()
+	c.simEnterDeadline()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
 		return errClosed
 	}
-	c.more().deadline[d] = t
-	c.rare.readers.WakeAll() // one may be waiting for memory
+	c.ensureCold().deadline[d] = t
+	c.cold.readers.WakeAll() // one may be waiting for memory
 	return c.applyDeadline(d)
 }
 
 // applyDeadline gives the stream the deadline that is now in force. The caller
 // holds c.mu.
 func (c *Conn) applyDeadline(d direction) error {
-	r := c.more()
+	r := c.ensureCold()
 	t := r.deadline[d]
 	switch {
-	case r.cut[d], d == inbound && r.dismissing:
+	case r.interrupted[d], d == inbound && r.evictReader:
 		t = longAgo()
 	case d == inbound && c.pump != nil:
 		t = time.Time{}
@@ -189,7 +189,7 @@ func (c *Conn) simulation() *core.Loop { return c.cfg.sim }
 
 func (c *Conn) interrupt(d direction, on bool) {
 	c.mu.Lock()
-	c.more().cut[d] = on
+	c.ensureCold().interrupted[d] = on
 	err := c.applyDeadline(d)
 	c.mu.Unlock()
 	if on && err != nil {

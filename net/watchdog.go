@@ -44,28 +44,28 @@ type watchdog struct {
 
 // watchdog returns c's watchdog, making it if need be.
 func (c *Conn) watchdog() *watchdog {
-	if w := c.dog.Load(); w != nil {
+	if w := c.timeouts.Load(); w != nil {
 		return w
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.dog.Load() == nil {
+	if c.timeouts.Load() == nil {
 		w := &watchdog{c: c, limits: c.cfg.limits, backlog: -1, stopped: c.closed}
 		if s, ok := c.socket().(outputWatcher); ok {
-			s.WatchOutput(w.took)
+			s.WatchOutput(w.peerProgress)
 		} else {
 			_, _, w.sampled = c.backlog()
 			w.paced = !w.sampled
 		}
-		c.dog.Store(w)
+		c.timeouts.Store(w)
 	}
-	return c.dog.Load()
+	return c.timeouts.Load()
 }
 
-// listen says that the reader begins to wait.
-func (c *Conn) listen() {
+// beginRead says that the reader begins to wait.
+func (c *Conn) beginRead() {
 	ls, inFrame := &c.cfg.limits, c.dec.partial()
-	if c.dog.Load() == nil && !ls.has(idleLimit) && (!inFrame || !c.cfg.limitsFrames()) {
+	if c.timeouts.Load() == nil && !ls.has(idleLimit) && (!inFrame || !c.cfg.limitsFrames()) {
 		return
 	}
 	w := c.watchdog()
@@ -77,12 +77,12 @@ func (c *Conn) listen() {
 	})
 }
 
-// heard says that the reader waits no more, having read n bytes.
-func (c *Conn) heard(n int) {
+// endRead says that the reader waits no more, having read n bytes.
+func (c *Conn) endRead(n int) {
 	if n > 0 {
 		c.received.Add(uint64(n))
 	}
-	if w := c.dog.Load(); w != nil {
+	if w := c.timeouts.Load(); w != nil {
 		w.update(func() {
 			if w.listening = false; n == 0 {
 				return
@@ -95,10 +95,10 @@ func (c *Conn) heard(n int) {
 	}
 }
 
-// arrived says that bytes have reached a layer such as TLS, whose Read may go on waiting
+// layerInput says that bytes have reached a layer such as TLS, whose Read may go on waiting
 // for the rest of a record.
-func (c *Conn) arrived(inRecord bool) {
-	if c.dog.Load() == nil && !inRecord {
+func (c *Conn) layerInput(inRecord bool) {
+	if c.timeouts.Load() == nil && !inRecord {
 		return
 	}
 	w := c.watchdog()
@@ -107,14 +107,14 @@ func (c *Conn) arrived(inRecord bool) {
 
 // frameEnded is called by the reader.
 func (c *Conn) frameEnded() {
-	if w := c.dog.Load(); w != nil {
+	if w := c.timeouts.Load(); w != nil {
 		w.framed = true
 	}
 }
 
-// wrote says that the writer has got on, and whether it now waits.
-func (c *Conn) wrote(waiting bool) {
-	if c.dog.Load() == nil && (!waiting || !c.cfg.limitsWrites()) {
+// writeProgress says that the writer has got on, and whether it now waits.
+func (c *Conn) writeProgress(waiting bool) {
+	if c.timeouts.Load() == nil && (!waiting || !c.cfg.limitsWrites()) {
 		return
 	}
 	w := c.watchdog()
@@ -124,15 +124,15 @@ func (c *Conn) wrote(waiting bool) {
 	})
 }
 
-// caughtUp says that the process has received every pumped frame.
-func (c *Conn) caughtUp() {
-	if w := c.dog.Load(); w != nil {
+// mailboxDrained says that the process has received every pumped frame.
+func (c *Conn) mailboxDrained() {
+	if w := c.timeouts.Load(); w != nil {
 		w.update(func() { w.spent[idleLimit] = 0 })
 	}
 }
 
-// took says that the peer has taken some bytes.
-func (w *watchdog) took() { w.update(w.resetWrites) }
+// peerProgress says that the peer has taken some bytes.
+func (w *watchdog) peerProgress() { w.update(w.resetWrites) }
 
 func (w *watchdog) resetWrites() {
 	w.spent[idleLimit], w.spent[writeLimit], w.spent[closeLimit] = 0, 0, 0
@@ -155,7 +155,7 @@ func (w *watchdog) update(change func()) {
 	change()
 	if _, left, ok := w.next(true); ok {
 		if !ran {
-			w.lap()
+			w.advanceMark()
 		}
 		w.arm(left)
 	}
@@ -175,7 +175,7 @@ func (w *watchdog) runs(k limit, listening bool) bool {
 }
 
 func (w *watchdog) tick() {
-	passed := w.lap()
+	passed := w.advanceMark()
 	for k := range numLimits {
 		if w.runs(k, w.listening) {
 			w.spent[k] += passed
@@ -183,8 +183,8 @@ func (w *watchdog) tick() {
 	}
 }
 
-// lap moves the mark to now, and returns how far.
-func (w *watchdog) lap() time.Duration {
+// advanceMark moves the mark to now, and returns how far.
+func (w *watchdog) advanceMark() time.Duration {
 	now := time.Now()
 	passed := now.Sub(w.mark)
 	if w.mark = now; w.timer != nil {
@@ -254,13 +254,13 @@ func (w *watchdog) fire() {
 	c.mu.Lock()
 	pm := c.pump
 	c.mu.Unlock()
-	if cutOutput, err := w.judge(pm); err != nil {
-		c.expel(err, cutOutput)
+	if cutOutput, err := w.checkLimits(pm); err != nil {
+		c.dropPeer(err, cutOutput)
 	}
 }
 
-// judge returns an error if a limit has passed, and otherwise sets the timer again.
-func (w *watchdog) judge(pm *pump) (cutOutput bool, _ error) {
+// checkLimits returns an error if a limit has passed, and otherwise sets the timer again.
+func (w *watchdog) checkLimits(pm *pump) (cutOutput bool, _ error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.tick()

@@ -20,8 +20,8 @@ import (
 const closeTimeout = 5 * time.Second
 
 var (
-	errNotAsked  = errors.New("xtls: kernel TLS was not asked for")
-	errTruncated = fmt.Errorf("xtls: the stream ended without close_notify: %w", io.ErrUnexpectedEOF)
+	errNoKernelOption = errors.New("xtls: kernel TLS was not asked for")
+	errTruncated      = fmt.Errorf("xtls: the stream ended without close_notify: %w", io.ErrUnexpectedEOF)
 )
 
 // A conn is the decrypted stream that an xnet.Conn wraps, and so has one reader
@@ -35,8 +35,8 @@ type conn struct {
 	kernel   *kernel // set if the kernel sends
 	off      error   // nil if it receives too
 
-	writing sync.Mutex
-	cut     bool // under writing: the last write failed, so the stream is not whole
+	writing     sync.Mutex
+	writeFailed bool // under writing: the last write failed, so the stream is not whole
 }
 
 // NetConn tells xnet that c is a layer.
@@ -48,7 +48,7 @@ func (c *conn) ServerSide() bool { return !c.client }
 // WatchInput has Read call f whenever bytes arrive, so that xnet's limits see those of
 // an unfinished record. The kernel shows none when it decrypts.
 func (c *conn) WatchInput(f func(inRecord bool)) {
-	if c.wire.arrived = f; c.wire.record.unfinished() { // it came with the handshake
+	if c.wire.onInput = f; c.wire.record.unfinished() { // it came with the handshake
 		f(true)
 	}
 }
@@ -66,10 +66,10 @@ func (c *conn) Write(p []byte) (n int, err error) {
 	if c.kernel == nil {
 		c.wire.cork.due.Store(int64(len(p)))
 		n, err = c.tls.Write(p)
-	} else if err = c.kernel.ready(); err == nil {
+	} else if err = c.kernel.beforeWrite(); err == nil {
 		n, err = c.Conn.Write(p)
 	}
-	c.cut = err != nil
+	c.writeFailed = err != nil
 	return n, err
 }
 
@@ -80,10 +80,10 @@ func (c *conn) WithWriteSocket(f func(syscall.RawConn) error) (ok bool, err erro
 	}
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	if err = c.kernel.ready(); err == nil {
+	if err = c.kernel.beforeWrite(); err == nil {
 		err = f(c.kernel.raw)
 	}
-	c.cut = errors.Is(err, os.ErrDeadlineExceeded) // any other failure is the file's, or final
+	c.writeFailed = errors.Is(err, os.ErrDeadlineExceeded) // any other failure is the file's, or final
 	return true, err
 }
 
@@ -91,15 +91,15 @@ func (c *conn) WithWriteSocket(f func(syscall.RawConn) error) (ok bool, err erro
 func (c *conn) CloseWrite() error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	if c.cut {
+	if c.writeFailed {
 		return errors.New("xtls: cannot end the stream cleanly after a failed write")
 	}
-	return c.notify()
+	return c.sendCloseNotify()
 }
 
-func (c *conn) notify() error {
+func (c *conn) sendCloseNotify() error {
 	if c.kernel != nil {
-		return c.kernel.notify()
+		return c.kernel.sendCloseNotify()
 	}
 	return c.tls.CloseWrite()
 }
@@ -110,8 +110,8 @@ func (c *conn) Close() error {
 	var late error
 	if c.writing.TryLock() {
 		// Any failure but a timeout means that the peer has gone, and misses nothing.
-		if !c.cut {
-			if err := c.notify(); errors.Is(err, os.ErrDeadlineExceeded) {
+		if !c.writeFailed {
+			if err := c.sendCloseNotify(); errors.Is(err, os.ErrDeadlineExceeded) {
 				late = fmt.Errorf("xtls: closed without close_notify: %w", err)
 			}
 		}
@@ -127,12 +127,12 @@ func (c *conn) Close() error {
 // A wire is the encrypted stream as crypto/tls sees it.
 type wire struct {
 	*conn
-	tap    *tap   // set during a handshake that the kernel may follow
-	replay []byte // all that crypto/tls may read once the kernel receives
-	cork   cork
+	recorder *recorder // set during a handshake that the kernel may follow
+	replay   []byte    // all that crypto/tls may read once the kernel receives
+	cork     cork
 
 	record  position
-	arrived func(inRecord bool) // or nil
+	onInput func(inRecord bool) // or nil
 }
 
 // A position is how far a stream has got in its present record.
@@ -165,14 +165,14 @@ func (w *wire) Read(p []byte) (n int, err error) {
 			err = io.ErrNoProgress
 		}
 		return n, err
-	case w.tap != nil:
-		n, err = w.Conn.Read(p[:min(len(p), w.tap.in.wanted())])
-		w.tap.in.add(p[:n])
+	case w.recorder != nil:
+		n, err = w.Conn.Read(p[:min(len(p), w.recorder.in.wanted())])
+		w.recorder.in.add(p[:n])
 	default:
 		n, err = w.Conn.Read(p)
 	}
-	if w.record.advance(p[:n]); n > 0 && w.arrived != nil {
-		w.arrived(w.record.unfinished())
+	if w.record.advance(p[:n]); n > 0 && w.onInput != nil {
+		w.onInput(w.record.unfinished())
 	}
 	switch {
 	case err != io.EOF:
@@ -191,17 +191,17 @@ func (w *wire) Write(p []byte) (int, error) {
 		w.kernel.stopSending(err)
 		return 0, err
 	}
-	if w.tap != nil {
-		w.tap.out.add(p)
+	if w.recorder != nil {
+		w.recorder.out.add(p)
 	}
 	return w.cork.write(w.Conn, p)
 }
 
 func (w *wire) Close() error { return w.Conn.Close() }
 
-func (w *wire) forget() {
-	if w.tap != nil {
-		w.tap.clear()
-		w.tap = nil
+func (w *wire) dropRecorder() {
+	if w.recorder != nil {
+		w.recorder.clear()
+		w.recorder = nil
 	}
 }

@@ -27,9 +27,10 @@ const (
 	maxIdle = 32
 )
 
-func (k *kernel) count() error {
+// countControl ends a connection whose peer sends only records without data.
+func (k *kernel) countControl() error {
 	if k.idle++; k.idle > maxIdle {
-		return k.refuse(unexpectedMessage)
+		return k.sendFatal(unexpectedMessage)
 	}
 	return nil
 }
@@ -41,7 +42,7 @@ func (k *kernel) control() error {
 		if k.kind != ktls.Alert {
 			size, handle = messageLen(k.partial), k.message
 			if k.kind != ktls.Handshake || !k.tls13 || size > maxMessage {
-				return k.refuse(unexpectedMessage)
+				return k.sendFatal(unexpectedMessage)
 			}
 		}
 		if len(k.partial) < size {
@@ -52,7 +53,7 @@ func (k *kernel) control() error {
 		if err := handle(msg); err != nil {
 			return err
 		}
-		if err := k.count(); err != nil {
+		if err := k.countControl(); err != nil {
 			return err
 		}
 	}
@@ -78,12 +79,12 @@ func (k *kernel) message(msg []byte) error {
 	case msg[0] == newSessionTicket && k.c.client:
 		return k.ticket(msg)
 	case msg[0] != keyUpdate, len(k.partial) > 0: // nothing may follow under the old keys
-		return k.refuse(unexpectedMessage)
+		return k.sendFatal(unexpectedMessage)
 	case len(msg) != 5 || msg[4] > 1:
-		return k.refuse(decodeError)
+		return k.sendFatal(decodeError)
 	}
 	k.mu.Lock()
-	k.owed = k.owed || msg[4] == 1
+	k.updateRequested = k.updateRequested || msg[4] == 1
 	err := rekey(k.recv, k.sock.SetRecv)
 	k.mu.Unlock()
 	if err != nil {

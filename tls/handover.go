@@ -32,13 +32,13 @@ func (c *conn) prepareKernel(cfg *tls.Config) *tls.Config {
 		// This has crypto/tls make or rotate its ticket keys, for every copy to share.
 		_, _ = cfg.DecryptTicket(nil, tls.ConnectionState{})
 	}
-	c.wire.tap = &tap{kernel: &kernel{c: c, sock: sock, raw: raw}}
-	return c.wire.tap.watch(cfg, c.client)
+	c.wire.recorder = &recorder{kernel: &kernel{c: c, sock: sock, raw: raw}}
+	return c.wire.recorder.watch(cfg, c.client)
 }
 
 // startKernel hands over what it can. It returns why the kernel does not receive.
 func (c *conn) startKernel(cfg *tls.Config) (err error) {
-	t, cs := c.wire.tap, c.tls.ConnectionState()
+	t, cs := c.wire.recorder, c.tls.ConnectionState()
 	k := t.kernel
 	k.tls13 = cs.Version == tls.VersionTLS13
 	if c.client && !k.tls13 && cfg.Renegotiation != tls.RenegotiateNever {

@@ -25,7 +25,7 @@ type socket interface {
 	SetRecv(*ktls.Keys) error
 	Recv(p []byte) (kind byte, n int, err error)
 	Send(kind byte, payload []byte) error
-	Settle() error
+	AwaitRoom() error
 }
 
 // A kernel does what Linux leaves to user space: alerts, tickets and KeyUpdate.
@@ -41,13 +41,13 @@ type kernel struct {
 	partial []byte // the start of an alert or a handshake message
 	idle    int
 
-	notified bool // under c.writing
+	lastSent bool // under c.writing
 
-	mu         sync.Mutex // never held while waiting
-	send, recv *ktls.Keys // kept in TLS 1.3, to derive the next ones
-	tickets    *ktls.Keys // those that crypto/tls still reads with, if it wants tickets
-	owed       bool       // the peer has asked for a KeyUpdate
-	writeErr   error
+	mu              sync.Mutex // never held while waiting
+	send, recv      *ktls.Keys // kept in TLS 1.3, to derive the next ones
+	tickets         *ktls.Keys // those that crypto/tls still reads with, if it wants tickets
+	updateRequested bool       // the peer has asked for a KeyUpdate
+	writeErr        error
 }
 
 func (k *kernel) clear() {
@@ -67,18 +67,18 @@ func (k *kernel) read(p []byte) (int, error) {
 		case err == io.EOF:
 			k.readErr = errTruncated
 		case errors.Is(err, syscall.EBADMSG):
-			k.readErr = k.refuse(badRecordMAC)
+			k.readErr = k.sendFatal(badRecordMAC)
 		case errors.Is(err, syscall.EMSGSIZE):
-			k.readErr = k.refuse(recordOverflow)
+			k.readErr = k.sendFatal(recordOverflow)
 		case errors.Is(err, syscall.EINVAL):
-			k.readErr = k.refuse(protocolVersion)
+			k.readErr = k.sendFatal(protocolVersion)
 		case err != nil:
 			k.readErr = fmt.Errorf("xtls: %w", err)
 			k.stopSending(k.readErr) // after a reset, the kernel would swallow one more record
 		case len(k.partial) > 0 && kind != k.kind:
-			k.readErr = k.refuse(unexpectedMessage)
+			k.readErr = k.sendFatal(unexpectedMessage)
 		case n == 0:
-			k.readErr = k.count()
+			k.readErr = k.countControl()
 		case kind == ktls.Data:
 			k.idle = 0
 			return n, nil
@@ -91,7 +91,7 @@ func (k *kernel) read(p []byte) (int, error) {
 	return 0, k.readErr
 }
 
-func (k *kernel) refuse(alert tls.AlertError) error {
+func (k *kernel) sendFatal(alert tls.AlertError) error {
 	return k.fail(alert, &net.OpError{Op: "local error", Err: alert})
 }
 
@@ -99,8 +99,8 @@ func (k *kernel) refuse(alert tls.AlertError) error {
 func (k *kernel) fail(alert tls.AlertError, err error) error {
 	if k.c.writing.TryLock() {
 		defer k.c.writing.Unlock()
-		if !k.notified {
-			_ = k.last(fatal, alert) // the peer learns of it from the close otherwise
+		if !k.lastSent {
+			_ = k.sendLast(fatal, alert) // the peer learns of it from the close otherwise
 		}
 	}
 	k.stopSending(err)
@@ -113,49 +113,49 @@ func (k *kernel) stopSending(err error) {
 	k.writeErr = cmp.Or(k.writeErr, err)
 }
 
-// ready prepares for writing data. The caller holds c.writing, as for what follows.
+// beforeWrite prepares for writing data. The caller holds c.writing, as for what follows.
 // A KeyUpdate is answered only now, so that the reader never waits for the writer.
-func (k *kernel) ready() error {
+func (k *kernel) beforeWrite() error {
 	k.mu.Lock()
-	owed, err := k.owed, k.writeErr
-	k.owed = false
+	updateRequested, err := k.updateRequested, k.writeErr
+	k.updateRequested = false
 	k.mu.Unlock()
-	if err != nil || !owed {
+	if err != nil || !updateRequested {
 		return err
 	}
 	err = k.sock.Send(ktls.Handshake, []byte{keyUpdate, 0, 0, 1, 0})
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if err != nil {
-		k.owed = true
+		k.updateRequested = true
 		return err
 	}
 	k.writeErr = cmp.Or(k.writeErr, rekey(k.send, k.sock.SetSend))
 	return k.writeErr
 }
 
-// notify sends close_notify, once.
-func (k *kernel) notify() error {
-	if k.notified {
+// sendCloseNotify sends close_notify, once.
+func (k *kernel) sendCloseNotify() error {
+	if k.lastSent {
 		return nil
 	}
 	k.mu.Lock()
 	err := k.writeErr
 	k.mu.Unlock()
 	if err == nil {
-		err = k.last(warning, closeNotify)
+		err = k.sendLast(warning, closeNotify)
 	}
 	k.stopSending(net.ErrClosed)
 	return err
 }
 
-// last sends the last record.
-func (k *kernel) last(level byte, alert tls.AlertError) error {
-	k.notified = true
+// sendLast sends the last record.
+func (k *kernel) sendLast(level byte, alert tls.AlertError) error {
+	k.lastSent = true
 	_ = k.c.SetWriteDeadline(time.Now().Add(closeTimeout)) // fails only once closed, as Send will
 	err := k.sock.Send(ktls.Alert, []byte{level, byte(alert)})
 	if err == nil {
-		_ = k.sock.Settle() // even with little room, the record has probably left
+		_ = k.sock.AwaitRoom() // even with little room, the record has probably left
 	}
 	return err
 }

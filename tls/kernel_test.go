@@ -65,7 +65,7 @@ func TestKernelSecrets(t *testing.T) {
 		looptest.Equal(t, client.KeyLogWriter == &clientLog && server.KeyLogWriter == &serverLog, true)
 
 		c := l.NetConn().(*conn)
-		looptest.Equal(t, c.wire.tap, nil)
+		looptest.Equal(t, c.wire.recorder, nil)
 		if k := c.kernel; k != nil {
 			ok(t, l.Close())
 			says(t, k.send.Update(), "no traffic secret")
@@ -75,12 +75,12 @@ func TestKernelSecrets(t *testing.T) {
 }
 
 func TestKeyLogIsCleared(t *testing.T) {
-	tap, line := new(tap), []byte("CLIENT_TRAFFIC_SECRET_0 00 0102\n")
-	_, err := keyLog{tap: tap}.Write(line)
+	recorder, line := new(recorder), []byte("CLIENT_TRAFFIC_SECRET_0 00 0102\n")
+	_, err := keyLog{recorder: recorder}.Write(line)
 	ok(t, err)
-	secret := tap.client
+	secret := recorder.client
 	looptest.Equal(t, string(secret), "\x01\x02")
-	tap.clear()
+	recorder.clear()
 	looptest.Equal(t, strings.Trim(string(secret)+string(line), "\x00"), "")
 }
 
@@ -130,7 +130,7 @@ func (s *script) SetSend(*ktls.Keys) error {
 }
 
 func (s *script) SetRecv(*ktls.Keys) error { s.log = append(s.log, "receive key"); return nil }
-func (s *script) Settle() error            { return nil }
+func (s *script) AwaitRoom() error         { return nil }
 
 func (s *script) Send(kind byte, payload []byte) error {
 	s.log = append(s.log, string(append([]byte{kind}, payload...)))
@@ -183,7 +183,7 @@ func TestControlRecords(t *testing.T) {
 		looptest.Equal(t, string(data), c.data)
 		if c.err == "" {
 			ok(t, err)
-			ok(t, k.ready())
+			ok(t, k.beforeWrite())
 		} else {
 			says(t, err, c.err)
 		}

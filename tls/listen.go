@@ -77,7 +77,7 @@ func (l *listener) run() {
 			if !l.report(err) {
 				return
 			}
-		} else if c := unwrap(plain, false); !l.admit(c) {
+		} else if c := unwrap(plain, false); !l.startHandshake(c) {
 			c.Conn.Close()
 			return
 		}
@@ -93,8 +93,8 @@ func (l *listener) report(err error) bool {
 	return l.await(context.Background(), "Accept", func() bool { return l.failure == nil }) == nil
 }
 
-// admit starts c's handshake once there is room, and says whether l is still open.
-func (l *listener) admit(c *conn) bool {
+// startHandshake starts c's handshake once there is room, and says whether l is still open.
+func (l *listener) startHandshake(c *conn) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var alarm *time.Timer
@@ -198,6 +198,6 @@ func (l *listener) Close() error {
 
 // drop closes a connection that nobody has used, with no close_notify.
 func (c *conn) drop() {
-	c.cut = true
+	c.writeFailed = true
 	c.Close()
 }

@@ -1,12 +1,11 @@
 package xtls
 
 import (
-	"fmt"
 	"net"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/errs"
 	xnet "github.com/goxtc/goxtc/net"
-	"github.com/goxtc/goxtc/xtc"
 )
 
 // An Option configures a connection or a listener.
@@ -53,11 +52,9 @@ func newOptions(opts []Option) (*options, error) {
 		}
 	}
 	if o.timeout <= 0 || o.maxHandshakes <= 0 {
-		return nil, invalid("the handshake timeout and limit must be positive")
+		return nil, errs.Invalidf("xtls: the handshake timeout and limit must be positive")
 	}
 	// Only a listener reports xnet's options as invalid up front.
 	_, err := xnet.WrapListener(new(listener), o.conn...)
 	return o, err
 }
-
-func invalid(what string) error { return fmt.Errorf("xtls: %s: %w", what, xtc.ErrInvalid) }

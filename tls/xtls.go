@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/meter"
 	"github.com/goxtc/goxtc/internal/simnet"
 	xnet "github.com/goxtc/goxtc/net"
@@ -51,7 +52,7 @@ func Server(ctx context.Context, nc net.Conn, cfg *tls.Config, opts ...Option) (
 
 func takeOver(ctx context.Context, nc net.Conn, client bool, cfg *tls.Config, opts []Option) (*xnet.Conn, error) {
 	if nc == nil {
-		return nil, invalid("nil connection")
+		return nil, errs.Invalidf("xtls: nil connection")
 	}
 	o, err := newOptions(opts)
 	if err == nil && !client {
@@ -66,7 +67,7 @@ func takeOver(ctx context.Context, nc net.Conn, client bool, cfg *tls.Config, op
 
 func checkServer(cfg *tls.Config) error {
 	if cfg == nil || len(cfg.Certificates) == 0 && cfg.GetCertificate == nil && cfg.GetConfigForClient == nil {
-		return invalid("a server's Config needs a certificate")
+		return errs.Invalidf("xtls: a server's Config needs a certificate")
 	}
 	return nil
 }
@@ -102,10 +103,10 @@ func (o *options) handshake(ctx context.Context, sim *core.Loop, c *conn, cfg *t
 		return err
 	}
 	c.wire.conn = c
-	c.off = errNotAsked
+	c.off = errNoKernelOption
 	if o.kernel {
 		cfg = c.prepareKernel(cfg)
-		defer c.wire.forget()
+		defer c.wire.dropRecorder()
 	}
 	if c.client {
 		c.tls = tls.Client(&c.wire, cfg)
@@ -118,10 +119,10 @@ func (o *options) handshake(ctx context.Context, sim *core.Loop, c *conn, cfg *t
 	inner, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	var once sync.Once
-	var cut bool
+	var writeFailed bool
 	end := func() {
 		once.Do(func() {
-			cut = true
+			writeFailed = true
 			c.Conn.Close()
 			cancel()
 		})
@@ -134,14 +135,14 @@ func (o *options) handshake(ctx context.Context, sim *core.Loop, c *conn, cfg *t
 	defer core.OnEnd(ctx, end)()
 	core.Block(ctx)
 	err := c.tls.HandshakeContext(inner)
-	if once.Do(func() {}); cut {
+	if once.Do(func() {}); writeFailed {
 		return cmp.Or(core.Err(ctx), fmt.Errorf("xtls: no handshake with %v in %v: %w", c.RemoteAddr(), o.timeout, xtc.ErrTimeout))
 	}
 	if err != nil {
 		c.Conn.Close()
 		return fmt.Errorf("xtls: handshake with %v: %w", c.RemoteAddr(), err)
 	}
-	if c.wire.tap != nil {
+	if c.wire.recorder != nil {
 		c.off = c.startKernel(cfg)
 	}
 	switch {

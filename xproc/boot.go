@@ -12,20 +12,21 @@ import (
 	"github.com/goxtc/goxtc/svr"
 )
 
-// A child finds its connection through the marker. The parent sends an order on it and
-// the child a welcome, which is all that is needed to make two nodes and link them. The
-// parent then has the child's boot server start the root, tell its fate, and leave.
+// A child finds its connection through the variable childEnv. The parent sends a startRequest
+// on it and the child a startReply, which is all that is needed to make two nodes and link them.
+// The parent then has the child's boot server start the root (the process that the child runs
+// for it), report the root's exit reason, and leave.
 // docs/xproc.md has a sample.
 
 const (
-	marker   = "XTC_CHILD"
+	childEnv = "XTC_CHILD"
 	version  = 1
 	bootName = "xproc.boot"
 	maxFrame = 1 << 30
 )
 
-// An order tells a child what to run.
-type order struct {
+// A startRequest tells a child what to run.
+type startRequest struct {
 	Version      int           `json:"xproc"`
 	Entry        string        `json:"entry"`
 	Parent       node.ID       `json:"parent,string"`
@@ -38,8 +39,8 @@ type order struct {
 	Goroutine    bool          `json:"goroutine,omitempty"`
 }
 
-// A welcome answers an order.
-type welcome struct {
+// A startReply answers a startRequest.
+type startReply struct {
 	Version int    `json:"xproc"`
 	Region  bool   `json:"region,omitempty"` // it has mapped that
 	Refusal string `json:"refusal,omitempty"`
@@ -54,9 +55,9 @@ func startMethod[A any]() *svr.Method[start[A], struct{}] {
 	return svr.NewMethod[start[A], struct{}]("xproc.start")
 }
 
-// fateMethod is answered with true and the root's exit reason. A watch would come too
+// exitReasonMethod is answered with true and the root's exit reason. A watch would come too
 // late for the reason of a root that exits at once.
-var fateMethod = svr.NewMethod[struct{}, bool]("xproc.fate")
+var exitReasonMethod = svr.NewMethod[struct{}, bool]("xproc.fate")
 
 // leaveMethod is cast once the parent sends the root no more. By then the child has
 // refused each call that came too late, so that its caller knows that it never started.

@@ -12,13 +12,14 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
 
-// linger bounds the wait for what should follow at once: a child's exit after the end of
+// exitWait bounds the wait for what should follow at once: a child's exit after the end of
 // its connection, and the end of its output after its exit.
-const linger = time.Second
+const exitWait = time.Second
 
 // A child is an OS process.
 type child struct {
@@ -37,7 +38,7 @@ func command(p *proc.Proc, f func() *exec.Cmd) (*exec.Cmd, error) {
 	}
 	cmd := f()
 	if cmd == nil || cmd.Process != nil {
-		return nil, invalid("Command must return a new command each time")
+		return nil, errs.Invalidf("xproc: Command must return a new command each time")
 	}
 	return cmd, nil
 }
@@ -60,7 +61,7 @@ func spawn(name string, cmd *exec.Cmd, outputs ...*output) (*child, error) {
 		onward = os.Stderr
 	}
 	if cmd.Stderr = w; cmd.WaitDelay == 0 {
-		cmd.WaitDelay = linger
+		cmd.WaitDelay = exitWait
 	}
 	c := &child{name: name, cmd: cmd, reaped: make(chan struct{}), copied: make(chan struct{})}
 	started := make(chan error)
@@ -69,7 +70,7 @@ func spawn(name string, cmd *exec.Cmd, outputs ...*output) (*child, error) {
 		// goroutine may have this one. The wait takes a thread anyway.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		confine(cmd)
+		isolate(cmd)
 		err := cmd.Start()
 		if started <- err; err != nil {
 			return
@@ -104,7 +105,7 @@ func (c *child) finish() {
 	c.once.Do(func() {
 		kill(c.cmd)
 		<-c.reaped
-		within(linger, c.copied) // unless the writer that it goes to is stuck
+		within(exitWait, c.copied) // unless the writer that it goes to is stuck
 	})
 }
 
@@ -124,7 +125,7 @@ func onKill(p *proc.Proc) (killed <-chan struct{}, release func() bool) {
 	return ctx.Done(), core.OnEnd(context.WithoutCancel(p), cancel)
 }
 
-func overdue(grace time.Duration) error {
+func errOverdue(grace time.Duration) error {
 	return fmt.Errorf("%w: still running %v after its stop", xtc.ErrKilled, grace)
 }
 

@@ -2,13 +2,12 @@ package xproc
 
 import (
 	"context"
-	"fmt"
 	"os/exec"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/node"
 	"github.com/goxtc/goxtc/proc"
-	"github.com/goxtc/goxtc/xtc"
 )
 
 const (
@@ -78,9 +77,9 @@ type Config struct {
 func (e *Entry[A]) Spec(arg A, c Config) proc.Spec {
 	return specFunc(func(ctx context.Context, opts ...proc.Option) (proc.PID, error) {
 		if e == nil || !validName(e.name) {
-			return proc.PID{}, invalid("an Entry needs a name of 1 to %d bytes", maxName)
+			return proc.PID{}, errs.Invalidf("xproc: an Entry needs a name of 1 to %d bytes", maxName)
 		}
-		f := &front{name: e.name, encoding: e.encoding, Config: c}
+		f := &forwarder{name: e.name, encoding: e.encoding, Config: c}
 		f.startRoot = func(ctx context.Context, boot proc.PID) error {
 			_, err := startMethod[A]().Call(ctx, boot, start[A]{arg, f.p.Self()})
 			return err
@@ -96,7 +95,3 @@ func (f specFunc) Start(ctx context.Context, opts ...proc.Option) (proc.PID, err
 }
 
 func validName(name string) bool { return name != "" && len(name) <= maxName }
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: xproc: %s", xtc.ErrInvalid, fmt.Sprintf(format, args...))
-}

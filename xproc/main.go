@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/exits"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/node"
@@ -34,16 +35,16 @@ func Main(entries ...AnyEntry) {
 			e = given.entry()
 		}
 		if _, taken := byName[e.name]; taken || !validName(e.name) {
-			panic(invalid("Main's entry %d needs a spec, and a name of its own of 1 to %d bytes", i, maxName))
+			panic(errs.Invalidf("xproc: Main's entry %d needs a spec, and a name of its own of 1 to %d bytes", i, maxName))
 		}
 		byName[e.name] = e
 	}
 	mainRan.Store(true)
-	where := os.Getenv(marker)
+	where := os.Getenv(childEnv)
 	if where == "" {
 		return
 	}
-	if err := errors.Join(os.Unsetenv(marker), serve(where, byName)); err != nil {
+	if err := errors.Join(os.Unsetenv(childEnv), serve(where, byName)); err != nil {
 		fmt.Fprintln(os.Stderr, "xproc:", err)
 		os.Exit(1)
 	}
@@ -52,7 +53,7 @@ func Main(entries ...AnyEntry) {
 
 // A host is a child's side of its root.
 type host struct {
-	order
+	startRequest
 	root *core.Proc
 	over chan struct{} // closed when the parent says to leave
 }
@@ -60,20 +61,20 @@ type host struct {
 // serve returns when the link to the parent has ended, whatever is still running.
 func serve(where string, entries map[string]entry) error {
 	ctx := context.Background()
-	inherited, err := inherit(where)
+	inherited, err := openPipes(where)
 	if err != nil {
-		return fmt.Errorf("%s=%q names no connection to a parent: %w", marker, where, err)
+		return fmt.Errorf("%s=%q names no connection to a parent: %w", childEnv, where, err)
 	}
 	conn, h := xnet.Wrap(inherited, xnet.WithMaxFrame(maxFrame)), &host{over: make(chan struct{})}
-	if err := recvJSON(ctx, conn, &h.order); err != nil {
+	if err := recvJSON(ctx, conn, &h.startRequest); err != nil {
 		return fmt.Errorf("no order from the parent: %w", err)
 	}
-	loop, region := xtc.NewLoop(), adopt(h.Region)
+	loop, region := xtc.NewLoop(), mapInherited(h.Region)
 	n, err := h.prepare(loop, entries)
 	if err != nil {
-		return sendJSON(ctx, conn, welcome{Version: version, Refusal: err.Error()})
+		return sendJSON(ctx, conn, startReply{Version: version, Refusal: err.Error()})
 	}
-	if err := sendJSON(ctx, conn, welcome{Version: version, Region: region != nil}); err != nil {
+	if err := sendJSON(ctx, conn, startReply{Version: version, Region: region != nil}); err != nil {
 		return err
 	}
 	link, err := n.Connect(ctx, withRings(conn, region, false))
@@ -127,19 +128,19 @@ func bootServer[A any](h *host, spec func(A) proc.Spec) proc.Spec {
 	return svr.Def[*host]{
 		Init: func(*proc.Proc) (*host, error) { return h, nil },
 		Routes: []svr.Route[*host]{
-			svr.Handle(startMethod[A](), run), svr.HandleDeferred(fateMethod, (*host).fate), svr.Handle(leaveMethod, (*host).leave),
+			svr.Handle(startMethod[A](), run), svr.HandleDeferred(exitReasonMethod, (*host).exitReason), svr.Handle(leaveMethod, (*host).leave),
 		},
 	}
 }
 
-func (h *host) startRoot(boot *proc.Proc, spec proc.Spec, front core.Remote) error {
+func (h *host) startRoot(boot *proc.Proc, spec proc.Spec, forwarder core.Remote) error {
 	if spec == nil {
-		return invalid("the entry %q gave a nil Spec", h.Entry)
+		return errs.Invalidf("xproc: the entry %q gave a nil Spec", h.Entry)
 	}
 	pid, err := spec.Start(boot, func(o *core.Options) {
 		o.BeforeRun = func(p *core.Proc) { // so that the root's Init may pass its PID on
 			h.root = p
-			front.SetAlias(p)
+			forwarder.SetAlias(p)
 		}
 		if h.Name != "" {
 			o.Name = h.Name
@@ -159,22 +160,22 @@ func (h *host) startRoot(boot *proc.Proc, spec proc.Spec, front core.Remote) err
 	case err != nil:
 		return exits.Original(err) // it is to be the exit reason of the parent's process for the root
 	case root == nil || root.IsProxy():
-		return invalid("the Spec of the entry %q returned no process of the child", h.Entry)
+		return errs.Invalidf("xproc: the Spec of the entry %q returned no process of the child", h.Entry)
 	case root != h.root:
 		h.root = root
-		front.SetAlias(root)
+		forwarder.SetAlias(root)
 	}
 	return nil
 }
 
-// fate enforces Grace too, since a link can stop the root without the front's knowing.
-func (h *host) fate(_ context.Context, _ struct{}, reply svr.Reply[bool]) error {
+// exitReason enforces Grace too, since a link can stop the root without the forwarder's knowing.
+func (h *host) exitReason(_ context.Context, _ struct{}, reply svr.Reply[bool]) error {
 	root := h.root
 	context.AfterFunc(root.StopContext(), func() {
 		late := root.WaitUntil(context.Background(), root.Loop().Deadline(h.Grace)) != nil
 		reason := root.ExitReason()
 		if late {
-			reason = overdue(h.Grace)
+			reason = errOverdue(h.Grace)
 		}
 		_ = reply.Send(true, reason) // fails only if the link has ended
 	})

@@ -11,22 +11,22 @@ import (
 // brief is what a pipe holds. A transfer of so much is over in microseconds.
 const brief = 64 << 10
 
-// quickPipes do without telling Go's scheduler of each system call, which in a program
+// rawPipes do without telling Go's scheduler of each system call, which in a program
 // that was idle wakes the runtime's monitor thread.
-type quickPipes struct {
+type rawPipes struct {
 	pipes
 	in, out *transfer
 }
 
 // duplex joins two pipes that do not block.
 func duplex(r, w *os.File) net.Conn {
-	return &quickPipes{pipes{r, w}, newTransfer(r, syscall.SYS_READ), newTransfer(w, syscall.SYS_WRITE)}
+	return &rawPipes{pipes{r, w}, newTransfer(r, syscall.SYS_READ), newTransfer(w, syscall.SYS_WRITE)}
 }
 
 // SyscallConn lets package node look for input.
-func (p *quickPipes) SyscallConn() (syscall.RawConn, error) { return p.in.raw, nil }
+func (p *rawPipes) SyscallConn() (syscall.RawConn, error) { return p.in.raw, nil }
 
-func (p *quickPipes) Read(b []byte) (int, error) {
+func (p *rawPipes) Read(b []byte) (int, error) {
 	if len(b) == 0 {
 		return 0, nil
 	}
@@ -37,7 +37,7 @@ func (p *quickPipes) Read(b []byte) (int, error) {
 	return n, err
 }
 
-func (p *quickPipes) Write(b []byte) (total int, err error) {
+func (p *rawPipes) Write(b []byte) (total int, err error) {
 	for total < len(b) && err == nil {
 		var n int
 		n, err = p.out.do(p.out.raw.Write, "write", b[total:])

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/exits"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/proc"
@@ -67,11 +68,11 @@ type Port struct {
 func (pt Port) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error) {
 	switch {
 	case pt.Command == nil:
-		return proc.PID{}, invalid("Port.Command is nil")
+		return proc.PID{}, errs.Invalidf("xproc: Port.Command is nil")
 	case pt.Grace < 0:
-		return proc.PID{}, invalid("Port.Grace is %v", pt.Grace)
+		return proc.PID{}, errs.Invalidf("xproc: Port.Grace is %v", pt.Grace)
 	case pt.MaxFrame < 0 || pt.MaxFrame > maxFrame:
-		return proc.PID{}, invalid("Port.MaxFrame %d is not from 0 to %d", pt.MaxFrame, maxFrame)
+		return proc.PID{}, errs.Invalidf("xproc: Port.MaxFrame %d is not from 0 to %d", pt.MaxFrame, maxFrame)
 	}
 	pt.Grace, pt.MaxFrame = cmp.Or(pt.Grace, defaultGrace), cmp.Or(pt.MaxFrame, defaultPortFrame)
 	s := &port{Port: pt, done: make(chan struct{})}
@@ -116,7 +117,7 @@ func (s *port) init(p *proc.Proc) (*port, error) {
 		return nil, err
 	}
 	if cmd.Stdin != nil || cmd.Stdout != nil {
-		return nil, invalid("Port.Command has set Stdin or Stdout")
+		return nil, errs.Invalidf("xproc: Port.Command has set Stdin or Stdout")
 	}
 	r, w, theirR, theirW, err := twoPipes()
 	if err != nil {
@@ -134,7 +135,7 @@ func (s *port) init(p *proc.Proc) (*port, error) {
 
 	ctx, abort := context.WithCancelCause(context.WithoutCancel(p))
 	s.abort = abort
-	s.grace = time.AfterFunc(xtc.Forever, func() { abort(overdue(s.Grace)) })
+	s.grace = time.AfterFunc(xtc.Forever, func() { abort(errOverdue(s.Grace)) })
 	release := core.OnEnd(ctx, func() { kill(cmd) })
 	go func() {
 		defer close(s.done)
@@ -160,7 +161,7 @@ func (s *port) read(ctx context.Context, stdout *xnet.Conn) error {
 		<-s.child.reaped
 		err = nil
 	} else if errors.Is(err, io.ErrUnexpectedEOF) {
-		within(linger, s.child.reaped) // for its own exit status
+		within(exitWait, s.child.reaped) // for its own exit status
 	}
 	s.child.finish()
 	if e := s.child.exitError(cmp.Or(context.Cause(ctx), err)); e.Code != 0 || err != nil {
@@ -181,7 +182,7 @@ func (s *port) deliver(ctx context.Context, frame xtc.Buf) error {
 	}
 	s.mu.Unlock()
 	if s.Owner == nil {
-		return invalid("a frame of %d bytes answers no Exchange, and the Port has no Owner", frame.Len())
+		return errs.Invalidf("xproc: a frame of %d bytes answers no Exchange, and the Port has no Owner", frame.Len())
 	}
 	if err := proc.SendWait(ctx, s.Owner, proc.Msg{Buf: frame}); err != nil {
 		return fmt.Errorf("a frame for the Owner: %w", err)
@@ -216,7 +217,7 @@ func (s *port) info(p *proc.Proc, m proc.Msg) error {
 		s.exit()
 	default:
 		(*core.Loop)(p.Loop()).Lost().Count(1)
-		p.Log().Error("message dropped", "reason", invalid("a port takes bytes, not a %T", m.Value))
+		p.Log().Error("message dropped", "reason", errs.Invalidf("xproc: a port takes bytes, not a %T", m.Value))
 	}
 	return nil
 }
@@ -230,7 +231,7 @@ func (s *port) write(frame []byte) {
 	if err == nil || s.p.Err() != nil {
 		return
 	}
-	if errors.Is(err, xtc.ErrTooLarge) || !within(linger, s.child.reaped) {
+	if errors.Is(err, xtc.ErrTooLarge) || !within(exitWait, s.child.reaped) {
 		s.abort(fmt.Errorf("writing to it: %w", err))
 	}
 	s.exit()

@@ -9,8 +9,8 @@ import (
 
 // With no region, every frame goes by the connection.
 
-func share(*exec.Cmd) ([]byte, int, *os.File) { return nil, 0, nil }
+func shareRegion(*exec.Cmd) ([]byte, int, *os.File) { return nil, 0, nil }
 
-func adopt(int) []byte { return nil }
+func mapInherited(int) []byte { return nil }
 
 func unmap([]byte) {}

@@ -74,9 +74,9 @@ func TestGoldenBoot(t *testing.T) {
 		lt.OK(t, err)
 		return string(data)
 	}
-	lt.Equal(t, text(order{Version: version, Entry: "greeter", Parent: 77, Grace: defaultGrace, Region: 5, MailboxCap: 16}),
+	lt.Equal(t, text(startRequest{Version: version, Entry: "greeter", Parent: 77, Grace: defaultGrace, Region: 5, MailboxCap: 16}),
 		`{"xproc":1,"entry":"greeter","parent":"77","grace":5000000000,"region":5,"mailboxCap":16}`)
-	lt.Equal(t, text(welcome{Version: version, Region: true}), `{"xproc":1,"region":true}`)
+	lt.Equal(t, text(startReply{Version: version, Region: true}), `{"xproc":1,"region":true}`)
 
 	parent, _, wire := ringPair(make([]byte, regionSize))
 	lt.OK(t, parent.SendFramev(t.Context(), make([]byte, 300<<10)))

@@ -42,9 +42,9 @@ func reap(cmd *exec.Cmd) {
 	_ = cmd.Wait() // ProcessState says more
 }
 
-// share makes a region that cmd inherits as the descriptor fd, or else returns zeros. The
+// shareRegion makes a region that cmd inherits as the descriptor fd, or else returns zeros. The
 // caller closes file once cmd has started. Pages cost nothing until they are used.
-func share(cmd *exec.Cmd) (region []byte, fd int, file *os.File) {
+func shareRegion(cmd *exec.Cmd) (region []byte, fd int, file *os.File) {
 	ours, err := unix.MemfdCreate("xproc", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
 		return nil, 0, nil
@@ -62,8 +62,8 @@ func share(cmd *exec.Cmd) (region []byte, fd int, file *os.File) {
 	return region, addFile(cmd, file), file
 }
 
-// adopt is the child's side of share. It closes fd, and may return nil.
-func adopt(fd int) []byte {
+// mapInherited is the child's side of shareRegion. It closes fd, and may return nil.
+func mapInherited(fd int) []byte {
 	if fd < firstExtra {
 		return nil
 	}

@@ -21,10 +21,10 @@ import (
 // firstExtra is the descriptor of a command's ExtraFiles[0].
 const firstExtra = 3
 
-// bequeath makes a connection to cmd. The child finds its end by where, and the caller
+// passPipes makes a connection to cmd. The child finds its end by where, and the caller
 // closes theirs once cmd has started. A socket pair would be slower: each read of it wakes
 // the writer's poller, to say that there is room.
-func bequeath(cmd *exec.Cmd) (ours net.Conn, where string, theirs []*os.File, err error) {
+func passPipes(cmd *exec.Cmd) (ours net.Conn, where string, theirs []*os.File, err error) {
 	ourR, ourW, r, w, err := twoPipes()
 	if err != nil {
 		return nil, "", nil, err
@@ -38,8 +38,8 @@ func addFile(cmd *exec.Cmd, f *os.File) int {
 	return firstExtra + len(cmd.ExtraFiles) - 1
 }
 
-// inherit is the child's side of bequeath.
-func inherit(where string) (net.Conn, error) {
+// openPipes is the child's side of passPipes.
+func openPipes(where string) (net.Conn, error) {
 	var r, w int
 	if _, err := fmt.Sscanf(where, "%d,%d", &r, &w); err != nil {
 		return nil, err
@@ -57,9 +57,9 @@ func inherit(where string) (net.Conn, error) {
 	return duplex(os.NewFile(uintptr(r), "xproc"), os.NewFile(uintptr(w), "xproc")), nil
 }
 
-// confine gives cmd its own process group, which keeps a terminal's Ctrl-C for the parent
+// isolate gives cmd its own process group, which keeps a terminal's Ctrl-C for the parent
 // to handle in order, and has the descriptors that it was not given closed.
-func confine(cmd *exec.Cmd) {
+func isolate(cmd *exec.Cmd) {
 	var attr syscall.SysProcAttr
 	if cmd.SysProcAttr != nil {
 		attr = *cmd.SysProcAttr

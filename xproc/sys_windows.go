@@ -15,9 +15,9 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// bequeath makes a connection to cmd. The child finds its end by where, and the caller
+// passPipes makes a connection to cmd. The child finds its end by where, and the caller
 // closes theirs once cmd has started. Go passes on only the handles that it is told to.
-func bequeath(cmd *exec.Cmd) (ours net.Conn, where string, theirs []*os.File, err error) {
+func passPipes(cmd *exec.Cmd) (ours net.Conn, where string, theirs []*os.File, err error) {
 	ourR, ourW, r, w, err := twoPipes()
 	if err != nil {
 		return nil, "", nil, err
@@ -31,8 +31,8 @@ func bequeath(cmd *exec.Cmd) (ours net.Conn, where string, theirs []*os.File, er
 	return pipes{ourR, ourW}, fmt.Sprintf("%d,%d", r.Fd(), w.Fd()), []*os.File{r, w}, nil
 }
 
-// inherit is the child's side of bequeath.
-func inherit(where string) (net.Conn, error) {
+// openPipes is the child's side of passPipes.
+func openPipes(where string) (net.Conn, error) {
 	var r, w uintptr
 	if _, err := fmt.Sscanf(where, "%d,%d", &r, &w); err != nil {
 		return nil, err
@@ -61,8 +61,8 @@ func ownAttr(cmd *exec.Cmd) *syscall.SysProcAttr {
 	return &attr
 }
 
-// confine keeps a console's Ctrl-C for the parent to handle in order.
-func confine(cmd *exec.Cmd) { ownAttr(cmd).CreationFlags |= windows.CREATE_NEW_PROCESS_GROUP }
+// isolate keeps a console's Ctrl-C for the parent to handle in order.
+func isolate(cmd *exec.Cmd) { ownAttr(cmd).CreationFlags |= windows.CREATE_NEW_PROCESS_GROUP }
 
 func executable() (string, error) { return os.Executable() }
 
@@ -83,7 +83,7 @@ type output struct {
 
 func (o *output) end() {
 	seen := o.turns.Load()
-	time.AfterFunc(linger/4, func() {
+	time.AfterFunc(exitWait/4, func() {
 		switch {
 		case o.done.Load():
 		case seen%2 == 1 && o.turns.Load() == seen:

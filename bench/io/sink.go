@@ -3,10 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -16,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/goxtc/goxtc/internal/testcert"
 )
 
 const (
@@ -70,7 +69,7 @@ func runChildIfAsked() {
 	os.Exit(1)
 }
 
-// A sink uses only the standard library, so it is the same for every path.
+// A sink does its I/O with the standard library, so it is the same for every path.
 type sink struct {
 	cert tls.Certificate
 
@@ -80,17 +79,7 @@ type sink struct {
 }
 
 func runSink(ctx context.Context, addr string, stdout, stderr io.Writer) error {
-	public, private, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return err
-	}
-	now := time.Now()
-	t := &x509.Certificate{DNSNames: []string{sinkName}, NotBefore: now.AddDate(-1, 0, 0), NotAfter: now.AddDate(1, 0, 0)}
-	der, err := x509.CreateCertificate(rand.Reader, t, t, public, private)
-	if err != nil {
-		return err
-	}
-	s := &sink{cert: tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}}
+	s := &sink{cert: testcert.New(nil).Issue(sinkName)}
 	ln, err := net.Listen("tcp", addr)
 	if err != nil {
 		return err

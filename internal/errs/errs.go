@@ -5,6 +5,7 @@ package errs
 import (
 	"context"
 	"errors"
+	"fmt"
 )
 
 // One condition, one error.
@@ -32,6 +33,11 @@ var (
 	RestartLimit = errors.New("sup: restart limit reached")
 	Stuck        = errors.New("sup: a killed child has not exited")
 )
+
+// Invalidf returns an error that matches Invalid and says why.
+func Invalidf(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", Invalid, fmt.Errorf(format, args...))
+}
 
 type timeout struct{}
 

@@ -130,9 +130,9 @@ func (s *Socket) Send(kind byte, payload []byte) (err error) {
 	return os.NewSyscallError("sendmsg", err)
 }
 
-// Settle waits until the socket has room. The TLS layer accepts a record that TCP
+// AwaitRoom waits until the socket has room. The TLS layer accepts a record that TCP
 // cannot take yet, and drops it if TCP still cannot when the socket is closed.
-func (s *Socket) Settle() error {
+func (s *Socket) AwaitRoom() error {
 	return s.Write(func(fd uintptr) bool {
 		for {
 			n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, 0)

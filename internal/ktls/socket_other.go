@@ -19,4 +19,4 @@ func (*Socket) SetSend(*Keys) error            { return errors.ErrUnsupported }
 func (*Socket) SetRecv(*Keys) error            { return errors.ErrUnsupported }
 func (*Socket) Recv([]byte) (byte, int, error) { return 0, 0, errors.ErrUnsupported }
 func (*Socket) Send(byte, []byte) error        { return errors.ErrUnsupported }
-func (*Socket) Settle() error                  { return errors.ErrUnsupported }
+func (*Socket) AwaitRoom() error               { return errors.ErrUnsupported }

@@ -20,7 +20,7 @@ func Dup(sock int) (*File, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("fcntl", err)
 	}
-	return adopt(fd, "socket")
+	return newFile(fd, "socket")
 }
 
 // WatchInput returns an epoll set with an edge for each input to a socket.
@@ -44,11 +44,11 @@ func newSet() (*File, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
 	}
-	return adopt(fd, "epoll")
+	return newFile(fd, "epoll")
 }
 
-// adopt takes over fd, even if it fails.
-func adopt(fd int, name string) (*File, error) {
+// newFile takes over fd, even if it fails.
+func newFile(fd int, name string) (*File, error) {
 	// NewFile hands only non-blocking descriptors to Go's poller.
 	if err := unix.SetNonblock(fd, true); err != nil {
 		unix.Close(fd)

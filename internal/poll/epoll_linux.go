@@ -53,7 +53,7 @@ func (p *Poller) Add(sock syscall.RawConn, w Watcher) (Slot, error) {
 
 	ev := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET | drainEvents, Fd: int32(s)}
 	if err := p.control(unix.EPOLL_CTL_ADD, sock, &ev); err != nil {
-		p.vacate(s)
+		p.freeSlot(s)
 		return 0, err
 	}
 	return s, nil
@@ -63,7 +63,7 @@ func (p *Poller) Add(sock syscall.RawConn, w Watcher) (Slot, error) {
 func (p *Poller) Remove(sock syscall.RawConn, s Slot) {
 	// This fails only if either side is closed, which has the same effect.
 	_ = p.control(unix.EPOLL_CTL_DEL, sock, nil)
-	p.vacate(s)
+	p.freeSlot(s)
 }
 
 // Close returns once the poller's goroutine has ended.
@@ -72,7 +72,7 @@ func (p *Poller) Close() {
 	<-p.done
 }
 
-func (p *Poller) vacate(s Slot) {
+func (p *Poller) freeSlot(s Slot) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.watchers[s] = nil

@@ -36,11 +36,11 @@ func (r *RightsReader) Read(sock syscall.RawConn, p []byte, limit int, b Blocker
 	if n == 0 {
 		err = io.EOF
 	}
-	return n, adoptFDs(r.oob[:oobn]), flags&unix.MSG_CTRUNC != 0, err
+	return n, filesOf(r.oob[:oobn]), flags&unix.MSG_CTRUNC != 0, err
 }
 
-// adoptFDs takes charge of every descriptor in the control messages.
-func adoptFDs(oob []byte) (files []*os.File) {
+// filesOf takes charge of every descriptor in the control messages.
+func filesOf(oob []byte) (files []*os.File) {
 	for len(oob) >= unix.SizeofCmsghdr {
 		h, data, rest, err := unix.ParseOneSocketControlMessage(oob)
 		if err != nil {

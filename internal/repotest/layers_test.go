@@ -23,7 +23,7 @@ var layers = [][]string{
 
 // internalLayers lists the packages of internal, lowest first.
 var internalLayers = [][]string{
-	{"errs", "gid", "ktls", "labels", "list", "park", "poll", "testenv", "text", "uring"},
+	{"backoff", "errs", "gid", "ktls", "labels", "list", "park", "poll", "testenv", "text", "uring"},
 	{"ctxwatch", "testcert", "exits", "flight", "loss", "sched", "timerq", "waits"},
 	{"meter"},
 	{"buf"},

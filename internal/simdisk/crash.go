@@ -24,15 +24,15 @@ func (d *Disk) Crash() {
 	for _, name := range slices.Sorted(maps.Keys(d.names)) {
 		n := d.names[name]
 		for _, c := range n.unsynced {
-			n.durable = d.survive(name, c, n.durable)
+			n.durable = d.applyAfterCrash(name, c, n.durable)
 		}
 		n.data, n.unsynced, n.refs = slices.Clone(n.durable), nil, 1
 		d.used += int64(len(n.data))
 	}
 }
 
-// survive applies to a file's contents what the crash leaves of c.
-func (d *Disk) survive(name string, c change, to []byte) []byte {
+// applyAfterCrash applies to a file's contents what the crash leaves of c.
+func (d *Disk) applyAfterCrash(name string, c change, to []byte) []byte {
 	const tears = "disk tears"
 	if c.safe {
 		return c.apply(to)

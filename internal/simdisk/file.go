@@ -44,8 +44,8 @@ func (d *Disk) change(n *inode, c change) {
 	d.used += int64(len(n.data) - before)
 }
 
-// reach returns the size to which n can grow, and the error of going beyond it.
-func (d *Disk) reach(n *inode) (int64, error) {
+// maxSize returns the size to which n can grow, and the error of going beyond it.
+func (d *Disk) maxSize(n *inode) (int64, error) {
 	if size, free := int64(len(n.data)), d.faults.Capacity-d.used; d.faults.Limited && free < MaxFileSize-size {
 		return size + max(0, free), syscall.ENOSPC
 	}
@@ -96,7 +96,7 @@ func (f *File) Readv(v [][]byte, off int64) (n int, err error) {
 // Writev is pwritev.
 func (f *File) Writev(v [][]byte, off int64) (n int, err error) {
 	err = f.transfer("write", f.readOnly(), v, off, func(size int) error {
-		reach, beyond := f.disk.reach(f.node)
+		reach, beyond := f.disk.maxSize(f.node)
 		n = int(max(0, min(int64(size), reach-off)))
 		if n -= n % f.unit; n == 0 {
 			return beyond
@@ -120,7 +120,7 @@ func (f *File) Sync(mark int) error {
 	what := "sync " + f.name
 	return f.disk.do(what, f.boot, func() error {
 		failed := f.disk.fails(what)
-		f.node.settle(max(0, mark-f.node.settled), !failed)
+		f.node.dropUnsynced(max(0, mark-f.node.settled), !failed)
 		if failed {
 			return syscall.EIO
 		}
@@ -128,8 +128,8 @@ func (f *File) Sync(mark int) error {
 	})
 }
 
-// settle takes the oldest changes off the unsynced list.
-func (n *inode) settle(count int, keep bool) {
+// dropUnsynced takes the oldest changes off the unsynced list.
+func (n *inode) dropUnsynced(count int, keep bool) {
 	for _, c := range n.unsynced[:count] {
 		if keep || c.safe {
 			n.durable = c.apply(n.durable)
@@ -152,7 +152,7 @@ func (f *File) Size() (size int64, err error) {
 func (f *File) Truncate(size int64) error {
 	what := fmt.Sprintf("truncate %s to %d", f.name, size)
 	return f.disk.do(what, f.boot, func() error {
-		switch reach, beyond := f.disk.reach(f.node); {
+		switch reach, beyond := f.disk.maxSize(f.node); {
 		case f.readOnly():
 			return syscall.EINVAL
 		case size > reach:

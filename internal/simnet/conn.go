@@ -52,7 +52,7 @@ func (c *conn) Read(p []byte) (int, error) {
 			c.waiters.WakeAll()
 			return n, nil
 		case c.untold:
-			return 0, c.breakage("read")
+			return 0, c.brokenErr("read")
 		case c.ended || c.broken:
 			return 0, io.EOF
 		}
@@ -87,7 +87,7 @@ func (c *conn) writeSome(p []byte) (int, error) {
 		}
 		switch c.deliver(); {
 		case c.broken || c.shut || c.ended && c.peer.closed && c.at.unix():
-			return 0, c.breakage("write")
+			return 0, c.brokenErr("write")
 		case len(p) == 0:
 			return 0, nil
 		case c.peer.held < window:
@@ -99,8 +99,8 @@ func (c *conn) writeSome(p []byte) (int, error) {
 	}
 }
 
-// breakage returns the error for a stream that can carry no more.
-func (c *conn) breakage(op string) error {
+// brokenErr returns the error for a stream that can carry no more.
+func (c *conn) brokenErr(op string) error {
 	errno := syscall.EPIPE
 	if c.untold {
 		errno, c.untold = syscall.ECONNRESET, false

@@ -136,13 +136,13 @@ func (q *Queue) Trim() {
 func (q *Queue) arm(when time.Duration) {
 	q.armed = when
 	if q.alarm == nil {
-		q.alarm = time.AfterFunc(when-q.Now(), q.ring)
+		q.alarm = time.AfterFunc(when-q.Now(), q.fire)
 	} else {
 		q.alarm.Reset(when - q.Now())
 	}
 }
 
-func (q *Queue) ring() {
+func (q *Queue) fire() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.firing {

@@ -20,8 +20,8 @@ type registry struct {
 	lastGroup uint16
 }
 
-// retire takes everything back. No operation is in flight.
-func (r *Ring) retire() {
+// unregisterAll takes everything back. No operation is in flight.
+func (r *Ring) unregisterAll() {
 	r.regMu.Lock()
 	defer r.regMu.Unlock()
 	r.retired = true

@@ -28,14 +28,14 @@ type Ring struct {
 	closed  bool
 	drained chan struct{} // closed when the submitter has ended
 
-	disk   bool
-	dozing atomic.Uint32 // see doze
+	disk           bool
+	awaitingSubmit atomic.Uint32 // see awaitSubmit
 
 	registry
 }
 
-// flight is what an Op has while the kernel may know of it.
-type flight struct {
+// pendingOp is what an Op has while the kernel may know of it.
+type pendingOp struct {
 	id       uint64 // never reused, so a late cancellation hits nothing
 	canceled bool
 	iov      []iovec
@@ -72,7 +72,7 @@ func New(c Config) (*Ring, error) {
 // a last completion; otherwise none was queued. The caller limits how many it
 // has in flight. Submitting an Op that is in flight panics.
 func (r *Ring) Submit(ops ...*Op) error {
-	defer r.rouse()
+	defer r.wakeSubmitter()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
@@ -194,7 +194,7 @@ func (r *Ring) shutDown() error {
 	r.work.Signal()
 	r.mu.Unlock()
 	<-r.drained
-	r.retire()
+	r.unregisterAll()
 	err := r.file.Close()
 	r.running.Wait()
 	return errors.Join(err, r.q.unmap())

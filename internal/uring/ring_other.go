@@ -25,4 +25,4 @@ func (*Ring) Close() error                     { return nil }
 func (*BufRing) Add(uint16, []byte)            {}
 func (*BufRing) Close() error                  { return nil }
 
-type flight struct{} //nolint:unused // see Op
+type pendingOp struct{} //nolint:unused // see Op

@@ -13,11 +13,11 @@ import (
 const (
 	// The kernel holds back the transfers of a larger system call until its end, so the
 	// device and the submitter would take turns.
-	unplugged = 2
+	diskBatch = 2
 
-	// With so many transfers in flight, more are likely to follow within maxDoze.
-	deepQueue = 4
-	maxDoze   = time.Millisecond
+	// With so many transfers in flight, more are likely to follow within maxSubmitWait.
+	deepQueue     = 4
+	maxSubmitWait = time.Millisecond
 )
 
 func (r *Ring) submitter() {
@@ -26,15 +26,15 @@ func (r *Ring) submitter() {
 	defer runtime.UnlockOSThread()
 	step := len(r.q.sqes)
 	if r.disk {
-		step = min(step, unplugged)
+		step = min(step, diskBatch)
 	}
-	// A doze keeps one of Go's cores for a while, so it needs another.
-	dozes := r.disk && runtime.GOMAXPROCS(0) > 1
+	// awaitSubmit keeps one of Go's cores for a while, so it needs another.
+	awaits := r.disk && runtime.GOMAXPROCS(0) > 1
 	var batch []sqe
 	for {
 		r.mu.Lock()
-		if dozes && len(r.backlog) == 0 && len(r.ops) >= deepQueue {
-			r.doze()
+		if awaits && len(r.backlog) == 0 && len(r.ops) >= deepQueue {
+			r.awaitSubmit()
 		}
 		for len(r.backlog) == 0 && (!r.closed || len(r.ops) > 0) {
 			r.work.Wait()
@@ -50,20 +50,20 @@ func (r *Ring) submitter() {
 	}
 }
 
-// doze unlocks r and waits briefly for a Submit. It waits in the kernel, because Go
+// awaitSubmit unlocks r and waits briefly for a Submit. It waits in the kernel, because Go
 // wakes a goroutine that is locked to its thread by way of a second thread.
-func (r *Ring) doze() {
-	r.dozing.Store(1)
+func (r *Ring) awaitSubmit() {
+	r.awaitingSubmit.Store(1)
 	r.mu.Unlock()
-	futexWait(&r.dozing, 1, maxDoze)
-	r.dozing.Store(0)
+	futexWait(&r.awaitingSubmit, 1, maxSubmitWait)
+	r.awaitingSubmit.Store(0)
 	r.mu.Lock()
 }
 
-// rouse ends a doze.
-func (r *Ring) rouse() {
-	if r.dozing.Load() != 0 && r.dozing.Swap(0) != 0 {
-		futexWake(&r.dozing)
+// wakeSubmitter ends an awaitSubmit.
+func (r *Ring) wakeSubmitter() {
+	if r.awaitingSubmit.Load() != 0 && r.awaitingSubmit.Swap(0) != 0 {
+		futexWake(&r.awaitingSubmit)
 	}
 }
 

@@ -72,7 +72,7 @@ type Op struct {
 	// so Done must not block or call Close. It may call Submit and Cancel.
 	Done func(Completion)
 
-	flight //nolint:unused // empty where there is no io_uring
+	pendingOp //nolint:unused // empty where there is no io_uring
 }
 
 // MaxTransfer is the most that Linux moves in one operation.

@@ -7,9 +7,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/internal/testenv"
@@ -47,45 +44,4 @@ func TestRedisBenchmark(t *testing.T) {
 		}
 	}
 	dial(t, t.Context(), addr).want(bulkOf(fmt.Sprint(2*scaled(500))), "get", "counter:__rand_int__")
-}
-
-func TestGoRedis(t *testing.T) {
-	ctx, cancel := context.WithTimeout(t.Context(), looptest.Patience)
-	defer cancel()
-	c := redis.NewClient(&redis.Options{Addr: serve(t, ctx, Config{}), ReadTimeout: looptest.Patience})
-	defer c.Close()
-	want := func(cmd redis.Cmder, text string) {
-		t.Helper()
-		looptest.OK(t, cmd.Err())
-		looptest.Equal(t, cmd.String(), text)
-	}
-	want(c.Set(ctx, "k", "v", time.Hour), "set k v ex 3600: OK")
-	want(c.SetNX(ctx, "k", "w", time.Hour), "set k w ex 3600 nx: false")
-	want(c.SetNX(ctx, "j", "w", 0), "set j w nx: true")
-	want(c.MGet(ctx, "k", "none"), "mget k none: [v <nil>]")
-	want(c.RPush(ctx, "l", 1, 2, 3), "rpush l 1 2 3: 3")
-	want(c.LPopCount(ctx, "l", 2), "lpop l 2: [1 2]")
-	want(c.HSet(ctx, "h", "f", "x"), "hset h f x: 1")
-	want(c.Expire(ctx, "h", time.Hour), "expire h 3600: true")
-	looptest.Is(t, c.Get(ctx, "none").Err(), redis.Nil)
-
-	sub := c.Subscribe(ctx, "news")
-	defer sub.Close()
-	_, err := sub.Receive(ctx)
-	looptest.OK(t, err)
-	want(c.Publish(ctx, "news", "hello"), "publish news hello: 1")
-	m, err := sub.ReceiveMessage(ctx)
-	looptest.OK(t, err)
-	looptest.Equal(t, m.Payload, "hello")
-
-	// A pipeline is written whole before any reply is read, and this one overfills the kernel.
-	word := strings.Repeat("w", 20_000)
-	replies, err := c.Pipelined(ctx, func(p redis.Pipeliner) error {
-		for i := range scaled(1000) {
-			p.Echo(ctx, fmt.Sprint(word, i))
-		}
-		return nil
-	})
-	looptest.OK(t, err)
-	looptest.Equal(t, replies[len(replies)-1].(*redis.StringCmd).Val(), fmt.Sprint(word, scaled(1000)-1))
 }

@@ -13,8 +13,8 @@ import (
 // goroutine, when the kernel has let go of the request's memory.
 type engine interface{ submit(r *request) }
 
-// A hub is what the files of one loop share.
-type hub struct {
+// A loopFiles is what the files of one loop share.
+type loopFiles struct {
 	pool pool
 
 	mu     sync.Mutex
@@ -24,12 +24,12 @@ type hub struct {
 	closed bool                         // the loop has ended
 }
 
-// hubOf returns l's hub, or a new one if l is nil, for a file that must leave it.
-func hubOf(l *core.Loop) (*hub, error) {
+// loopFilesOf returns those of l, or new ones if l is nil. The caller must call leave.
+func loopFilesOf(l *core.Loop) (*loopFiles, error) {
 	if l == nil {
-		return &hub{files: map[weak.Pointer[File]]*File{}, refs: 1}, nil
+		return &loopFiles{files: map[weak.Pointer[File]]*File{}, refs: 1}, nil
 	}
-	h, err := core.Local(l, func() (*hub, error) { return &hub{files: map[weak.Pointer[File]]*File{}, refs: 1}, nil })
+	h, err := core.Local(l, func() (*loopFiles, error) { return &loopFiles{files: map[weak.Pointer[File]]*File{}, refs: 1}, nil })
 	if err == nil {
 		h.mu.Lock()
 		h.refs++
@@ -38,7 +38,7 @@ func hubOf(l *core.Loop) (*hub, error) {
 	return h, err
 }
 
-func (h *hub) sharedRing() (r *ring, err error) {
+func (h *loopFiles) sharedRing() (r *ring, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.ring == nil {
@@ -48,7 +48,7 @@ func (h *hub) sharedRing() (r *ring, err error) {
 }
 
 // add reports false if the loop has ended. Unless keep is set, h does not keep f alive.
-func (h *hub) add(f *File, keep bool) bool {
+func (h *loopFiles) add(f *File, keep bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	ref := weak.Make(f)
@@ -60,7 +60,7 @@ func (h *hub) add(f *File, keep bool) bool {
 
 // leave ends the rings that nothing needs once f, whose engine is e, has gone. For the loop
 // itself both are zero.
-func (h *hub) leave(f weak.Pointer[File], e engine) {
+func (h *loopFiles) leave(f weak.Pointer[File], e engine) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if own, ok := e.(*ring); ok && own != h.ring {
@@ -74,7 +74,7 @@ func (h *hub) leave(f weak.Pointer[File], e engine) {
 }
 
 // Close is called when the loop has ended.
-func (h *hub) Close() {
+func (h *loopFiles) Close() {
 	h.mu.Lock()
 	h.closed = true
 	files := slices.Collect(maps.Keys(h.files))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	xnet "github.com/goxtc/goxtc/net"
 	"github.com/goxtc/goxtc/node"
 	"github.com/goxtc/goxtc/proc"
@@ -19,62 +20,62 @@ import (
 	"github.com/goxtc/goxtc/xtc"
 )
 
-// A front is the parent's process for a child's root. It has the root's PID, name and
+// A forwarder is the parent's process for a child's root. It has the root's PID, name and
 // supervisor, and exits when the child has. It never receives: once the root has started,
 // senders put their mail straight on the link.
-type front struct {
+type forwarder struct {
 	Config
 	name      string
 	encoding  node.Encoding
 	startRoot func(ctx context.Context, boot proc.PID) error
 
-	order  order
-	region []byte // until the link has it
-	p      *proc.Proc
-	child  *child
-	node   *node.Node
-	link   *node.Link
-	boot   proc.PID
-	ended  chan struct{} // closed when the link has
-	cause  error         // of that
+	startRequest startRequest
+	region       []byte // until the link has it
+	p            *proc.Proc
+	child        *child
+	node         *node.Node
+	link         *node.Link
+	boot         proc.PID
+	ended        chan struct{} // closed when the link has
+	cause        error         // of that
 }
 
-func (f *front) start(ctx context.Context, opts []proc.Option) (proc.PID, error) {
+func (f *forwarder) start(ctx context.Context, opts []proc.Option) (proc.PID, error) {
 	switch {
-	case os.Getenv(marker) != "":
-		return proc.PID{}, invalid("this program is a child itself, and must call xproc.Main first")
+	case os.Getenv(childEnv) != "":
+		return proc.PID{}, errs.Invalidf("xproc: this program is a child itself, and must call xproc.Main first")
 	case f.Command == nil && !mainRan.Load():
-		return proc.PID{}, invalid("main or TestMain must call xproc.Main first, with the entry %q", f.name)
+		return proc.PID{}, errs.Invalidf("xproc: main or TestMain must call xproc.Main first, with the entry %q", f.name)
 	case f.Grace < 0:
-		return proc.PID{}, invalid("Grace is %v", f.Grace)
+		return proc.PID{}, errs.Invalidf("xproc: Grace is %v", f.Grace)
 	}
 	f.Grace, f.Timeout = cmp.Or(f.Grace, defaultGrace), cmp.Or(f.Timeout, defaultTimeout)
 	return proc.Init(f.init).Start(ctx, append(slices.Clip(opts), func(o *core.Options) {
-		f.order = order{
+		f.startRequest = startRequest{
 			Version: version, Entry: f.name, Grace: f.Grace,
 			Name: o.Name, MailboxCap: o.MailboxCap, MailboxBytes: o.MailboxBytes, Goroutine: o.Goroutine,
 		}
 		if o.DrainSet {
-			f.order.Drain = new(o.Drain)
+			f.startRequest.Drain = new(o.Drain)
 		}
 		o.Server, o.Remote, o.Kind = call.Elsewhere{}, new(core.RemoteState), "remote"
 		o.Drain, o.DrainSet = false, true
 	})...)
 }
 
-func (f *front) init(p *proc.Proc) (_ proc.Body, err error) {
+func (f *forwarder) init(p *proc.Proc) (_ proc.Body, err error) {
 	f.p = p
 	if f.node, err = newNode(p.Loop(), node.Config{Encoding: f.encoding, Timeout: f.Timeout}); err != nil {
 		return nil, err
 	}
-	f.order.Parent = f.node.ID()
+	f.startRequest.Parent = f.node.ID()
 	conn, err := f.spawn()
 	if err != nil {
 		return nil, err
 	}
 	exited := make(chan struct{})
 	go func() {
-		if <-f.child.reaped; !within(linger, exited) {
+		if <-f.child.reaped; !within(exitWait, exited) {
 			_ = conn.Close() // a process that the child left behind has its end
 		}
 	}()
@@ -96,18 +97,18 @@ func (f *front) init(p *proc.Proc) (_ proc.Body, err error) {
 	case len(f.node.Links()) == 0 && p.Err() == nil:
 		return nil, f.run(p)
 	}
-	return nil, bare(err)
+	return nil, unwrapCall(err)
 }
 
-// bare removes the wrapping of a call that the user did not make.
-func bare(err error) error {
+// unwrapCall removes the wrapping of a call that the user did not make.
+func unwrapCall(err error) error {
 	if failed, ok := err.(*svr.CallError); ok { //nolint:errorlint // only the outermost is ours
 		return failed.Err
 	}
 	return err
 }
 
-func (f *front) spawn() (*xnet.Conn, error) {
+func (f *forwarder) spawn() (*xnet.Conn, error) {
 	if f.Command == nil {
 		f.Command = self
 	}
@@ -115,14 +116,14 @@ func (f *front) spawn() (*xnet.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	ours, where, theirs, err := bequeath(cmd)
+	ours, where, theirs, err := passPipes(cmd)
 	if err != nil {
 		return nil, fmt.Errorf("xproc: connecting to %q: %w", f.name, err)
 	}
 	var memory *os.File
-	f.region, f.order.Region, memory = share(cmd)
+	f.region, f.startRequest.Region, memory = shareRegion(cmd)
 	defer closeAll(append(theirs, memory)...)
-	cmd.Env = append(cmd.Environ(), marker+"="+where)
+	cmd.Env = append(cmd.Environ(), childEnv+"="+where)
 	conn := xnet.Wrap(ours, xnet.WithMaxFrame(maxFrame))
 	if f.child, err = spawn(f.name, cmd); err != nil {
 		_ = withRings(conn, f.region, true).Close()
@@ -138,29 +139,29 @@ func self() *exec.Cmd {
 }
 
 // connect makes the link.
-func (f *front) connect(conn *xnet.Conn) error {
-	patience := max(f.Timeout, defaultTimeout)
-	ctx, cancel := context.WithTimeout(f.p, patience)
+func (f *forwarder) connect(conn *xnet.Conn) error {
+	timeout := max(f.Timeout, defaultTimeout)
+	ctx, cancel := context.WithTimeout(f.p, timeout)
 	defer cancel()
-	var w welcome
-	err := sendJSON(ctx, conn, f.order)
+	var w startReply
+	err := sendJSON(ctx, conn, f.startRequest)
 	if err == nil {
 		err = recvJSON(ctx, conn, &w)
 	}
 	switch {
 	case err != nil:
-		return f.abandon(fmt.Errorf("no answer from xproc.Main, which the child must call first: %w", err))
+		return f.failStart(fmt.Errorf("no answer from xproc.Main, which the child must call first: %w", err))
 	case w.Version != version:
 		return fmt.Errorf("%w: xproc: child %q speaks version %d, not %d", node.ErrRefused, f.name, w.Version, version)
 	case w.Refusal != "":
-		return invalid("the child cannot run %q: %s", f.name, w.Refusal)
+		return errs.Invalidf("xproc: the child cannot run %q: %s", f.name, w.Refusal)
 	}
 	var region []byte
 	if w.Region {
 		region, f.region = f.region, nil
 	}
 	if f.link, err = f.node.Accept(f.p, withRings(conn, region, true)); err != nil {
-		return f.abandon(err)
+		return f.failStart(err)
 	}
 	f.ended = make(chan struct{})
 	go func() {
@@ -170,20 +171,20 @@ func (f *front) connect(conn *xnet.Conn) error {
 	return nil
 }
 
-// abandon ends a child with which there is no link.
-func (f *front) abandon(cause error) error {
+// failStart ends a child with which there is no link.
+func (f *forwarder) failStart(cause error) error {
 	if err := core.Err(f.p); err != nil {
 		return err
 	}
 	if !errors.Is(cause, xtc.ErrTimeout) {
-		within(linger, f.child.reaped) // for its own exit status
+		within(exitWait, f.child.reaped) // for its own exit status
 	}
 	f.child.finish()
 	return f.child.exitError(cause)
 }
 
 // finish returns when the child is reaped, and its link has delivered all that it will.
-func (f *front) finish() {
+func (f *forwarder) finish() {
 	if f.child.finish(); f.ended != nil {
 		<-f.ended
 		_ = f.link.Close(context.Background()) // waits until its pipes and rings are released
@@ -191,29 +192,29 @@ func (f *front) finish() {
 }
 
 // run lives as long as the child, and returns the root's reason if that is known.
-func (f *front) run(p *proc.Proc) error {
+func (f *forwarder) run(p *proc.Proc) error {
 	var (
-		told   bool
-		reason error
-		fate   = make(chan struct{})
+		told       bool
+		reason     error
+		exitReason = make(chan struct{})
 	)
 	go func() {
-		defer close(fate)
-		if told, reason = fateMethod.Call(context.Background(), f.boot, struct{}{}); told {
+		defer close(exitReason)
+		if told, reason = exitReasonMethod.Call(context.Background(), f.boot, struct{}{}); told {
 			f.root().Refuse()
 			_ = leaveMethod.Cast(context.Background(), f.boot, struct{}{}) // fails only if it has left
 		}
 	}()
-	cause := f.attend(fate)
+	cause := f.awaitExit(exitReason)
 	f.finish()
-	<-fate
+	<-exitReason
 	if !told {
 		if cause == nil && (errors.Is(f.cause, node.ErrProtocol) || errors.Is(f.cause, xtc.ErrTooLarge)) {
 			cause = f.cause
 		}
 		return f.child.exitError(cmp.Or(cause, xtc.ErrNodeDown))
 	}
-	reason = bare(reason)
+	reason = unwrapCall(reason)
 	if stop := context.Cause(p); stop != nil && reason != nil && reason.Error() == stop.Error() {
 		return stop // the very error, and not what is left of it after two crossings
 	}
@@ -221,14 +222,14 @@ func (f *front) run(p *proc.Proc) error {
 }
 
 // root returns the proxy that f stands for.
-func (f *front) root() *core.Proc { return (*core.Proc)(f.p).RemoteState().Target.Load() }
+func (f *forwarder) root() *core.Proc { return (*core.Proc)(f.p).RemoteState().Target.Load() }
 
-// attend returns when the child has been reaped or must be killed, and then says why.
-func (f *front) attend(fate <-chan struct{}) error {
+// awaitExit returns when the child has been reaped or must be killed, and then says why.
+func (f *forwarder) awaitExit(exitReason <-chan struct{}) error {
 	killed, release := onKill(f.p)
 	defer release()
 	stopped, ended := f.p.Done(), f.ended
-	var grace, lingered <-chan time.Time
+	var grace, exitWaitOver <-chan time.Time
 	for {
 		select {
 		case <-f.child.reaped:
@@ -236,20 +237,20 @@ func (f *front) attend(fate <-chan struct{}) error {
 		case <-killed:
 			return xtc.ErrKilled
 		case <-grace:
-			return overdue(f.Grace)
-		case <-lingered:
+			return errOverdue(f.Grace)
+		case <-exitWaitOver:
 			return f.cause
 		case <-ended:
 			if errors.Is(f.cause, xtc.ErrTimeout) {
 				return f.cause
 			}
-			ended, lingered = nil, time.After(linger)
+			ended, exitWaitOver = nil, time.After(exitWait)
 			continue
 		case <-stopped:
 			stopped = nil
 			f.root().Stop(context.Cause(f.p))
-		case <-fate:
-			fate = nil
+		case <-exitReason:
+			exitReason = nil
 		}
 		if grace == nil {
 			grace = time.After(f.Grace)

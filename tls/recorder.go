@@ -16,9 +16,9 @@ import (
 // maxMessage bounds a handshake message with its header, as crypto/tls does.
 const maxMessage = 4 + 1<<16
 
-// A tap gathers from one handshake what crypto/tls has no call for: the secrets,
+// A recorder gathers from one handshake what crypto/tls has no call for: the secrets,
 // the hellos and the last record.
-type tap struct {
+type recorder struct {
 	kernel *kernel // that is to take over
 
 	in, out        records
@@ -31,7 +31,7 @@ type tap struct {
 }
 
 // watch returns a copy of cfg that reports to t.
-func (t *tap) watch(cfg *tls.Config, client bool) *tls.Config {
+func (t *recorder) watch(cfg *tls.Config, client bool) *tls.Config {
 	mine := cfg.Clone()
 	mine.KeyLogWriter = keyLog{t, cfg.KeyLogWriter}
 	if client {
@@ -60,7 +60,7 @@ func (t *tap) watch(cfg *tls.Config, client bool) *tls.Config {
 }
 
 type keyLog struct {
-	*tap
+	*recorder
 	user io.Writer // or nil
 }
 
@@ -89,19 +89,19 @@ func unhex(text []byte) []byte {
 
 type sessionCache struct {
 	tls.ClientSessionCache
-	tap *tap
+	recorder *recorder
 }
 
 func (c sessionCache) Get(key string) (*tls.ClientSessionState, bool) {
 	s, ok := c.ClientSessionCache.Get(key)
 	if ok && s != nil {
-		_, c.tap.session, _ = s.ResumptionState() // without one, the kernel stays off
+		_, c.recorder.session, _ = s.ResumptionState() // without one, the kernel stays off
 	}
 	return s, ok
 }
 
 // keys returns the keys of each direction, at the next record.
-func (t *tap) keys(cs tls.ConnectionState, client bool) (send, recv *ktls.Keys, err error) {
+func (t *recorder) keys(cs tls.ConnectionState, client bool) (send, recv *ktls.Keys, err error) {
 	if cs.Version == tls.VersionTLS13 {
 		var other error
 		send, err = ktls.New13(cs.CipherSuite, t.client)
@@ -127,7 +127,7 @@ func (t *tap) keys(cs tls.ConnectionState, client bool) (send, recv *ktls.Keys, 
 	return send, recv, err
 }
 
-func (t *tap) keys12(cs tls.ConnectionState, isClient bool) (client, server *ktls.Keys, err error) {
+func (t *recorder) keys12(cs tls.ConnectionState, isClient bool) (client, server *ktls.Keys, err error) {
 	clientHello, serverHello := t.in.hello, t.out.hello
 	if isClient {
 		clientHello, serverHello = serverHello, clientHello
@@ -141,11 +141,11 @@ func (t *tap) keys12(cs tls.ConnectionState, isClient bool) (client, server *ktl
 	return ktls.New12(cs.CipherSuite, t.master, helloRandom(clientHello), helloRandom(serverHello))
 }
 
-func (t *tap) clear() {
+func (t *recorder) clear() {
 	clear(t.client)
 	clear(t.server)
 	clear(t.master)
-	*t = tap{} // the Config refers to it for as long as the connection lasts
+	*t = recorder{} // the Config refers to it for as long as the connection lasts
 }
 
 // sessionSecret reads the secret that follows a session's version, role, suite and
