@@ -109,7 +109,10 @@ func TestMaxConnsAndRestart(t *testing.T) {
 
 	pid.Kill()
 	check(t, pid.Wait(t.Context()))
-	wantErr(t, recvErr(t.Context(), second), io.EOF)
+	// A kill that comes before the echo's write has returned resets the connection.
+	if err := recvErr(t.Context(), second); !isReset(err) {
+		wantErr(t, err, io.EOF)
+	}
 	start(t, s, loop)
 	wantEcho(t, third)
 }
