@@ -3,7 +3,7 @@ module github.com/goxtc/goxtc/examples/rexis/goredis
 go 1.26.0
 
 require (
-	github.com/goxtc/goxtc v0.0.0
+	github.com/goxtc/goxtc v0.0.0-00010101000000-000000000000
 	github.com/redis/go-redis/v9 v9.24.0
 )
 
