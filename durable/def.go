@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/call"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -197,7 +198,7 @@ func (k *kind) restore(sealed []byte) (state any, encoded []byte, err error) {
 }
 
 func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: durable: %w", xtc.ErrInvalid, fmt.Errorf(format, args...))
+	return errs.Invalidf("durable: "+format, args...)
 }
 
 func tooLarge(what string, n, limit int) error {

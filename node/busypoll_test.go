@@ -3,13 +3,13 @@ package node
 import (
 	"context"
 	"net"
-	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	lt "github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/poll"
 	xnet "github.com/goxtc/goxtc/net"
 )
 
@@ -34,7 +34,7 @@ func TestBusyPollsAreBounded(t *testing.T) {
 }
 
 func TestInputProbe(t *testing.T) {
-	if runtime.GOOS != "linux" {
+	if !poll.Supported {
 		t.Skip("only Linux has one")
 	}
 	ctx := context.Background()

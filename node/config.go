@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -120,7 +121,7 @@ func (c *Config) complete(l *core.Loop) error {
 }
 
 func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: node: %s", xtc.ErrInvalid, fmt.Sprintf(format, args...))
+	return errs.Invalidf("node: "+format, args...)
 }
 
 func violation(format string, args ...any) error {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/backoff"
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
@@ -221,7 +222,7 @@ func (r *remote) await(w *core.Waiter) (l *link, err error) {
 		if first {
 			if loop.Deadline(0).When >= query.When {
 				l.push(&record{kind: kindQuery, to: r.ref})
-				pause = min(2*pause, lastQuery)
+				pause = backoff.Next(pause, firstQuery, lastQuery)
 				query = loop.Deadline(pause)
 			}
 			until = query

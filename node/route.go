@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/backoff"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -74,7 +75,7 @@ func (rt *route) retire(l *link) {
 		rt.backOff, rt.retryAt = 0, now
 		return
 	}
-	rt.backOff = min(max(2*rt.backOff, firstBackOff), maxBackOff, rt.node.cfg.Timeout/4)
+	rt.backOff = backoff.Next(rt.backOff, firstBackOff, min(maxBackOff, rt.node.cfg.Timeout/4))
 	rt.retryAt = now.Add(rt.backOff/2 + time.Duration(rt.node.loop.Rand()%uint64(rt.backOff/2)))
 }
 

@@ -21,10 +21,6 @@ const (
 
 var errNoAutoShutdown = badField("Significant", "needs a tree with another AutoShutdown", Never)
 
-func invalid(what string, err error) error {
-	return fmt.Errorf("%w: sup.%s%w", xtc.ErrInvalid, what, err)
-}
-
 func badField(field, problem string, value any) error {
 	return fmt.Errorf("%s %s: %v", field, problem, value)
 }

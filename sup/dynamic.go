@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
@@ -28,7 +29,7 @@ var (
 	stopMethod     = svr.NewMethod[stopRequest, proc.PID]("sup.stop_child")
 	restartMethod  = svr.NewMethod[string, proc.PID]("sup.restart_child")
 	childrenMethod = svr.NewMethod[struct{}, []ChildInfo]("sup.children")
-	demandMethod   = svr.NewMethod[Child, lead]("sup.on_demand")
+	demandMethod   = svr.NewMethod[Child, demandReply]("sup.on_demand")
 )
 
 func routes() []svr.Route[*supervisor] {
@@ -45,7 +46,7 @@ func routes() []svr.Route[*supervisor] {
 func route[Req any](m *svr.Method[Req, proc.PID], f func(*supervisor, context.Context, Req) (proc.PID, error)) svr.Route[*supervisor] {
 	return svr.Handle(m, func(s *supervisor, ctx context.Context, req Req) (proc.PID, error) {
 		pid, err := f(s, ctx, req)
-		if stuck := s.strays.settle(); stuck != nil {
+		if stuck := s.pendingKills.awaitAll(); stuck != nil {
 			s.self().Fail(stuck)
 			return proc.PID{}, stuck
 		}
@@ -63,7 +64,7 @@ func (l local) Resolve(ctx context.Context) (none proc.PID, err error) {
 	}
 	pid, err := l.tree.Resolve(ctx)
 	if err == nil && procOf(pid).RemoteState() != nil {
-		return none, fmt.Errorf("%w: the tree %v is on another node", xtc.ErrInvalid, pid)
+		return none, errs.Invalidf("the tree %v is on another node", pid)
 	}
 	return pid, err
 }
@@ -80,7 +81,7 @@ func ask[Req any](ctx context.Context, tree proc.Addr, m *svr.Method[Req, proc.P
 func StartChild(ctx context.Context, tree proc.Addr, c Child) (proc.PID, error) {
 	c, err := c.checked(1)
 	if err != nil {
-		return proc.PID{}, invalid("Child.", err)
+		return proc.PID{}, errs.Invalidf("sup.Child.%w", err)
 	}
 	return ask(ctx, tree, startMethod, c)
 }
@@ -90,7 +91,7 @@ func (s *supervisor) startChild(ctx context.Context, spec Child) (proc.PID, erro
 		return c.pid, errTaken(c)
 	}
 	if spec.Significant && s.AutoShutdown == Never {
-		return proc.PID{}, invalid("Child.", errNoAutoShutdown)
+		return proc.PID{}, errs.Invalidf("sup.Child.%w", errNoAutoShutdown)
 	}
 	c := s.add(spec)
 	c.dynamic = true
@@ -109,7 +110,7 @@ func errUnknown(id string) error {
 func (s *supervisor) startOnce(ctx context.Context, c *child) (proc.PID, error) {
 	err := s.start(ctx, c)
 	if err != nil {
-		s.retire(c)
+		s.markFinished(c)
 	}
 	return c.pid, err
 }
@@ -133,10 +134,10 @@ func (s *supervisor) stopChild(_ context.Context, req stopRequest, reply svr.Rep
 	case req.by != none && req.by == c.pid:
 		return fmt.Errorf("%w: child %q would wait for its own exit", svr.ErrDeadlock, c.ID)
 	case s.ConcurrentStop && c.dynamic && c.pid != none:
-		s.beginLeaving(c, reply)
+		s.stopAsync(c, reply)
 		return nil
 	}
-	s.retire(c)
+	s.markFinished(c)
 	stuck := s.stop([]*child{c})
 	if stuck != nil {
 		s.self().Fail(stuck)
@@ -157,10 +158,10 @@ func (s *supervisor) restartChild(ctx context.Context, id string) (none proc.PID
 	switch {
 	case c == nil:
 		return none, errUnknown(id)
-	case c.pid != none || c.flight != nil:
-		return none, fmt.Errorf("%w: child %q is running", xtc.ErrInvalid, id)
-	case c.pending != nil:
-		return none, fmt.Errorf("%w: child %q is restarting", xtc.ErrInvalid, id)
+	case c.pid != none || c.asyncStart != nil:
+		return none, errs.Invalidf("child %q is running", id)
+	case c.pendingRestart != nil:
+		return none, errs.Invalidf("child %q is restarting", id)
 	}
 	return s.startOnce(ctx, c)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/exits"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
@@ -71,11 +72,11 @@ func (d *onDemand) child() (Child, error) {
 	c, err := Child{Name: d.name, Spec: d.spec, Restart: Temporary}.checked(1)
 	switch {
 	case err != nil:
-		err = invalid("OnDemand: ", err)
+		err = errs.Invalidf("sup.OnDemand: %w", err)
 	case d.name == "":
-		err = fmt.Errorf("%w: sup.OnDemand: Name is empty", xtc.ErrInvalid)
+		err = errs.Invalidf("sup.OnDemand: Name is empty")
 	case d.tree == nil:
-		err = fmt.Errorf("%w: sup.OnDemand: the tree is nil", xtc.ErrInvalid)
+		err = errs.Invalidf("sup.OnDemand: the tree is nil")
 	}
 	return c, err
 }
@@ -102,12 +103,12 @@ func (d *onDemand) Find(ctx context.Context) (*core.Proc, error) {
 		if err := l.after.Wait(ctx); err != nil {
 			return nil, err
 		}
-		if l.flight != nil {
-			if pid, err := l.flight.outcome(); pid != (proc.PID{}) || err != nil {
+		if l.asyncStart != nil {
+			if pid, err := l.asyncStart.outcome(); pid != (proc.PID{}) || err != nil {
 				return procOf(pid), err
 			}
 			starts++
-			if p := procOf(l.flight.pid); !exits.ClassOf(p.ExitReason()).Orderly() {
+			if p := procOf(l.asyncStart.pid); !exits.ClassOf(p.ExitReason()).Orderly() {
 				if crashes++; crashes == maxCrashes {
 					return nil, p.Exited()
 				}
@@ -133,17 +134,17 @@ func (d *onDemand) holder(ctx context.Context) (*core.Proc, error) {
 	return nil, err
 }
 
-// A lead is the tree's answer to a demand. Callers do their own waiting, which keeps
+// A demandReply is the tree's answer to a demand. Callers do their own waiting, which keeps
 // the tree free and lets a cycle of starts be seen.
-type lead struct {
-	holder proc.PID // the process to use, or else
-	after  proc.PID // one to outwait before asking again,
-	flight *flight  // which may be running this
+type demandReply struct {
+	holder     proc.PID    // the process to use, or else
+	after      proc.PID    // one whose exit to await before asking again,
+	asyncStart *asyncStart // which may be running this
 }
 
-// A flight is a start that runs in a process of its own. The rest may be read once
+// An asyncStart is a start that runs in a process of its own. The rest may be read once
 // that has exited.
-type flight struct {
+type asyncStart struct {
 	by      proc.PID
 	id      string
 	pid     proc.PID
@@ -151,7 +152,7 @@ type flight struct {
 	decided bool // the start was not cut short
 }
 
-func (f *flight) process() proc.PID {
+func (f *asyncStart) process() proc.PID {
 	if f == nil {
 		return proc.PID{}
 	}
@@ -159,7 +160,7 @@ func (f *flight) process() proc.PID {
 }
 
 // outcome returns neither a PID nor an error if it is worth asking again.
-func (f *flight) outcome() (none proc.PID, err error) {
+func (f *asyncStart) outcome() (none proc.PID, err error) {
 	switch {
 	case !f.decided:
 		return none, nil
@@ -173,25 +174,25 @@ func (f *flight) outcome() (none proc.PID, err error) {
 	return none, nil
 }
 
-func (s *supervisor) demand(_ context.Context, spec Child) (lead, error) {
+func (s *supervisor) demand(_ context.Context, spec Child) (demandReply, error) {
 	c, holder := s.byID.m[spec.ID], s.loop.Whereis(spec.Name)
 	switch {
-	case c != nil && c.flight != nil:
-		return lead{after: c.flight.by, flight: c.flight}, nil
+	case c != nil && c.asyncStart != nil:
+		return demandReply{after: c.asyncStart.by, asyncStart: c.asyncStart}, nil
 	case holder.Accepting() && !holder.Stopped():
-		return lead{holder: proc.PID(holder.PID())}, nil
+		return demandReply{holder: proc.PID(holder.PID())}, nil
 	case holder != nil:
-		return lead{after: proc.PID(holder.PID())}, nil
+		return demandReply{after: proc.PID(holder.PID())}, nil
 	case c == nil:
-		return s.takeOff(spec)
+		return s.startAsync(spec)
 	case c.pid != proc.PID{} && !procOf(c.pid).Serving():
-		return lead{after: c.pid}, nil
+		return demandReply{after: c.pid}, nil
 	}
-	return lead{}, errTaken(c)
+	return demandReply{}, errTaken(c)
 }
 
-func (s *supervisor) takeOff(spec Child) (lead, error) {
-	c, f := s.add(spec), &flight{id: spec.ID}
+func (s *supervisor) startAsync(spec Child) (demandReply, error) {
+	c, f := s.add(spec), &asyncStart{id: spec.ID}
 	c.dynamic, c.onDemand = true, true
 	l := s.launcher(s.p, c)
 	c.dropSpec()
@@ -203,18 +204,18 @@ func (s *supervisor) takeOff(spec Child) (lead, error) {
 		return nil
 	}), func(o *core.Options) { o.Supervised = true })
 	if err != nil {
-		s.retire(c)
-		return lead{}, startError(c.ID, err)
+		s.markFinished(c)
+		return demandReply{}, startError(c.ID, err)
 	}
-	f.by, c.flight = by, f
+	f.by, c.asyncStart = by, f
 	s.watch(c, ref)
-	return lead{after: by, flight: f}, nil
+	return demandReply{after: by, asyncStart: f}, nil
 }
 
-// land takes over the child from a flight that has ended.
-func (s *supervisor) land(c *child) {
-	if c.pid, c.flight = c.flight.pid, nil; c.pid == (proc.PID{}) {
-		s.retire(c)
+// finishStart takes over the child from an asyncStart that has ended.
+func (s *supervisor) finishStart(c *child) {
+	if c.pid, c.asyncStart = c.asyncStart.pid, nil; c.pid == (proc.PID{}) {
+		s.markFinished(c)
 	} else {
 		s.watch(c, s.p.Monitor(c.pid))
 	}

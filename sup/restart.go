@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/backoff"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/exits"
 	"github.com/goxtc/goxtc/internal/restarts"
@@ -16,7 +17,7 @@ import (
 // exited decides what follows from the exit of c.
 func (s *supervisor) exited(c *child, reason error) error {
 	if c.Restart == Temporary || c.Restart == Transient && exits.ClassOf(reason).Orderly() {
-		s.retire(c)
+		s.markFinished(c)
 		if c.Significant && (s.AutoShutdown == AnySignificant || s.significant == 0) {
 			return fmt.Errorf("%w: the significant child %q has finished", xtc.ErrShutdown, c.ID)
 		}
@@ -31,7 +32,7 @@ func (s *supervisor) exited(c *child, reason error) error {
 // restart applies the strategy to c, which is down.
 func (s *supervisor) restart(c *child, reason error) error {
 	if s.loop.Closed() { // nothing can start, and the tree's own stop is on its way
-		s.retire(c)
+		s.markFinished(c)
 		return nil
 	}
 	if !s.allowRestart() {
@@ -40,17 +41,17 @@ func (s *supervisor) restart(c *child, reason error) error {
 	}
 	delay := s.delay(c)
 	s.p.Log().Info("restarting child", "id", c.ID, "restart", c.restarts+1, "after", reason, "backoff", delay)
-	if c.pending != nil { // its start has failed, and what shows that names it already
+	if c.pendingRestart != nil { // its start has failed, and what shows that names it already
 		reason = cmp.Or(errors.Unwrap(reason), reason)
 	}
-	r := &pending{s: s, group: s.group(c)}
+	r := &pendingRestart{s: s, group: s.group(c)}
 	if err := s.stop(r.group); err != nil {
 		return err
 	}
 	for _, member := range r.group {
-		switch member.pending = r; {
+		switch member.pendingRestart = r; {
 		case member.Restart == Temporary:
-			s.retire(member)
+			s.markFinished(member)
 		case member == c:
 			s.showPending(c, reason, delay)
 		default:
@@ -74,8 +75,8 @@ func (s *supervisor) showPending(c *child, reason error, delay time.Duration) {
 
 // clearPending says that c waits for no restart.
 func (s *supervisor) clearPending(c *child) {
-	if c.pending != nil {
-		c.pending = nil
+	if c.pendingRestart != nil {
+		c.pendingRestart = nil
 		restarts.Remove(s.self(), c.ID)
 	}
 }
@@ -107,28 +108,28 @@ func (s *supervisor) delay(c *child) time.Duration {
 	if s.MinBackoff == 0 {
 		return 0
 	}
-	c.backoff = max(s.MinBackoff, c.backoff+min(c.backoff, s.MaxBackoff-c.backoff))
+	c.backoff = backoff.Next(c.backoff, s.MinBackoff, s.MaxBackoff)
 	// At the ceiling the jitter goes downwards, so that children still spread out.
 	high := c.backoff + min(c.backoff/4, s.MaxBackoff-c.backoff)
 	low := max(s.MinBackoff, high-high/5)
 	return low + time.Duration(s.loop.Rand()%uint64(high-low+1))
 }
 
-// A pending is the second half of a restart, as a core.Turn. It starts those of its
+// A pendingRestart is the second half of a restart, as a core.Turn. It starts those of its
 // group that no other restart or StopChild has claimed meanwhile.
-type pending struct {
+type pendingRestart struct {
 	s     *supervisor
 	group []*child
 	err   error // why the first of the group has just failed to start
 }
 
-func (r *pending) Run(p *core.Proc) error {
+func (r *pendingRestart) Run(p *core.Proc) error {
 	s := r.s
-	if r.err != nil && r.group[0].pending == r {
+	if r.err != nil && r.group[0].pendingRestart == r {
 		return s.restart(r.group[0], r.err)
 	}
 	for i, c := range r.group {
-		if c.pending != r {
+		if c.pendingRestart != r {
 			continue
 		}
 		c.restarts++
@@ -137,11 +138,11 @@ func (r *pending) Run(p *core.Proc) error {
 		if err == nil {
 			continue
 		}
-		if stuck := s.strays.settle(); stuck != nil || p.Stopped() {
+		if stuck := s.pendingKills.awaitAll(); stuck != nil || p.Stopped() {
 			return stuck
 		}
 		if s.loop.Closed() {
-			s.retire(c)
+			s.markFinished(c)
 			continue
 		}
 		// The next try queues behind the tree's other mail.
@@ -152,4 +153,4 @@ func (r *pending) Run(p *core.Proc) error {
 	return nil
 }
 
-func (*pending) Drop(*core.Proc) {}
+func (*pendingRestart) Drop(*core.Proc) {}

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/internal/exits"
 	"github.com/goxtc/goxtc/proc"
-	"github.com/goxtc/goxtc/xtc"
 )
 
 // start starts c, for the first time or again. The ctx comes from the tree.
@@ -17,20 +17,20 @@ func (s *supervisor) start(ctx context.Context, c *child) error {
 	c.since = s.now()
 	err := core.Err(ctx)
 	if err == nil {
-		err = s.reserve(c)
+		err = s.reserveName(c)
 	}
 	if err == nil {
 		var ref proc.MonitorRef
 		if c.pid, ref, err = s.launcher(ctx, c).run(); err == nil {
 			s.clearPending(c)
 			s.watch(c, ref)
-			s.count(c, true)
+			s.countSignificant(c, true)
 			c.dropSpec()
 			return nil
 		}
 	}
 	if exits.Reason(exits.Original(err)) == nil { // its Init has finished its work
-		s.retire(c)
+		s.markFinished(c)
 		return nil
 	}
 	return startError(c.ID, err)
@@ -44,27 +44,27 @@ func startError(id string, err error) error {
 // through which a nested tree finds its supervisor.
 type launcher struct {
 	context.Context
-	spec     Child
-	role     *core.Role
-	keeper   *core.Proc
-	strays   *strays
-	monitors []*core.Monitor // one for each process that the Spec has tried to start
+	spec         Child
+	role         *core.Role
+	reservedBy   *core.Proc
+	pendingKills *pendingKills
+	monitors     []*core.Monitor // one for each process that the Spec has tried to start
 }
 
 func (s *supervisor) launcher(ctx context.Context, c *child) *launcher {
-	l := &launcher{Context: ctx, spec: c.Child, strays: &s.strays}
+	l := &launcher{Context: ctx, spec: c.Child, pendingKills: &s.pendingKills}
 	l.role = &core.Role{Supervisor: s.self(), ID: c.ID, Restarts: c.restarts}
-	if c.kept {
-		l.keeper = s.self()
+	if c.reserved {
+		l.reservedBy = s.self()
 	}
 	return l
 }
 
-type straysKey struct{}
+type pendingKillsKey struct{}
 
 func (l *launcher) Value(key any) any {
-	if key == (straysKey{}) {
-		return l.strays
+	if key == (pendingKillsKey{}) {
+		return l.pendingKills
 	}
 	return l.Context.Value(key)
 }
@@ -79,7 +79,7 @@ func (l *launcher) run() (proc.PID, proc.MonitorRef, error) {
 		return pid, ref, nil
 	}
 	for _, m := range l.monitors {
-		l.strays.kill(l.spec.ID, m.Target())
+		l.pendingKills.kill(l.spec.ID, m.Target())
 	}
 	return proc.PID{}, ref, err
 }
@@ -95,17 +95,17 @@ func (l *launcher) Start(_ context.Context, opts ...proc.Option) (pid proc.PID, 
 	switch {
 	case err != nil:
 	case procOf(pid).IsProxy(): // after a broken link, a restart would make a second copy
-		err = fmt.Errorf("%w: the Spec returned %v, which is on another node", xtc.ErrInvalid, pid)
+		err = errs.Invalidf("the Spec returned %v, which is on another node", pid)
 	case pid == proc.PID{} || l.spec.Name != "" && l.monitors == nil:
-		l.strays.kill(l.spec.ID, procOf(pid))
-		err = fmt.Errorf("%w: the Spec must pass its options on and return the PID", xtc.ErrInvalid)
+		l.pendingKills.kill(l.spec.ID, procOf(pid))
+		err = errs.Invalidf("the Spec must pass its options on and return the PID")
 	}
 	return pid, err
 }
 
 func (l *launcher) configure(o *core.Options) {
 	o.Loop, o.Link, o.Supervised = l.role.Supervisor.Loop(), false, true
-	o.ReservedBy, o.Role, o.KillWait = l.keeper, l.role, killGrace
+	o.ReservedBy, o.Role, o.KillWait = l.reservedBy, l.role, killGrace
 	if l.spec.Name != "" {
 		o.Name = l.spec.Name
 	}

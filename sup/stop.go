@@ -17,7 +17,7 @@ import (
 func (s *supervisor) terminate(reason error) {
 	all := slices.Collect(s.children.All)
 	for _, c := range all {
-		s.release(c)
+		s.releaseName(c)
 		s.clearPending(c)
 	}
 	err := s.stop(all)
@@ -27,41 +27,41 @@ func (s *supervisor) terminate(reason error) {
 	if !errors.Is(reason, ErrStuck) {
 		s.p.Log().Error("child is stuck", "reason", err)
 	}
-	if s.above != nil {
-		s.above.add(s.strays.take()...)
+	if s.parentKills != nil {
+		s.parentKills.add(s.pendingKills.take()...)
 	}
 }
 
 // stop stops children, last first, and returns once they have exited or are stuck.
 // Neighbours that have no order stop side by side.
 func (s *supervisor) stop(children []*child) error {
-	lasting := context.WithoutCancel(s.p)
+	untilKilled := context.WithoutCancel(s.p)
 	for end := len(children); end > 0; {
-		killed := core.Err(lasting) != nil
+		killed := core.Err(untilKilled) != nil
 		from := end - 1
 		for from > 0 && (killed || s.unordered(children[from]) && s.unordered(children[from-1])) {
 			from--
 		}
 		// First the starts that are under way, then whatever runs.
-		s.halt(lasting, children[from:end], func(c *child) proc.PID { return c.flight.process() })
-		s.halt(lasting, children[from:end], func(c *child) proc.PID {
+		s.stopTogether(untilKilled, children[from:end], func(c *child) proc.PID { return c.asyncStart.process() })
+		s.stopTogether(untilKilled, children[from:end], func(c *child) proc.PID {
 			pid := c.pid
-			if f := c.flight; f != nil && procOf(f.by).Gone() {
+			if f := c.asyncStart; f != nil && procOf(f.by).Gone() {
 				pid = f.pid
 			}
 			s.unwatch(c)
-			c.pid, c.flight = proc.PID{}, nil
+			c.pid, c.asyncStart = proc.PID{}, nil
 			return pid
 		})
 		end = from
 	}
-	return s.strays.settle()
+	return s.pendingKills.awaitAll()
 }
 
 func (s *supervisor) unordered(c *child) bool { return c.onDemand || c.dynamic && s.ConcurrentStop }
 
-// halt ends the process that pick gives for each child, if any, all at once.
-func (s *supervisor) halt(ctx context.Context, children []*child, pick func(*child) proc.PID) {
+// stopTogether ends the process that pick gives for each child, if any, all at once.
+func (s *supervisor) stopTogether(ctx context.Context, children []*child, pick func(*child) proc.PID) {
 	type target struct {
 		id       string
 		p        *core.Proc
@@ -83,41 +83,41 @@ func (s *supervisor) halt(ctx context.Context, children []*child, pick func(*chi
 	}
 	for _, t := range targets {
 		if t.p.WaitUntil(ctx, t.deadline) != nil {
-			s.strays.kill(t.id, t.p)
+			s.pendingKills.kill(t.id, t.p)
 		}
 	}
 	core.Block(ctx)
-	s.strays.await()
+	s.pendingKills.await()
 }
 
-// strays are processes that have been killed and have yet to exit. A tree that
+// pendingKills are processes that have been killed and have yet to exit. A tree that
 // exits leaves its own to its supervisor, so that no tree above starts a second copy.
-type strays struct {
+type pendingKills struct {
 	mu   sync.Mutex
-	list []stray
+	list []pendingKill
 }
 
-type stray struct {
+type pendingKill struct {
 	id       string
 	p        *core.Proc
 	deadline core.Deadline
 }
 
 // kill kills p, which may be nil or have exited.
-func (s *strays) kill(id string, p *core.Proc) {
+func (s *pendingKills) kill(id string, p *core.Proc) {
 	if !p.Gone() {
 		p.Kill()
-		s.add(stray{id, p, p.Loop().Deadline(killGrace)})
+		s.add(pendingKill{id, p, p.Loop().Deadline(killGrace)})
 	}
 }
 
-func (s *strays) add(more ...stray) {
+func (s *pendingKills) add(more ...pendingKill) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.list = append(s.list, more...)
 }
 
-func (s *strays) take() []stray {
+func (s *pendingKills) take() []pendingKill {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	list := s.list
@@ -127,7 +127,7 @@ func (s *strays) take() []stray {
 
 // await waits for each until its deadline, even if the tree has been killed, and
 // returns those that are left. One that exits may leave others.
-func (s *strays) await() (stuck []stray) {
+func (s *pendingKills) await() (stuck []pendingKill) {
 	for list := s.take(); len(list) > 0; list = s.take() {
 		for _, x := range list {
 			if x.p.WaitUntil(context.Background(), x.deadline) != nil {
@@ -139,12 +139,12 @@ func (s *strays) await() (stuck []stray) {
 	return stuck
 }
 
-// settle is await with an error that names those that are left.
-func (s *strays) settle() error {
+// awaitAll is await with an error that names those that are left.
+func (s *pendingKills) awaitAll() error {
 	stuck := s.await()
 	if stuck == nil {
 		return nil
 	}
-	names := text.List(stuck, ", ", func(x stray) string { return fmt.Sprintf("%q %v", x.id, x.p.PID()) })
+	names := text.List(stuck, ", ", func(x pendingKill) string { return fmt.Sprintf("%q %v", x.id, x.p.PID()) })
 	return fmt.Errorf("%w: %s", ErrStuck, names)
 }

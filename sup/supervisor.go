@@ -25,8 +25,8 @@ type supervisor struct {
 
 	significant int // children that are running or waiting for a restart, and Significant
 
-	strays strays
-	above  *strays // its own supervisor's, if it has one
+	pendingKills pendingKills
+	parentKills  *pendingKills // its own supervisor's, if it has one
 }
 
 // A child is a Child and its current incarnation.
@@ -35,14 +35,14 @@ type child struct {
 	node     list.Node[child]
 	dynamic  bool // it is forgotten when it ends for good
 	onDemand bool
-	kept     bool // the tree has reserved its name
+	reserved bool // the tree has reserved its name
 	counted  bool // in the tree's significant
 
-	pid     proc.PID        // zero unless it is running
-	ref     proc.MonitorRef // on pid, or on the flight's process
-	flight  *flight         // its start, while that runs beside the tree
-	pending *pending        // the restart that it waits for
-	leaving *leaving        // its stop, while that runs beside the tree
+	pid            proc.PID        // zero unless it is running
+	ref            proc.MonitorRef // on pid, or on the process of its asyncStart
+	asyncStart     *asyncStart     // its start, while that runs beside the tree
+	pendingRestart *pendingRestart // the restart that it waits for
+	asyncStop      *asyncStop      // its stop, while that runs beside the tree
 
 	last     uint64 // the serial number of its latest process
 	restarts int
@@ -69,8 +69,8 @@ func (t *table[K]) remove(k K) {
 	t.m = core.Shrink(t.m, &t.peak)
 }
 
-func newSupervisor(p *proc.Proc, t Tree, above *strays) *supervisor {
-	return &supervisor{Tree: t, p: p, loop: (*core.Loop)(p.Loop()), above: above}
+func newSupervisor(p *proc.Proc, t Tree, parentKills *pendingKills) *supervisor {
+	return &supervisor{Tree: t, p: p, loop: (*core.Loop)(p.Loop()), parentKills: parentKills}
 }
 
 func (s *supervisor) self() *core.Proc { return (*core.Proc)(s.p) }
@@ -108,19 +108,19 @@ func (s *supervisor) add(spec Child) *child {
 	return c
 }
 
-// retire is for a child that is down and that no restart will bring back.
-func (s *supervisor) retire(c *child) {
-	s.release(c)
+// markFinished is for a child that is down and that no restart will bring back.
+func (s *supervisor) markFinished(c *child) {
+	s.releaseName(c)
 	s.clearPending(c)
-	s.count(c, false)
-	c.leaving.finish(nil)
+	s.countSignificant(c, false)
+	c.asyncStop.finish(nil)
 	if (c.dynamic || c.Restart == Temporary) && s.children.Remove(&c.node) {
 		s.byID.remove(c.ID)
 	}
 }
 
-// count says whether c, if it is significant, keeps the tree from an automatic shutdown.
-func (s *supervisor) count(c *child, active bool) {
+// countSignificant says whether c, if it is significant, keeps the tree from an automatic shutdown.
+func (s *supervisor) countSignificant(c *child, active bool) {
 	switch active = active && c.Significant; {
 	case active && !c.counted:
 		s.significant++
@@ -137,20 +137,20 @@ func (c *child) dropSpec() {
 	}
 }
 
-// reserve makes callers of c's name wait while it has no holder.
-func (s *supervisor) reserve(c *child) error {
-	if c.kept || c.Name == "" || c.Restart == Temporary {
+// reserveName makes callers of c's name wait while it has no holder.
+func (s *supervisor) reserveName(c *child) error {
+	if c.reserved || c.Name == "" || c.Restart == Temporary {
 		return nil
 	}
 	err := s.loop.Keep(c.Name, s.self())
-	c.kept = err == nil
+	c.reserved = err == nil
 	return err
 }
 
-func (s *supervisor) release(c *child) {
-	if c.kept {
+func (s *supervisor) releaseName(c *child) {
+	if c.reserved {
 		s.loop.Unkeep(c.Name, s.self())
-		c.kept = false
+		c.reserved = false
 	}
 }
 
@@ -177,11 +177,11 @@ func (s *supervisor) info(_ *proc.Proc, m proc.Msg) error {
 	}
 	s.byRef.remove(c.ref)
 	c.pid, c.ref = proc.PID{}, proc.MonitorRef{}
-	if err := s.strays.settle(); err != nil {
+	if err := s.pendingKills.awaitAll(); err != nil {
 		return err
 	}
-	if c.flight != nil {
-		s.land(c)
+	if c.asyncStart != nil {
+		s.finishStart(c)
 		return nil
 	}
 	return s.exited(c, down.Reason)

@@ -124,20 +124,20 @@ type Tree struct {
 // fails to, those before it are stopped and the error wraps the child's. A Tree that
 // makes no sense gives [xtc.ErrInvalid], with the field's name.
 func (t Tree) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error) {
-	above, _ := ctx.Value(straysKey{}).(*strays)
-	return t.start(ctx, above, func(*proc.Proc) {}, opts)
+	parentKills, _ := ctx.Value(pendingKillsKey{}).(*pendingKills)
+	return t.start(ctx, parentKills, func(*proc.Proc) {}, opts)
 }
 
 // start calls born in the new process, before any child starts.
-func (t Tree) start(ctx context.Context, above *strays, born func(*proc.Proc), opts []proc.Option) (proc.PID, error) {
+func (t Tree) start(ctx context.Context, parentKills *pendingKills, born func(*proc.Proc), opts []proc.Option) (proc.PID, error) {
 	t, err := t.checked(1)
 	if err != nil {
-		return proc.PID{}, invalid("Tree.", err)
+		return proc.PID{}, errs.Invalidf("sup.Tree.%w", err)
 	}
 	return svr.Def[*supervisor]{
 		Init: func(p *proc.Proc) (*supervisor, error) {
 			born(p)
-			s := newSupervisor(p, t, above)
+			s := newSupervisor(p, t, parentKills)
 			return s, s.init()
 		},
 		Routes: routes(),
@@ -154,11 +154,11 @@ const runGrace = 30 * time.Second
 // from [os/signal.NotifyContext], a signal drains the children in reverse order, each
 // within its Shutdown. Any other processes of the loop then get 30 s.
 func Run(ctx context.Context, t Tree, opts ...xtc.Option) error {
-	l, lasting := xtc.NewLoop(opts...), context.WithoutCancel(ctx)
-	var left strays
+	l, untilKilled := xtc.NewLoop(opts...), context.WithoutCancel(ctx)
+	var left pendingKills
 	// Stopping the tree, where the end of a start's context would kill it, keeps the
 	// order even if not all children have started.
-	pid, err := t.start(lasting, &left, func(p *proc.Proc) {
+	pid, err := t.start(untilKilled, &left, func(p *proc.Proc) {
 		if ctx.Err() != nil {
 			p.Self().Stop(nil)
 		}
@@ -166,7 +166,7 @@ func Run(ctx context.Context, t Tree, opts ...xtc.Option) error {
 		p.AtExit(func(error) { unhook() })
 	}, []proc.Option{proc.WithLoop(l)})
 	if err == nil {
-		if err = pid.Wait(lasting); err == nil {
+		if err = pid.Wait(untilKilled); err == nil {
 			err = procOf(pid).ExitReason()
 		}
 		pid.Kill() // in case it was the caller's own Kill that ended the wait
@@ -175,12 +175,12 @@ func Run(ctx context.Context, t Tree, opts ...xtc.Option) error {
 		err = nil
 	}
 	grace := runGrace
-	if stuck := left.settle(); stuck != nil {
+	if stuck := left.awaitAll(); stuck != nil {
 		if grace = killGrace; !errors.Is(err, ErrStuck) {
 			err = errors.Join(err, stuck)
 		}
 	}
-	limited, cancel := context.WithTimeout(lasting, grace)
+	limited, cancel := context.WithTimeout(untilKilled, grace)
 	defer cancel()
 	if late := l.Shutdown(limited); late != nil {
 		return errors.Join(err, late)

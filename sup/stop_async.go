@@ -7,9 +7,9 @@ import (
 	"github.com/goxtc/goxtc/xtc"
 )
 
-// A leaving is a StopChild that runs beside the tree. The child's Down ends it. It is also the
+// An asyncStop is a StopChild that runs beside the tree. The child's Down ends it. It is also the
 // core.Turn that comes if the child is late: first to kill that, and then to find it stuck.
-type leaving struct {
+type asyncStop struct {
 	s       *supervisor
 	c       *child
 	callers []svr.Reply[proc.PID]
@@ -17,27 +17,27 @@ type leaving struct {
 	killed  bool
 }
 
-// beginLeaving stops c, which is running, and answers once that has exited.
-func (s *supervisor) beginLeaving(c *child, reply svr.Reply[proc.PID]) {
-	if c.leaving == nil {
+// stopAsync stops c, which is running, and answers once that has exited.
+func (s *supervisor) stopAsync(c *child, reply svr.Reply[proc.PID]) {
+	if c.asyncStop == nil {
 		c.Restart, c.Significant = Temporary, false // so that nothing follows from its exit
-		s.release(c)
-		s.count(c, false)
-		c.leaving = &leaving{s: s, c: c}
-		c.leaving.timer = s.self().AfterTurn(c.Shutdown, c.leaving)
+		s.releaseName(c)
+		s.countSignificant(c, false)
+		c.asyncStop = &asyncStop{s: s, c: c}
+		c.asyncStop.timer = s.self().AfterTurn(c.Shutdown, c.asyncStop)
 		c.pid.Stop(xtc.ErrShutdown)
 	}
-	c.leaving.callers = append(c.leaving.callers, reply)
+	c.asyncStop.callers = append(c.asyncStop.callers, reply)
 }
 
-func (l *leaving) Run(p *core.Proc) error {
+func (l *asyncStop) Run(p *core.Proc) error {
 	if !l.killed {
 		l.c.pid.Kill()
 		l.killed, l.timer = true, p.AfterTurn(killGrace, l)
 		return nil
 	}
-	l.s.strays.add(stray{l.c.ID, procOf(l.c.pid), p.Loop().Deadline(0)})
-	stuck := l.s.strays.settle()
+	l.s.pendingKills.add(pendingKill{l.c.ID, procOf(l.c.pid), p.Loop().Deadline(0)})
+	stuck := l.s.pendingKills.awaitAll()
 	if stuck != nil {
 		l.s.unwatch(l.c)
 		l.c.pid = proc.PID{} // the tree's exit must not wait for it again
@@ -46,10 +46,10 @@ func (l *leaving) Run(p *core.Proc) error {
 	return stuck
 }
 
-func (*leaving) Drop(*core.Proc) {}
+func (*asyncStop) Drop(*core.Proc) {}
 
 // finish answers the callers. L may be nil.
-func (l *leaving) finish(err error) {
+func (l *asyncStop) finish(err error) {
 	if l == nil {
 		return
 	}
