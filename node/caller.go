@@ -216,7 +216,7 @@ func (t *callTable) onReply(rec *record) error {
 		return nil
 	}
 	if how == call.Missed {
-		oc.to.proxy.Refuse()
+		oc.to.proxy.RemoteState().Refuse()
 		l.route.mu.Lock()
 		oc.to.wake()
 		l.route.mu.Unlock()

@@ -213,7 +213,7 @@ func startForwarder(t *testing.T, w pair, target proc.PID, opts ...proc.Option) 
 	far, ready := new(core.RemoteState), make(chan struct{})
 	forwarder = w.near.start(t, proc.Func(func(p *proc.Proc) error {
 		<-ready
-		(*core.Proc)(p).Forward()
+		(*core.Proc)(p).RemoteState().Forward()
 		reason := make(chan error, 1)
 		if _, ok := far.Target.Load().Watch(func(err error) { reason <- err }); !ok {
 			return far.Target.Load().ExitReason()

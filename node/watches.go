@@ -127,7 +127,7 @@ func (r *remote) Relink(p, q *core.Proc) {
 	from := r.route.node.export(p)
 	r.route.mu.Lock()
 	l, err := r.route.open()
-	linked := q.TakeEarlyLink(p) && err == nil // if the link is down, q is about to exit
+	linked := q.RemoteState().TakeEarlyLink(p) && err == nil // if the link is down, q is about to exit
 	if linked {
 		r.announce(l, from)
 	}
@@ -217,7 +217,7 @@ func (t *watchTable) onDown(rec *record) error {
 	}
 	var admitted []func()
 	l.route.mu.Lock()
-	dependents := r.proxy.TakeDependents(reason, exited)
+	dependents := r.proxy.RemoteState().TakeDependents(reason, exited)
 	if r.watched = false; exited {
 		admitted = r.forget()
 	}
@@ -264,7 +264,7 @@ func (t *watchTable) onLink(rec *record) {
 	}
 	if from.IsProxy() && r.route != l.route { // it came by way of the peer, and its down will not
 		if err := r.Watch(); err != nil {
-			from.TakeDependents(err, false).Notify()
+			from.RemoteState().TakeDependents(err, false).Notify()
 		}
 	}
 }

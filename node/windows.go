@@ -39,7 +39,7 @@ func (t *windowTable) close() (dependents []core.Dependents, admitted []func()) 
 	for _, ref := range slices.SortedFunc(maps.Keys(t.remotes), compareRefs) {
 		r := t.remotes[ref]
 		if r.watched {
-			dependents = append(dependents, r.proxy.TakeDependents(t.link.err, false))
+			dependents = append(dependents, r.proxy.RemoteState().TakeDependents(t.link.err, false))
 		}
 		admitted = append(admitted, r.forget()...)
 	}

@@ -92,7 +92,7 @@ func (f *forwarder) init(p *proc.Proc) (_ proc.Body, err error) {
 	}
 	switch {
 	case err == nil:
-		(*core.Proc)(p).Forward()
+		(*core.Proc)(p).RemoteState().Forward()
 		return proc.Func(f.run), nil
 	case len(f.node.Links()) == 0 && p.Err() == nil:
 		return nil, f.run(p)
@@ -201,7 +201,7 @@ func (f *forwarder) run(p *proc.Proc) error {
 	go func() {
 		defer close(exitReason)
 		if told, reason = exitReasonMethod.Call(context.Background(), f.boot, struct{}{}); told {
-			f.root().Refuse()
+			f.root().RemoteState().Refuse()
 			_ = leaveMethod.Cast(context.Background(), f.boot, struct{}{}) // fails only if it has left
 		}
 	}()

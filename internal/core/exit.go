@@ -78,11 +78,18 @@ func (p *Proc) exit(err error) {
 		return
 	}
 	p.simEnter("")
-	class, reason := p.setExitReason(err)
-	p.onExit(reason, class)
-	defer p.notifyExit(reason, class) // also after a runtime.Goexit in the cleanup
-	p.dropMail()
-	p.cleanUp(reason)
+	e := beginExit(p, err)
+	p.onExit(e.reason, e.class)
+	defer e.notify() // also after a runtime.Goexit in the cleanup
+	e.dropMail()
+	e.cleanUp()
+}
+
+// An exit is the steps that follow the end of a process's code.
+type exit struct {
+	proc   *Proc
+	reason error
+	class  exits.Class
 }
 
 // exitFast is the whole of a normal exit, for a process with no mail and no extras.
@@ -104,14 +111,14 @@ func (p *Proc) exitFast() bool {
 	return alone
 }
 
-// setExitReason is the one place that classes an exit. It also ends p's context.
-func (p *Proc) setExitReason(err error) (class exits.Class, reason error) {
+// beginExit is the one place that classes an exit. It also ends p's context.
+func beginExit(p *Proc, err error) exit {
 	x := p.lock()
 	cause, failure, panicked := x.cause, x.failure, x.stack != nil
 	p.unlock()
 
 	// An error's methods are user code, so they run without the lock.
-	reason = exits.Reason(err)
+	reason := exits.Reason(err)
 	if failure != nil && (reason == nil || errors.Is(reason, context.Canceled)) {
 		reason = exits.Reason(failure)
 	}
@@ -147,13 +154,14 @@ func (p *Proc) setExitReason(err error) (class exits.Class, reason error) {
 	p.unlock()
 	x.checkWatches()
 	if panicked {
-		return exits.Panic, reason
+		return exit{p, reason, exits.Panic}
 	}
-	return exits.ClassOf(reason), reason
+	return exit{p, reason, exits.ClassOf(reason)}
 }
 
 // dropMail empties the sealed mailbox. A Turn sees to itself: it may follow its address.
-func (p *Proc) dropMail() {
+func (e exit) dropMail() {
+	p := e.proc
 	for m := (Mail{}); p.box.Pop(&m); {
 		if o, ok := m.Value.(*offer); ok {
 			if !o.Borrow() {
@@ -183,7 +191,8 @@ func (p *Proc) Lost() *loss.Report {
 // Exiting reports whether the calling goroutine is carrying out p's exit.
 func (p *Proc) Exiting() bool { return p.is(bodyReturned) && !p.is(noNewLinks) && p.Running() }
 
-func (p *Proc) cleanUp(reason error) {
+func (e exit) cleanUp() {
+	p := e.proc
 	for {
 		x := p.lock()
 		n := len(x.cleanups) - 1
@@ -195,12 +204,12 @@ func (p *Proc) cleanUp(reason error) {
 		f := x.cleanups[n]
 		x.cleanups = x.cleanups[:n]
 		p.unlock()
-		p.runCleanup(f, reason)
+		e.runCleanup(f)
 	}
 }
 
 // runCleanup runs one cleanup function. The others run whatever it does.
-func (p *Proc) runCleanup(f func(error), reason error) {
+func (e exit) runCleanup(f func(error)) {
 	returned := false
 	defer func() {
 		if returned {
@@ -211,18 +220,19 @@ func (p *Proc) runCleanup(f func(error), reason error) {
 		if goexit {
 			v = errGoexit
 		}
-		p.logError("process cleanup panicked", "panic", v, "stack", string(debug.Stack()))
+		e.proc.logError("process cleanup panicked", "panic", v, "stack", string(debug.Stack()))
 		if goexit {
-			p.cleanUp(reason)
+			e.cleanUp()
 		}
 	}()
-	f(reason)
+	f(e.reason)
 	returned = true
 }
 
-// notifyExit frees what p holds and then tells the others.
-func (p *Proc) notifyExit(reason error, class exits.Class) {
-	p.report(reason, class)
+// notify frees what the process holds and then tells the others.
+func (e exit) notify() {
+	p, reason := e.proc, e.reason
+	e.report()
 	p.simEnter("") // the cleanup may have blocked
 
 	x := p.lock()
@@ -249,7 +259,9 @@ func (p *Proc) notifyExit(reason error, class exits.Class) {
 	x.stack, x.failedStart = nil, nil
 	p.unlock()
 	p.dropMonitors()
-	p.notifyLinks(reason, s)
+	peers := p.lock().links.take()
+	p.unlock()
+	p.notifyPeers(peers, reason, s)
 	p.notifyMonitors(reason, s)
 	p.markGone(awaited)
 	if s != nil {
@@ -273,7 +285,8 @@ func (p *Proc) markGone(awaited bool) {
 }
 
 // report logs an abnormal exit where it arose.
-func (p *Proc) report(reason error, class exits.Class) {
+func (e exit) report() {
+	p, reason, class := e.proc, e.reason, e.class
 	x := p.lock()
 	stack, reported := x.stack, x.reported || x.failedStart != nil && x.failedStart.abandoned
 	p.unlock()

@@ -156,10 +156,11 @@ func (p *Proc) onSpawn(parent *Proc) {
 }
 
 // onStart runs on the goroutine of a new process, which has its starter's labels.
-func (p *Proc) onStart(r *runner) {
+func (r *runner) onStart() {
+	p := r.current
 	if o := p.loop.Observer(); o != nil && o.EverLabelled() {
 		r.labelled = true
-		p.label(r, o, nil)
+		r.label(o, nil)
 	}
 }
 
@@ -167,7 +168,8 @@ func (p *Proc) onStart(r *runner) {
 const tallyBatch = 16
 
 // onReceive follows the opening of m by p, which r runs.
-func (p *Proc) onReceive(r *runner, m *Mail) {
+func (r *runner) onReceive(m *Mail) {
+	p := r.current
 	hooks := p.loop.hooks.Load()
 	if hooks&recorded != 0 {
 		if p.recordReceive(m); hooks == recorded {
@@ -191,7 +193,7 @@ func (p *Proc) onReceive(r *runner, m *Mail) {
 		t.Moved += m.Cell.Len()
 	}
 	if r.labelled || o.Labelling() {
-		p.label(r, o, m)
+		r.label(o, m)
 	}
 	if w := r.worker; w == nil {
 		if t.Messages >= tallyBatch || !p.box.Ready() {
@@ -203,7 +205,8 @@ func (p *Proc) onReceive(r *runner, m *Mail) {
 }
 
 // label sets the profiler's labels for p's turn with m, which may be nil.
-func (p *Proc) label(r *runner, o *meter.Loop, m *Mail) {
+func (r *runner) label(o *meter.Loop, m *Mail) {
+	p := r.current
 	if len(r.callers) > 0 { // the goroutine is its caller's
 		return
 	}

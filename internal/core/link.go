@@ -70,13 +70,7 @@ func (p *Proc) TrapExits(on bool) {
 	p.unlock()
 }
 
-// notifyLinks passes p's exit on. The starter of a failed start s hears nothing.
-func (p *Proc) notifyLinks(reason error, s *startup) {
-	peers := p.lock().links.take()
-	p.unlock()
-	p.notifyPeers(peers, reason, s)
-}
-
+// notifyPeers passes p's exit on to its links. The starter of a failed start s hears nothing.
 func (p *Proc) notifyPeers(peers []*Proc, reason error, s *startup) {
 	class := exits.ClassOf(reason)
 	for _, q := range peers {

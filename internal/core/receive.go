@@ -80,8 +80,8 @@ func (p *Proc) Recv(ctx context.Context, d time.Duration, match Match, m *Mail) 
 		}
 		// A handler's turns do not nest, so it skips them as a match would.
 		selective := match != nil || p.body != nil || flags&(starting|ctxCanceled) != 0
-		if selective && p.find(r, &scan, match, m) || !selective && p.box.Pop(m) {
-			if p.received(r, m) {
+		if selective && r.find(&scan, match, m) || !selective && p.box.Pop(m) {
+			if r.received(m) {
 				return nil
 			}
 			continue
@@ -125,7 +125,7 @@ func (p *Proc) RecvOrSleep(m *Mail) (got bool, sleepOn Waker) {
 	switch {
 	case p.flags.Load() != 0 || p.loop.hooked() || !p.loop.quick:
 	case p.box.Pop(m):
-		return m.Kind&^isCopy == 0 || p.received(r, m), nil
+		return m.Kind&^isCopy == 0 || r.received(m), nil
 	case p.flags.Load() == 0 && p.box.Sleep(mailbox.Parked): // see Recv for the second look
 		return false, &r.waker
 	}
@@ -134,7 +134,8 @@ func (p *Proc) RecvOrSleep(m *Mail) (got bool, sleepOn Waker) {
 
 // received is dispatch for Recv. It reports false if m was a Turn, which has now run, or had
 // been withdrawn.
-func (p *Proc) received(r *runner, m *Mail) bool {
+func (r *runner) received(m *Mail) bool {
+	p := r.current
 	if m.Kind&(isOffer|hasReceipt|isTracked) != 0 {
 		receipt, ok := p.open(m)
 		if !ok {
@@ -145,7 +146,7 @@ func (p *Proc) received(r *runner, m *Mail) bool {
 		}
 	}
 	if p.loop.hooked() {
-		p.onReceive(r, m)
+		r.onReceive(m)
 	}
 	if m.Kind&isTurn == 0 {
 		return true
@@ -170,7 +171,8 @@ func (p *Proc) waitsInDrain(selective bool, d time.Duration) bool {
 
 // find moves the next mail that Recv should open to m. It goes on from where it stopped in
 // the same scan, unless another receive has used the mailbox's cursor since.
-func (p *Proc) find(r *runner, scan *int, match Match, m *Mail) bool {
+func (r *runner) find(scan *int, match Match, m *Mail) bool {
+	p := r.current
 	if *scan != r.scans {
 		r.scans++
 		*scan = r.scans

@@ -39,7 +39,7 @@ type Remote interface {
 	Link(p, q *Proc) error
 	Unlink(p, q *Proc)
 	// Relink tells the other node of a link to q from before q was a forwarder, even if p has
-	// exited since. It does so if q.TakeEarlyLink(p), in one step as seen by Unlink.
+	// exited since. It does so if q's TakeEarlyLink(p), in one step as seen by Unlink.
 	Relink(p, q *Proc)
 	Stop(reason error)
 	Kill()
@@ -70,6 +70,7 @@ func remoteMail(m *Mail) RemoteMail {
 
 // RemoteState is what a proxy or a forwarder has beyond an ordinary process.
 type RemoteState struct {
+	proc    *Proc
 	key     Key // of a proxy
 	carrier atomic.Pointer[Remote]
 
@@ -92,7 +93,7 @@ func (l *Loop) NewProxy(k Key, r Remote, s Server) *Proc {
 	})
 	p := &all.Proc
 	p.loop, p.serial, p.server = l, proxySerials|l.proxies.Add(1), s
-	all.remote.key, all.x.remote = k, &all.remote
+	all.remote.proc, all.remote.key, all.x.remote = p, k, &all.remote
 	all.remote.carrier.Store(&r)
 	p.extras.Store(&all.x)
 	p.flags.Store(sendsRemote)
@@ -115,30 +116,32 @@ func (p *Proc) IsProxy() bool { return p != nil && p.serial >= proxySerials && p
 
 // Remote returns where the mail for p goes, or nil if that is its own mailbox.
 func (p *Proc) Remote() Remote {
-	if state := p.RemoteState(); state != nil {
-		if r := state.carrier.Load(); r != nil {
+	if s := p.RemoteState(); s != nil {
+		if r := s.carrier.Load(); r != nil {
 			return *r
 		}
 	}
 	return nil
 }
 
-// sendRemote is deliver for a proxy or a forwarder. Only Force takes mail that needs no room.
-func (p *Proc) sendRemote(m *Mail, policy mailbox.Policy) error {
+// send is deliver for a proxy or a forwarder. Only Force takes mail that needs no room.
+func (s *RemoteState) send(m *Mail, policy mailbox.Policy) error {
+	p := s.proc
 	if policy >= mailbox.Unmetered || p.is(ctxCanceled) {
 		return errs.NoProc
 	}
 	return p.Remote().Send(remoteMail(m))
 }
 
-func (p *Proc) awaitRemoteRoom(ctx context.Context, m *Mail) error {
+func (s *RemoteState) awaitRoom(ctx context.Context, m *Mail) error {
+	p := s.proc
 	if p.is(ctxCanceled) {
 		return errs.NoProc
 	}
 	return p.Remote().SendWait(ctx, remoteMail(m))
 }
 
-func (p *Proc) remoteAccepting() bool { return !p.is(ctxCanceled) && p.Remote().Accepting() }
+func (s *RemoteState) accepting() bool { return !s.proc.is(ctxCanceled) && s.proc.Remote().Accepting() }
 
 // watchRemote makes sure that p's exit will be known here, if p is a proxy.
 func (p *Proc) watchRemote() error {
@@ -148,21 +151,22 @@ func (p *Proc) watchRemote() error {
 	return p.Remote().Watch()
 }
 
-// passOn is Force for a proxy or a forwarder. It comes after the mail that p had.
-func (p *Proc) passOn(m *Mail) error {
-	if !p.remoteAccepting() {
+// passOn is Force for a proxy or a forwarder. It comes after the mail that the forwarder had.
+func (s *RemoteState) passOn(m *Mail) error {
+	p := s.proc
+	if !s.accepting() {
 		return errs.NoProc
 	}
 	if !p.IsProxy() {
-		state := p.RemoteState()
-		state.handover.Lock()
-		state.handover.Unlock() //nolint:staticcheck,gocritic // only waits for Forward
+		s.handover.Lock()
+		s.handover.Unlock() //nolint:staticcheck,gocritic // only waits for Forward
 	}
-	p.forceRemote(m)
+	s.force(m)
 	return nil
 }
 
-func (p *Proc) forceRemote(m *Mail) {
+func (s *RemoteState) force(m *Mail) {
+	p := s.proc
 	receipt, ok := p.open(m)
 	if !ok {
 		return
@@ -174,35 +178,36 @@ func (p *Proc) forceRemote(m *Mail) {
 	p.Remote().Force(remoteMail(m), receipt)
 }
 
-// Forward makes p, which was started with Options.Remote, a forwarder. The mail that it has
-// goes first. Only p calls it, and receives no more. It must not drain.
-func (p *Proc) Forward() {
-	state := p.RemoteState()
-	r := state.Target.Load().Remote()
+// Forward makes the process, which was started with Options.Remote, a forwarder. The mail that it has
+// goes first. Only it calls this, and receives no more. It must not drain.
+func (s *RemoteState) Forward() {
+	p := s.proc
+	r := s.Target.Load().Remote()
 	x := p.lock()
-	state.carrier.Store(&r)
+	s.carrier.Store(&r)
 	links := x.links.members()
 	for _, q := range links {
-		state.early.add(q)
+		s.early.add(q)
 	}
 	p.unlock()
 
-	state.handover.Lock()
-	defer state.handover.Unlock()
-	if !p.closeForForwarding(true) {
+	s.handover.Lock()
+	defer s.handover.Unlock()
+	if !s.closeMailbox(true) {
 		r.Hold(true) // new mail must not overtake the old
 		defer r.Hold(false)
-		p.closeForForwarding(false)
+		s.closeMailbox(false)
 	}
 	for m := (Mail{}); p.box.Pop(&m); {
-		p.forceRemote(&m)
+		s.force(&m)
 	}
 	for _, q := range links {
 		r.Relink(q, p)
 	}
 }
 
-func (p *Proc) closeForForwarding(onlyIfEmpty bool) bool {
+func (s *RemoteState) closeMailbox(onlyIfEmpty bool) bool {
+	p := s.proc
 	p.box.Lock()
 	defer p.box.Unlock()
 	if onlyIfEmpty && !p.box.EmptyLocked() {
@@ -213,17 +218,18 @@ func (p *Proc) closeForForwarding(onlyIfEmpty bool) bool {
 	return true
 }
 
-// TakeEarlyLink reports, once, that q was linked to p at Forward and has not unlinked.
-func (p *Proc) TakeEarlyLink(q *Proc) bool {
-	x := p.lock()
-	defer p.unlock()
-	return x.remote.early.remove(q)
+// TakeEarlyLink reports, once, that q was linked to the forwarder at Forward and has not unlinked.
+func (s *RemoteState) TakeEarlyLink(q *Proc) bool {
+	p := s.proc
+	p.box.Lock()
+	defer p.box.Unlock()
+	return s.early.remove(q)
 }
 
 // unlink forgets an early link to p. The RemoteState may be nil.
-func (state *RemoteState) unlink(p *Proc) {
-	if state != nil {
-		state.early.remove(p)
+func (s *RemoteState) unlink(p *Proc) {
+	if s != nil {
+		s.early.remove(p)
 	}
 }
 
@@ -246,7 +252,8 @@ func (p *Proc) Watch(f func(reason error)) (m *Monitor, ok bool) {
 func (m *Monitor) Unwatch() { m.detach() }
 
 // Refuse marks a proxy whose process takes no more mail.
-func (p *Proc) Refuse() {
+func (s *RemoteState) Refuse() {
+	p := s.proc
 	p.box.Lock()
 	p.flags.Or(ctxCanceled)
 	p.box.Unlock()
@@ -274,7 +281,8 @@ type Dependents struct {
 
 // TakeDependents takes those of a proxy whose process has exited, or else whose link has
 // broken. After that it can get new ones, which Notify leaves alone.
-func (p *Proc) TakeDependents(reason error, exited bool) Dependents {
+func (s *RemoteState) TakeDependents(reason error, exited bool) Dependents {
+	p := s.proc
 	x := p.lock()
 	defer p.unlock()
 	if exited {
@@ -303,8 +311,9 @@ func (t Dependents) Notify() {
 	}
 }
 
-// awaitRemoteExit is WaitUntil for a proxy.
-func (p *Proc) awaitRemoteExit(w *Waiter, deadline Deadline) error {
+// awaitExit is WaitUntil for a proxy.
+func (s *RemoteState) awaitExit(w *Waiter, deadline Deadline) error {
+	p := s.proc
 	var told atomic.Pointer[error]
 	waker := w.Waker()
 	m, ok := p.Watch(func(reason error) {

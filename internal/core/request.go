@@ -41,7 +41,7 @@ func (p *Proc) runInline(from *Proc) {
 	}()
 	var m Mail
 	if p.flags.Load() == 0 && p.box.Pop(&m) {
-		err = p.dispatch(turn.runner, &m)
+		err = turn.runner.dispatch(&m)
 	}
 	returned = true
 }

@@ -37,7 +37,7 @@ func (t *asTask) Run(w *sched.Worker) {
 		r.current = nil
 	}()
 	for {
-		p.takeTurns(r, w)
+		r.takeTurns(p, w)
 		next := w.Successor()
 		if next == nil {
 			break
@@ -53,7 +53,7 @@ func (t *asTask) Run(w *sched.Worker) {
 }
 
 // takeTurns returns when p is idle, has exited, or has gone back in the queue.
-func (p *Proc) takeTurns(r *runner, w *sched.Worker) {
+func (r *runner) takeTurns(p *Proc, w *sched.Worker) {
 	if r.current = p; p.runner.Load() != r {
 		p.runner.Store(r)
 	}
@@ -67,10 +67,10 @@ func (p *Proc) takeTurns(r *runner, w *sched.Worker) {
 		if p.blocks && !w.Direct() {
 			w.Handover()
 			start := p.loop.timers.Now()
-			err = p.dispatch(r, &m)
+			err = r.dispatch(&m)
 			p.blocks = p.loop.timers.Now()-start > quickTurn
 		} else {
-			err = p.dispatch(r, &m)
+			err = r.dispatch(&m)
 			if w.Evicted() != p.blocks { // a write for each turn would slow the senders
 				p.blocks = !p.blocks
 			}
@@ -117,8 +117,9 @@ func (p *Proc) next(m *Mail, how mailbox.Sleep) bool {
 	}
 }
 
-// dispatch is one turn of a handler.
-func (p *Proc) dispatch(r *runner, m *Mail) error {
+// dispatch is one turn of the current handler.
+func (r *runner) dispatch(m *Mail) error {
+	p := r.current
 	if m.Kind&(isOffer|hasReceipt|isTracked) != 0 {
 		receipt, ok := p.open(m)
 		switch x := p.extras.Load(); {
@@ -132,7 +133,7 @@ func (p *Proc) dispatch(r *runner, m *Mail) error {
 		}
 	}
 	if p.loop.hooked() {
-		p.onReceive(r, m)
+		r.onReceive(m)
 	}
 	if m.Kind&isTurn != 0 {
 		return m.Value.(Turn).Run(p)
@@ -151,9 +152,9 @@ func (r *runner) main() {
 			p.crash(recover())
 		}
 	}()
-	p.onStart(r)
+	r.onStart()
 	if init, ok := body.(Init); ok {
-		body = p.setUp(r, init, o)
+		body = r.setUp(init, o)
 	}
 	switch body := body.(type) {
 	case Func:
@@ -164,7 +165,7 @@ func (r *runner) main() {
 		}
 	case Handler:
 		if o.goroutine {
-			p.serve(r)
+			r.serve()
 		} else {
 			p.runner.Store(nil)
 			p.release(nil)
@@ -174,9 +175,10 @@ func (r *runner) main() {
 }
 
 // serve gives a handler its turns on its own goroutine.
-func (p *Proc) serve(r *runner) {
+func (r *runner) serve() {
+	p := r.current
 	for m := (Mail{}); p.next(&m, mailbox.Parked); m = (Mail{}) {
-		if err := p.dispatch(r, &m); err != nil {
+		if err := r.dispatch(&m); err != nil {
 			p.exit(err)
 			return
 		}
@@ -184,13 +186,14 @@ func (p *Proc) serve(r *runner) {
 	}
 }
 
-// setUp runs init. If that fails, p has exited and the result is nil.
-func (p *Proc) setUp(r *runner, init Init, o runOptions) Body {
+// setUp runs init. If that fails, the process has exited and the result is nil.
+func (r *runner) setUp(init Init, o runOptions) Body {
+	p := r.current
 	body, err := init.Init(p)
 	if err == nil && body == nil {
 		err = fmt.Errorf("%w: Init returned no Body", errs.Invalid)
 	}
-	if err == nil && p.ready(r, body, o) {
+	if err == nil && r.ready(body, o) {
 		return body
 	}
 	p.exit(err)

@@ -65,7 +65,7 @@ func (p *Proc) enqueue(m *Mail, policy mailbox.Policy) (mailbox.Sleep, error) {
 			return sleep, err
 		}
 	}
-	return mailbox.Awake, p.sendRemote(m, policy)
+	return mailbox.Awake, p.RemoteState().send(m, policy)
 }
 
 // wake ends the sleep that the caller was told of.
@@ -162,7 +162,7 @@ func (p *Proc) Force(m *Mail) error {
 	}
 	sleep, err := p.box.Put(m, policy)
 	if p.wake(m.From, sleep); err != nil && p.is(sendsRemote) {
-		return p.passOn(m)
+		return p.RemoteState().passOn(m)
 	}
 	return err
 }
@@ -235,7 +235,7 @@ func (o *offer) Postpone()    { o.Return(true) }
 // up, a state machine that has postponed the mail meanwhile forgets it.
 func (p *Proc) AwaitRoom(ctx context.Context, self *Proc, m *Mail) error {
 	if p.is(sendsRemote) {
-		return p.awaitRemoteRoom(ctx, m)
+		return p.RemoteState().awaitRoom(ctx, m)
 	}
 	w := WaiterOf(ctx, self, p.loop)
 	defer w.Close()
@@ -268,7 +268,7 @@ func (p *Proc) Accepting() bool {
 	if p == nil || !p.box.Closed() {
 		return p != nil
 	}
-	return p.is(sendsRemote) && p.remoteAccepting()
+	return p.is(sendsRemote) && p.RemoteState().accepting()
 }
 
 // Serving reports whether p is past its Init and accepts mail.

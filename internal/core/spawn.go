@@ -144,6 +144,9 @@ func (l *Loop) newProc(o *Options) *Proc {
 	if o.Role != nil || o.Postpones || o.Kind != "" || o.Remote != nil || o.HighWater != nil {
 		p.extras.Store(&extras{role: o.Role, postpones: o.Postpones, kind: o.Kind, remote: o.Remote, highWater: o.HighWater})
 	}
+	if o.Remote != nil {
+		o.Remote.proc = p
+	}
 	if o.HighWater != nil {
 		p.box.SetMark(o.Mark)
 	}
@@ -232,7 +235,8 @@ func (p *Proc) awaitInit(ctx context.Context, parent *Proc, body Body, run runOp
 }
 
 // ready ends the set-up, unless Start has given up on it.
-func (p *Proc) ready(r *runner, body Body, o runOptions) bool {
+func (r *runner) ready(body Body, o runOptions) bool {
+	p := r.current
 	s := r.startup
 	p.box.Lock()
 	ok := !s.abandoned && !p.is(killed)

@@ -268,7 +268,7 @@ func (p *Proc) awaitExit(ctx context.Context, deadline Deadline, priority waits.
 	defer w.Close()
 	w.Depend(p, priority)
 	if p.IsProxy() {
-		return p.awaitRemoteExit(&w, deadline)
+		return p.RemoteState().awaitExit(&w, deadline)
 	}
 	x := p.lock()
 	defer p.unlock()
