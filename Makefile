@@ -104,7 +104,7 @@ ifneq ($(firstword $(ARGS)),durable)
 	@$(GO) -C bench run . $(value ARGS)
 endif
 ifeq ($(filter-out durable,$(firstword $(ARGS))),)
-	@$(GO) -C bench run ./durable $(wordlist 2,99,$(value ARGS))
+	@$(GO) -C examples/bank run ./bench $(wordlist 2,99,$(value ARGS))
 endif
 
 bench-io:

@@ -7,21 +7,9 @@ require (
 	github.com/fxamacker/cbor/v2 v2.10.0
 	github.com/google/pprof v0.0.0-20261207092506-5fc685c84086
 	github.com/goxtc/goxtc v0.0.0-00010101000000-000000000000
-	github.com/jackc/pgx/v5 v5.13.0
-	github.com/ncruces/go-sqlite3 v0.38.0
 	github.com/shamaton/msgpack/v3 v3.2.7
 	github.com/vmihailenco/msgpack/v5 v5.4.1
 	golang.org/x/sys v0.51.0
-)
-
-require (
-	github.com/jackc/pgpassfile v1.0.0 // indirect
-	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
-	github.com/jackc/puddle/v2 v2.2.3 // indirect
-	github.com/ncruces/go-sqlite3-wasm/v6 v6.7.35401 // indirect
-	github.com/ncruces/julianday v1.0.0 // indirect
-	golang.org/x/sync v0.25.0 // indirect
-	golang.org/x/text v0.45.0 // indirect
 )
 
 require (
@@ -33,8 +21,6 @@ require (
 	github.com/go-logr/stdr v1.2.2 // indirect
 	github.com/google/btree v1.1.3 // indirect
 	github.com/google/uuid v1.6.0 // indirect
-	github.com/goxtc/goxtc/durable/postgres v0.0.0-00010101000000-000000000000
-	github.com/goxtc/goxtc/durable/sqlite v0.0.0-00010101000000-000000000000
 	github.com/lithammer/shortuuid/v4 v4.0.0 // indirect
 	github.com/lmittmann/tint v1.0.3 // indirect
 	github.com/munnerz/goautoneg v0.0.0-20191010083416-a7dc8b61c822 // indirect

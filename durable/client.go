@@ -2,6 +2,7 @@ package durable
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,7 +55,7 @@ func startClient(r *run, k *kind, id ID) (*core.Proc, error) {
 	o := core.Options{Server: c, Kind: "durable client", BeforeRun: func(p *core.Proc) {
 		c.p, c.ctx = p, context.WithoutCancel(p.Context())
 		p.AtExit(c.exit)
-		p.AfterTurn(k.idle, step(c.checkIdle))
+		p.AfterTurn(max(k.idle, minIdleCheck), step(c.checkIdle))
 	}}
 	r.child(id.String())(&o)
 	return core.Spawn(context.Background(), c, &o)
@@ -79,7 +80,7 @@ func (c *client) checkIdle() error {
 		return proc.ErrDone
 	}
 	c.used = false
-	c.p.AfterTurn(c.kind.idle, step(c.checkIdle))
+	c.p.AfterTurn(max(c.kind.idle, minIdleCheck), step(c.checkIdle))
 	return nil
 }
 
@@ -194,7 +195,7 @@ func (e *pendingCall) OnAnswer() {
 	inner := e.inner
 	resp := inner.Resp
 	final, err := resp.Outcome.result(inner.Result())
-	final = final || resp.Outcome == storeFailed && c.run.stopping.Load()
+	final = final || resp.Outcome == storeFailed && c.run.stopping.Load() || time.Now().Unix() > e.req.Until
 	if final {
 		c.remove(e)
 		c.rounds = 0
@@ -352,10 +353,14 @@ func (c *client) wake() bool {
 func (c *client) sendWake() error {
 	c.used = true
 	c.wakeQueued.Store(false)
-	ctx, cancel := context.WithTimeout(c.ctx, wakeTimeout)
+	timeout := wakeTimeout
+	if c.run.stopping.Load() { // there may be no host left
+		timeout /= 20
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, timeout)
 	defer cancel()
 	for range 2 { // the server may just have been idle
-		if to, err := c.run.locate(c.kind, c.id); err != nil || wakeMethod.Cast(ctx, to, false) == nil {
+		if to, err := c.run.locate(c.kind, c.id); err != nil || !errors.Is(wakeMethod.Cast(ctx, to, false), xtc.ErrNoProc) {
 			break
 		}
 	}

@@ -35,8 +35,8 @@ type run struct {
 	backlogs         backlogs
 	scanner          scanner
 
-	lanes    []*core.Proc
-	scanning *core.Proc
+	lanes, hosts []*core.Proc
+	scanning     *core.Proc
 
 	stopping  atomic.Bool
 	restartBy core.Deadline // zero unless it has failed; guarded by the System's lock
@@ -63,6 +63,9 @@ func (r *run) init(p *proc.Proc) (proc.Body, error) {
 	}
 	committer, err := r.startPart("committer", proc.Func(r.runCommitter))
 	if r.lanes = []*core.Proc{loader, committer}; err != nil {
+		return nil, err
+	}
+	if err := r.host(); err != nil {
 		return nil, err
 	}
 	if r.scanning, err = r.startPart("scanner", proc.Func(r.scanner.main)); err != nil {
@@ -130,7 +133,7 @@ func (r *run) stop(reason error) {
 	// Until the last round, handlers that are finishing may call other servers.
 	end(r.scanning)
 	end(r.clients.all(false)...)
-	end(r.servers.all(false)...)
+	end(slices.Concat(r.hosts, r.servers.all(false))...)
 	end(slices.Concat(r.clients.all(true), r.servers.all(true))...)
 	end(r.lanes...)
 
@@ -139,15 +142,15 @@ func (r *run) stop(reason error) {
 	r.mu.Unlock()
 }
 
-// owns reports whether p, which may be nil, is one of r's servers or clients.
-func (r *run) owns(p *core.Proc) bool {
+// runOf returns the run that p, which may be nil, is a server or client of, or nil.
+func runOf(p *core.Proc) *run {
 	switch s := call.ServerOf(p).(type) {
 	case *server:
-		return s.run == r
+		return s.run
 	case *client:
-		return s.run == r
+		return s.run
 	}
-	return false
+	return nil
 }
 
 // client returns the process of id's client.
@@ -164,6 +167,9 @@ func (r *run) client(k *kind, id ID) (*core.Proc, error) {
 
 // locate returns the address of id's server.
 func (r *run) locate(k *kind, id ID) (proc.Addr, error) {
+	if !r.alone() && k != r.casts {
+		return r.entity(id.Kind, serverPrefix+id.Key), nil
+	}
 	if p := r.servers.find(id); p != nil {
 		return pidOf(p), nil
 	}
@@ -179,7 +185,7 @@ func (r *run) locate(k *kind, id ID) (proc.Addr, error) {
 // scanner will wake it.
 func (r *run) wake(id ID) {
 	k := r.kinds[id.Kind]
-	for tries := 0; k != nil && tries < 3 && !r.stopping.Load(); tries++ {
+	for tries := 0; k != nil && tries < 3 && (!r.stopping.Load() || !r.alone()); tries++ {
 		if p, err := r.client(k, id); err != nil || p.Server().(*client).wake() {
 			return
 		}
@@ -221,5 +227,3 @@ func askEach[T any](r *run, p *proc.Proc, n int, f func(context.Context) ([]T, e
 	})
 	return results, err
 }
-
-func (r *run) alone() bool { return true }

@@ -25,7 +25,8 @@ type scanner struct {
 	run     *run
 	p       *proc.Proc
 	sweptAt time.Time
-	inStore time.Duration // this scan's time
+	inStore time.Duration        // this scan's time
+	cancels []context.CancelFunc // of this scan's wakes
 
 	mu      sync.Mutex
 	active  time.Time // when there last was work
@@ -37,7 +38,10 @@ func (s *scanner) main(p *proc.Proc) error {
 	s.p = p
 	s.poke()
 	for p.Err() == nil {
-		s.inStore = 0
+		for _, cancel := range s.cancels {
+			cancel()
+		}
+		s.inStore, s.cancels = 0, nil
 		next, err := s.scan()
 		// A scan's cost grows with the backlog, and must leave the store to the turns.
 		pause := max(scanEvery, min(10*s.inStore, time.Minute))
@@ -163,23 +167,23 @@ func (s *scanner) scanTimers(k *kind) (next time.Time, err error) {
 	}
 }
 
-// wake waits a while for the servers to have done their work, so that a million overdue timers
-// do not start a million servers at once.
+// wake waits a while for a crowd of servers to have done their work, so that a million overdue
+// timers do not start a million at once. It does not wait for a few, of which one may be stuck.
 func (s *scanner) wake(k *kind, keys []string, forTimers bool) {
 	if len(keys) == 0 {
 		return
 	}
 	s.poke()
 	ctx, cancel := context.WithTimeout(s.p, scanEvery)
-	defer cancel()
+	s.cancels = append(s.cancels, cancel)
 	var woken []svr.Future[struct{}]
 	for _, key := range keys {
 		if to, err := s.run.locate(k, k.name.ID(key)); err == nil {
 			woken = append(woken, wakeMethod.Go(ctx, to, forTimers))
 		}
 	}
-	for _, f := range woken {
-		_, _ = f.Wait(ctx) // the next scan tries again
+	for i := 0; len(woken) > scanPage/8 && i < len(woken); i++ {
+		_, _ = woken[i].Wait(ctx) // the next scan tries again
 	}
 }
 

@@ -18,6 +18,10 @@ import (
 // brokenPause is how long a server whose state cannot be used ignores wakes. A call always looks again.
 const brokenPause = 30 * time.Second
 
+// minIdleCheck is the least time between two looks at whether a process is idle. It gives a new
+// one time to get the mail that it was started for.
+const minIdleCheck = 10 * time.Millisecond
+
 // A server is the process that runs one ID's turns. Calls that need nothing from the store run
 // as they come. Others collect in a queue while the mailbox empties, and then share one read.
 type server struct {
@@ -67,7 +71,7 @@ func (spec serverSpec) Start(ctx context.Context, opts ...proc.Option) (proc.PID
 		s.touch()
 		s.run.stats.servers.Add(1)
 		p.AtExit(s.exit)
-		p.AfterTurn(s.kind.idle, step(s.checkIdle))
+		p.AfterTurn(max(s.kind.idle, minIdleCheck), step(s.checkIdle))
 	}
 	p, err := core.Spawn(ctx, s, &o)
 	return pidOf(p), err
@@ -98,7 +102,7 @@ func (s *server) checkIdle() error {
 		}
 		wait = s.kind.idle
 	}
-	s.p.AfterTurn(wait, step(s.checkIdle))
+	s.p.AfterTurn(max(wait, minIdleCheck), step(s.checkIdle))
 	return nil
 }
 

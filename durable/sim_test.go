@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/goxtc/goxtc/durable"
-	"github.com/goxtc/goxtc/durable/internal/ledger"
 	"github.com/goxtc/goxtc/durable/memory"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/ledger"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sim"
 )

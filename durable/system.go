@@ -23,11 +23,18 @@ type Config struct {
 	// Defs lists every kind that is run, called or sent to.
 	Defs []AnyDef
 
+	// Cluster, if set, spreads the servers over the nodes that run a System with their Kind, and
+	// keeps those even. The System must be started on its loop. A start fails with
+	// [ErrOtherStore] unless the nodes share their Store. By default the servers run on the
+	// loop that starts the System.
+	Cluster Cluster
+
 	// KeepRequests is how long the IDs of [WithRequestID] are kept. Zero is a day.
 	KeepRequests time.Duration
 
 	// MaxBacklog is how many messages may wait for one server before more are refused with
-	// [xtc.ErrFull]. Those that are on their way by then are still stored. Zero is 100,000.
+	// [xtc.ErrFull]. A sixteenth more, and those that are on their way, may still be stored.
+	// Zero is 100,000.
 	MaxBacklog int
 
 	_ struct{}
@@ -53,6 +60,8 @@ func New(cfg Config) (*System, error) {
 	switch {
 	case isNil(cfg.Store):
 		return nil, invalid("the Config has no Store")
+	case cfg.Cluster != nil && isNil(cfg.Cluster):
+		return nil, invalid("the Cluster is a nil pointer")
 	case cfg.KeepRequests < 0 || cfg.MaxBacklog < 0:
 		return nil, invalid("KeepRequests or MaxBacklog is negative")
 	}
@@ -110,7 +119,10 @@ var errNotRunning = fmt.Errorf("%w: the durable System is not running", xtc.ErrN
 
 // current returns the run that takes the calls of self, which may be nil.
 func (s *System) current(self *core.Proc) *run {
-	if r := s.run.Load(); r != nil && (!r.stopping.Load() || r.owns(self)) {
+	if r := s.run.Load(); r != nil && !r.stopping.Load() {
+		return r
+	}
+	if r := runOf(self); r != nil && r.System == s { // handlers also run during a start and a stop
 		return r
 	}
 	return nil

@@ -100,6 +100,21 @@ func TestTimers(t *testing.T) {
 	})
 }
 
+func TestStuckServersDelayNoTimer(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.def.Idle = time.Nanosecond
+		r.scripts["stuck"] = all(setting("t", 0, "sleep"), sending("z", "sleep"))
+		r.scripts["sleep"], r.scripts["set"] = just(func(context.Context) { time.Sleep(20 * time.Second) }), setting("t", 3300*time.Millisecond, "fired")
+		r.start()
+		r.do("y", "stuck")
+		for _, key := range numbers(5) {
+			r.do(key, "set")
+			r.sleep(3300 * time.Millisecond)
+			r.stored(key, "set", "fired")
+		}
+	})
+}
+
 func TestManyOverdueTimersFireOnce(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.scripts["one"] = setting("t", time.Minute, "fired")
@@ -189,6 +204,7 @@ func TestBacklogIsBounded(t *testing.T) {
 		r.cfg.MaxBacklog = 160
 		r.scripts["stuck"], r.scripts["send"] = just(func(context.Context) { <-stuck }), sending("z", "x")
 		r.start()
+		r.sleep(time.Millisecond) // during a scan, the limit may be passed by a sixteenth
 		ok(r, run.Cast(r.p, r.at("z"), "stuck"))
 		for range 159 {
 			r.do("a", "send")

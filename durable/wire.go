@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/goxtc/goxtc/internal/call"
+	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
 )
@@ -29,7 +30,7 @@ var (
 // The methods that a server's process serves.
 var (
 	callMethod = svr.NewMethod[request, response]("$durable.call")
-	wakeMethod = svr.NewMethod[bool, struct{}]("$durable.wake") // true for timers, false for messages
+	wakeMethod = svr.NewMethod[bool, struct{}]("$durable.wake").Idempotent() // true for timers, false for messages
 )
 
 func methodOf[Req, Resp any](m *svr.Method[Req, Resp]) *call.Method {
@@ -111,10 +112,11 @@ func (e crossedError) Unwrap() []error { return []error{e.error, e.is} }
 func (o outcome) result(err error) (final bool, _ error) {
 	switch {
 	case o == unanswered:
-		for _, lasting := range []error{xtc.ErrInvalid, xtc.ErrTooLarge, svr.ErrUnhandled, svr.ErrDeadlock} {
+		for _, lasting := range []error{xtc.ErrInvalid, xtc.ErrTooLarge, xtc.ErrClosed, svr.ErrUnhandled, svr.ErrDeadlock} {
 			final = final || errors.Is(err, lasting)
 		}
-		return final, err
+		_, exited := errors.AsType[*proc.ExitError](err) // either may give any cause
+		return final && !exited && !errors.Is(err, xtc.ErrNodeDown), err
 	case o == tryAgain || o == storeFailed:
 		return false, err
 	case o == answered:

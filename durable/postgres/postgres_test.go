@@ -15,9 +15,9 @@ import (
 
 	"github.com/goxtc/goxtc/durable"
 	"github.com/goxtc/goxtc/durable/internal/golden"
-	"github.com/goxtc/goxtc/durable/internal/ledger"
 	"github.com/goxtc/goxtc/durable/postgres"
 	"github.com/goxtc/goxtc/durable/storetest"
+	"github.com/goxtc/goxtc/internal/ledger"
 	"github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/internal/pgtest"
 	"github.com/goxtc/goxtc/internal/testenv"

@@ -16,9 +16,9 @@ import (
 
 	"github.com/goxtc/goxtc/durable"
 	"github.com/goxtc/goxtc/durable/internal/golden"
-	"github.com/goxtc/goxtc/durable/internal/ledger"
 	"github.com/goxtc/goxtc/durable/sqlite"
 	"github.com/goxtc/goxtc/durable/storetest"
+	"github.com/goxtc/goxtc/internal/ledger"
 	"github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"

@@ -31,7 +31,7 @@ var internalLayers = [][]string{
 	{"core"},
 	{"call", "panel", "pids", "restarts", "simdisk", "simnet", "stall"},
 	{"placement"},
-	{"looptest", "otptest", "pgtest", "remotetest", "repotest"},
+	{"ledger", "looptest", "otptest", "pgtest", "remotetest", "repotest"},
 }
 
 // internalLayer returns the row of dir, or -1 if it is not in one.
@@ -51,14 +51,14 @@ func layer(dir string) int {
 
 // checkImport says why a file in from may not import to. Tests may import
 // upwards, so that a package can be tested through the ones built on it, and so
-// may their helper looptest.
+// may their helpers looptest and ledger.
 func checkImport(from, to string, test bool) error {
 	switch {
 	case top(from) == "cluster" && top(to) == "internal" && to != "internal/placement" && (!test || to != "internal/testenv"):
 		return fmt.Errorf("%s is its own module and may not import %s", from, to)
-	case !test && to == "internal/looptest":
+	case !test && (to == "internal/looptest" || to == "internal/ledger"):
 		return fmt.Errorf("%s imports %s outside its tests", from, to)
-	case test || from == "internal/looptest" || layer(to) < layer(from):
+	case test || from == "internal/looptest" || from == "internal/ledger" || layer(to) < layer(from):
 		return nil
 	case top(from) == top(to) && (top(from) != "internal" || internalLayer(to) < internalLayer(from)):
 		return nil

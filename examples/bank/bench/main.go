@@ -1,4 +1,4 @@
-// Command durable measures durable servers beside what an application would write by hand: one
+// Command bench measures durable servers beside what an application would write by hand: one
 // transaction for each request, on the same database with the same durability.
 //
 // The entries of a workload take turns, each round checks its result, and a figure is the median
@@ -19,7 +19,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/goxtc/goxtc/bench/internal/machine"
 	"github.com/goxtc/goxtc/internal/pgtest"
 )
 
@@ -60,7 +59,8 @@ func run(ctx context.Context, o *options, out io.Writer) error {
 		}
 		defer pprof.StopCPUProfile()
 	}
-	fmt.Fprintf(out, "Medians of %d interleaved rounds at scale %g.\n%s.\n\n", o.rounds, o.scale, machine.Describe())
+	fmt.Fprintf(out, "Medians of %d interleaved rounds at scale %g.\n%s on %d cores (%s/%s).\n\n",
+		o.rounds, o.scale, runtime.Version(), runtime.GOMAXPROCS(0), runtime.GOOS, runtime.GOARCH)
 	for _, db := range []database{new(sqliteDB), new(postgresDB)} {
 		chosen := slices.DeleteFunc(workloads(db, o.scale), func(w workload) bool { return !o.run.MatchString(db.name() + "/" + w.name) })
 		if len(chosen) == 0 {

@@ -68,7 +68,10 @@ func (s servers) prepare(ctx context.Context, db database) (_ contender, err err
 		return nil, err
 	}
 	s.system, err = durable.New(durable.Config{Store: s.store, Defs: []durable.AnyDef{
-		durable.Def[row]{Kind: kind, Routes: []svr.Route[*row]{svr.Handle(update, (*row).update), svr.Handle(relay, s.relay)}},
+		durable.Def[row]{Kind: kind, Routes: []svr.Route[*row]{
+			svr.Handle(update, (*row).update),
+			svr.Handle(relay, func(r *row, ctx context.Context, h hop) (struct{}, error) { return s.relay(ctx, r, h) }),
+		}},
 	}})
 	if err == nil {
 		err = s.fill(ctx)
@@ -164,7 +167,7 @@ func (s *servers) round(ctx context.Context) (result sample, err error) {
 	return result, err
 }
 
-func (s *servers) relay(r *row, ctx context.Context, h hop) (none struct{}, err error) {
+func (s *servers) relay(ctx context.Context, r *row, h hop) (none struct{}, err error) {
 	r.Rest[0]++
 	now := time.Now()
 	s.times[h.Chain] = append(s.times[h.Chain], time.Duration(now.UnixNano()-h.Sent))
