@@ -106,12 +106,11 @@ func (b *browser) act(selector, action string, body object) {
 	}
 }
 
-// click first scrolls as a reader would, since the header and the details cover the window's edges.
+// click scrolls to an element, and clicks it once nothing covers it. That is one step, since
+// the page may move between the two of WebDriver's own click.
 func (b *browser) click(selector string) {
 	b.t.Helper()
-	b.until(fmt.Sprintf("$(%q) !== null", selector))
-	b.eval(fmt.Sprintf(`$(%q).scrollIntoView({block: "nearest"})`, selector))
-	b.act(selector, "click", object{})
+	b.until(fmt.Sprintf(`((e) => e && (e.scrollIntoView({block: "nearest"}), visible(e)) && (e.focus(), e.click(), true))($(%q))`, selector))
 }
 
 // press types keys, wherever the focus is.

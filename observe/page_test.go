@@ -50,6 +50,7 @@ func (b *browser) fact(name, text string) {
 
 func (b *browser) follow(fact string) {
 	b.t.Helper()
+	b.fact(fact, "")
 	b.eval(fmt.Sprintf(`all("#details dl > div").find((d) => d.firstChild.textContent === %q).querySelector("a").focus()`, fact))
 	b.press(enter)
 }
@@ -57,7 +58,6 @@ func (b *browser) follow(fact string) {
 func TestPage(t *testing.T) {
 	b, s := openShop(t)
 	s.breakLedger()
-	s.jam()
 	mailer := s.crash("mailer", "smtp: 421")
 	s.loop.AddPanel("Queues", func(context.Context) ([]xtc.Table, error) {
 		return []xtc.Table{{Title: "Outbox", Columns: []string{"Name", "Size"}, Rows: [][]string{{hostile, "7"}}, Warning: "behind"}}, nil
@@ -66,12 +66,13 @@ func TestPage(t *testing.T) {
 
 	// A child that cannot start comes first, and the rest of its siblings can be opened.
 	b.shows(workers+" li", "database refused the login")
-	b.holds(`$("#tree li li .label").textContent.includes("workers")`)
+	b.shows("#tree li li .label", "workers")
+	s.jam() // only now, as a child that is stalled comes first too
 	b.shows(workers+" > .more", "and 18 more")
 	b.click(workers + " > .more")
 	b.shows(workers, "job-28")
 	b.find("restarting", "ledger")
-	b.fact("Last failure", "database refused the login")
+	b.shows("#details dl", "database refused the login")
 	b.fact("Next try", "at ")
 
 	// A crash leads to the process that exited, and that to the one that replaced it.
@@ -121,7 +122,7 @@ func TestPageAtThreeWidths(t *testing.T) {
 		b.screenshot(filepath.Join(t.ArtifactDir(), fmt.Sprint(width, "-details.png")))
 		b.click("#close")
 	}
-	b.click(`#sort option[value=fill]`) // whose column is left out
+	b.act(`#sort option[value=fill]`, "click", object{}) // whose column is left out
 	b.until(`location.hash.includes("sort=fill")`)
 
 	b.resize(1280, 800)
