@@ -66,6 +66,21 @@ func TestACallGoesToWhoeverHasTheRemoteNameNow(t *testing.T) {
 	})
 }
 
+func TestResolveAndSendWaitNoticeThatARemoteNameIsGivenUp(t *testing.T) {
+	bubble(t, func(t *testing.T, p *proc.Proc) {
+		w := newPair(t, p, usual)
+		w.far.start(t, proc.Handler(func(*proc.Proc, proc.Msg) error { return nil }), proc.WithName("a"))
+		resolved, sentTo := w.near.Named(w.far.ID(), "a"), w.near.Named(w.far.ID(), "a")
+		must(resolved.Resolve(p))
+		lt.OK(t, proc.SendWait(p, sentTo, proc.Msg{}))
+		proc.Unregister(w.far.loop, "a")
+		time.Sleep(11 * time.Millisecond)
+		_, err := resolved.Resolve(p)
+		lt.Is(t, err, xtc.ErrNoProc)
+		lt.Is(t, proc.SendWait(p, sentTo, proc.Msg{}), xtc.ErrNoProc)
+	})
+}
+
 func TestBothNodesReportDroppedMail(t *testing.T) {
 	for _, byName := range []bool{false, true} {
 		bubble(t, func(t *testing.T, p *proc.Proc) {

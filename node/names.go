@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
@@ -18,8 +19,8 @@ import (
 var whereis = svr.NewMethod[string, proc.PID]("$whereis")
 
 // Named follows a name on a node, as [proc.Named] does on that node's loop. Calls and casts
-// go to whoever has the name when they arrive, or next. Resolve and [proc.SendWait] ask once,
-// and again when that holder has exited, so they do not notice [proc.Unregister].
+// go to whoever has the name when they arrive, or next. Resolve and [proc.SendWait] go by an
+// answer from the node that is at most 10 ms old, and whose holder is not known to have exited.
 func (n *Node) Named(id ID, name string) proc.Addr {
 	if id == n.cfg.ID {
 		return proc.Named((*xtc.Loop)(n.loop), name)
@@ -33,6 +34,16 @@ type named struct {
 	id     ID
 	name   string
 	holder atomic.Pointer[core.Proc]
+	found  atomic.Int64 // when, on the loop's clock
+}
+
+// holderLife is how long a holder is trusted, so that a stream needs few round trips.
+const holderLife = 10 * time.Millisecond
+
+func (a *named) ForgetIfOld() {
+	if a.node.loop.Deadline(0).When-time.Duration(a.found.Load()) > holderLife {
+		a.holder.Store(nil)
+	}
 }
 
 func (a *named) String() string { return fmt.Sprintf("%s@%v", a.name, a.id) }
@@ -54,6 +65,7 @@ func (a *named) Current() *core.Proc {
 }
 
 func (a *named) Resolve(ctx context.Context) (proc.PID, error) {
+	a.ForgetIfOld()
 	p, err := a.Find(ctx)
 	return pidOf(p), err
 }
@@ -70,6 +82,7 @@ func (a *named) Find(ctx context.Context) (*core.Proc, error) {
 		return nil, failed.Err
 	}
 	watched(procOf(pid))
+	a.found.Store(int64(a.node.loop.Deadline(0).When))
 	a.holder.Store(procOf(pid))
 	return procOf(pid), nil
 }

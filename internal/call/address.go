@@ -23,6 +23,10 @@ type Address interface {
 	Key() Key
 }
 
+// A Remembering Address keeps what it has found. A request is checked against it again where
+// it arrives, but a plain message is not.
+type Remembering interface{ ForgetIfOld() }
+
 // A Key is equal for the addresses of one loop that mean the same.
 type Key struct {
 	Scope any // nil for the loop's names

@@ -48,6 +48,9 @@ func (t Target) Send(ctx context.Context, self *core.Proc, s *Sending) error {
 	if r := t.routerFor(s); r != nil {
 		return s.route(ctx, self, r)
 	}
+	if a, ok := t.Addr.(Remembering); ok && s.Call == nil {
+		a.ForgetIfOld()
+	}
 	var ticket uint64
 	for tries := 0; ; {
 		if err := core.ErrOf(ctx, self); err != nil {
