@@ -32,6 +32,7 @@ var internalLayers = [][]string{
 	{"call", "panel", "pids", "restarts", "simdisk", "simnet", "stall"},
 	{"placement"},
 	{"ledger", "looptest", "otptest", "pgtest", "remotetest", "repotest"},
+	{"browsertest"},
 }
 
 // internalLayer returns the row of dir, or -1 if it is not in one.
@@ -56,7 +57,7 @@ func checkImport(from, to string, test bool) error {
 	switch {
 	case top(from) == "cluster" && top(to) == "internal" && to != "internal/placement" && (!test || to != "internal/testenv"):
 		return fmt.Errorf("%s is its own module and may not import %s", from, to)
-	case !test && (to == "internal/looptest" || to == "internal/ledger"):
+	case !test && from != "internal/browsertest" && (to == "internal/looptest" || to == "internal/ledger"):
 		return fmt.Errorf("%s imports %s outside its tests", from, to)
 	case test || from == "internal/looptest" || from == "internal/ledger" || layer(to) < layer(from):
 		return nil

@@ -1,4 +1,5 @@
-package observe_test
+// Package browsertest drives a headless Chromium, and runs the other outside programs that tests of pages need.
+package browsertest
 
 import (
 	"encoding/json"
@@ -11,8 +12,8 @@ import (
 	"github.com/goxtc/goxtc/internal/testenv"
 )
 
-// A browser is a headless Chromium, driven by WebDriver.
-type browser struct {
+// A Browser is a headless Chromium, driven by WebDriver.
+type Browser struct {
 	t   *testing.T
 	url string
 }
@@ -30,14 +31,15 @@ const prelude = `
 
 // WebDriver's keys.
 const (
-	tab    = "\ue004"
-	enter  = "\ue007"
-	escape = "\ue00c"
+	Tab    = "\ue004"
+	Enter  = "\ue007"
+	Escape = "\ue00c"
 )
 
-func newBrowser(t *testing.T) *browser {
+// New starts a Browser, or skips the test. It makes the test parallel.
+func New(t *testing.T) *Browser {
 	t.Helper()
-	driver := outside(t, "chromedriver", "--port=0")
+	driver := Outside(t, "chromedriver", "--port=0")
 	chromium := testenv.Need(t, "chromium")
 	t.Parallel()
 	args := []string{
@@ -47,17 +49,17 @@ func newBrowser(t *testing.T) *browser {
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox") // it refuses to run as root otherwise
 	}
-	b := &browser{t, launch(t, driver, `successfully on port (\d+)`)}
+	b := &Browser{t, Launch(t, driver, `successfully on port (\d+)`)}
 	b.url += "/session/" + do[struct{ SessionID string }](b, "/session", object{"capabilities": object{"alwaysMatch": object{
 		"goog:chromeOptions": object{"binary": chromium, "args": args}, "goog:loggingPrefs": object{"browser": "WARNING"},
 	}}}).SessionID
-	t.Cleanup(func() { lt.OK(t, fetch(http.MethodDelete, b.url, "", new(any))) })
-	b.resize(1280, 900)
+	t.Cleanup(func() { lt.OK(t, Fetch(http.MethodDelete, b.url, "", new(any))) })
+	b.Resize(1280, 900)
 	return b
 }
 
 // do is a POST of body, or a GET if that is nil.
-func do[T any](b *browser, path string, body object) (v T) {
+func do[T any](b *Browser, path string, body object) (v T) {
 	b.t.Helper()
 	method, text := http.MethodGet, []byte(nil)
 	if body != nil {
@@ -65,7 +67,7 @@ func do[T any](b *browser, path string, body object) (v T) {
 		text, _ = json.Marshal(body)
 	}
 	var answer struct{ Value json.RawMessage }
-	lt.OK(b.t, fetch(method, b.url+path, string(text), &answer))
+	lt.OK(b.t, Fetch(method, b.url+path, string(text), &answer))
 	var failure struct{ Error, Message string }
 	if json.Unmarshal(answer.Value, &failure) == nil && failure.Error != "" {
 		b.t.Fatalf("%s %s: %s", path, text, failure.Message)
@@ -74,47 +76,47 @@ func do[T any](b *browser, path string, body object) (v T) {
 	return v
 }
 
-func (b *browser) eval(expression string) string {
+func (b *Browser) Eval(expression string) string {
 	b.t.Helper()
 	return do[string](b, "/execute/sync", object{"args": []any{}, "script": prelude + "return String(" + expression + ")"})
 }
 
-// shows waits until an element has some text.
-func (b *browser) shows(selector, text string) {
+// Shows waits until an element has some text.
+func (b *Browser) Shows(selector, text string) {
 	b.t.Helper()
-	b.until(fmt.Sprintf("$(%q)?.textContent.includes(%q)", selector, text))
+	b.Until(fmt.Sprintf("$(%q)?.textContent.includes(%q)", selector, text))
 }
 
-// until waits for an expression to be true.
-func (b *browser) until(expression string) {
+// Until waits for an expression to be true.
+func (b *Browser) Until(expression string) {
 	b.t.Helper()
-	eventually(b.t, expression, func() bool { return b.eval(expression) == "true" })
+	Eventually(b.t, expression, func() bool { return b.Eval(expression) == "true" })
 }
 
-// holds checks that an expression is true now.
-func (b *browser) holds(expression string) {
+// Holds checks that an expression is true now.
+func (b *Browser) Holds(expression string) {
 	b.t.Helper()
-	if got := b.eval(expression); got != "true" {
+	if got := b.Eval(expression); got != "true" {
 		b.t.Fatalf("%s is %s", expression, got)
 	}
 }
 
-func (b *browser) act(selector, action string, body object) {
+func (b *Browser) Act(selector, action string, body object) {
 	b.t.Helper()
 	for _, id := range do[map[string]string](b, "/element", object{"using": "css selector", "value": selector}) {
 		do[any](b, "/element/"+id+"/"+action, body)
 	}
 }
 
-// click scrolls to an element, and clicks it once nothing covers it. That is one step, since
+// Click scrolls to an element, and clicks it once nothing covers it. That is one step, since
 // the page may move between the two of WebDriver's own click.
-func (b *browser) click(selector string) {
+func (b *Browser) Click(selector string) {
 	b.t.Helper()
-	b.until(fmt.Sprintf(`((e) => e && (e.scrollIntoView({block: "nearest"}), visible(e)) && (e.focus(), e.click(), true))($(%q))`, selector))
+	b.Until(fmt.Sprintf(`((e) => e && (e.scrollIntoView({block: "nearest"}), visible(e)) && (e.focus(), e.click(), true))($(%q))`, selector))
 }
 
-// press types keys, wherever the focus is.
-func (b *browser) press(keys string) {
+// Press types keys, wherever the focus is.
+func (b *Browser) Press(keys string) {
 	b.t.Helper()
 	var actions []object
 	for _, key := range keys {
@@ -123,36 +125,42 @@ func (b *browser) press(keys string) {
 	do[any](b, "/actions", object{"actions": []object{{"type": "key", "id": "keyboard", "actions": actions}}})
 }
 
-// tabTo presses Tab until the focus is on what selector finds, at most so many times.
-func (b *browser) tabTo(selector string, most int) {
+// TabTo presses Tab until the focus is on what selector finds, at most so many times.
+func (b *Browser) TabTo(selector string, most int) {
 	b.t.Helper()
 	for range most {
-		if b.press(tab); b.eval(fmt.Sprintf("focused.matches(%q)", selector)) == "true" {
+		if b.Press(Tab); b.Eval(fmt.Sprintf("focused.matches(%q)", selector)) == "true" {
 			return
 		}
 	}
 	b.t.Fatalf("%d presses of Tab did not reach %s", most, selector)
 }
 
-func (b *browser) resize(width, height int) {
+func (b *Browser) Resize(width, height int) {
 	b.t.Helper()
 	do[any](b, "/goog/cdp/execute", object{
 		"cmd": "Emulation.setDeviceMetricsOverride", "params": object{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false},
 	})
 }
 
-func (b *browser) open(url string) {
+func (b *Browser) Open(url string) {
 	b.t.Helper()
 	do[any](b, "/url", object{"url": url})
 }
 
-// command is one that needs no argument, such as back or refresh.
-func (b *browser) command(name string) {
+// Command is one that needs no argument, such as back or refresh.
+func (b *Browser) Command(name string) {
 	b.t.Helper()
 	do[any](b, "/"+name, object{})
 }
 
-func (b *browser) screenshot(path string) {
+func (b *Browser) Screenshot(path string) {
 	b.t.Helper()
 	lt.OK(b.t, os.WriteFile(path, do[[]byte](b, "/screenshot", nil), 0o600))
+}
+
+// Warnings returns what the page has logged at that level or above, such as a script's error.
+func (b *Browser) Warnings() string {
+	b.t.Helper()
+	return fmt.Sprint(do[[]object](b, "/se/log", object{"type": "browser"}))
 }
