@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/goxtc/goxtc/node"
+	"github.com/goxtc/goxtc/xtc"
 )
 
 // A Member is one incarnation of a node.
@@ -24,6 +25,9 @@ type Event struct {
 	Member Member
 	Left   bool
 }
+
+// Loop returns the loop that has joined, such as the one that [Run] makes.
+func (c *Cluster) Loop() *xtc.Loop { return (*xtc.Loop)(c.loop) }
 
 // Self returns this node. Its ID changes when it joins again after losing its lease.
 func (c *Cluster) Self() Member {
