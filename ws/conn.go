@@ -179,7 +179,9 @@ func (c *Conn) write() {
 			c.writeOne(m)
 		case over:
 			if c.status != 0 {
+				late := time.AfterFunc(closeGrace, c.abort)
 				_ = c.socket.Close(c.status, c.reason) // the peer may have gone
+				late.Stop()
 			}
 			return
 		default:

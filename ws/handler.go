@@ -36,6 +36,10 @@ const (
 	defaultTimeout    = time.Minute
 
 	stopGrace = 5 * time.Second // from Stop to Kill
+
+	// closeGrace is for a peer to answer the closing status. It is well under a supervisor's
+	// default Shutdown, so that a sleeping laptop does not turn a server's drain into a kill.
+	closeGrace = 2 * time.Second
 )
 
 // A Handler is an [http.Handler] that accepts WebSocket connections.

@@ -249,6 +249,17 @@ func TestADrainSaysGoingAway(t *testing.T) {
 	})
 }
 
+func TestASilentPeerDoesNotHoldUpADrain(t *testing.T) {
+	serve(t, ws.Handler{}, echo, func(r *rig) {
+		r.dial()
+		synctest.Wait()
+		start := time.Now()
+		r.server.Stop(nil)
+		lt.OK(r, r.server.Wait(r.p))
+		lt.Equal(r, time.Since(start), 2*time.Second)
+	})
+}
+
 func TestBadInputClosesTheConnection(t *testing.T) {
 	for text, want := range map[string]websocket.StatusCode{"\xff": websocket.StatusInvalidFramePayloadData, "too long": websocket.StatusMessageTooBig} {
 		serve(t, ws.Handler{MaxMessage: 4}, echo, func(r *rig) {
