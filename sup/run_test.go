@@ -15,6 +15,7 @@ import (
 	"time"
 
 	lt "github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/testenv"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sup"
 	"github.com/goxtc/goxtc/xtc"
@@ -58,6 +59,9 @@ func service() {
 }
 
 func TestSIGTERMDrains(t *testing.T) {
+	if testenv.Emulated() {
+		t.Skip("a program under qemu cannot start itself again")
+	}
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows cannot send SIGTERM")
 	}
