@@ -2,6 +2,8 @@ package repotest
 
 import (
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 )
 
@@ -21,6 +23,17 @@ func TestModulesInstallFromAnyCommit(t *testing.T) {
 			if m[2] != lowest {
 				t.Errorf("%s requires %s at %s, want %s", name, m[1], m[2], lowest)
 			}
+		}
+	}
+}
+
+func TestTheRecipeInstallsEveryModule(t *testing.T) {
+	_, loop, _ := strings.Cut(read(t, "README.md"), "\nfor m in ")
+	loop, _, _ = strings.Cut(loop, ";")
+	for _, name := range files(t, "/go.mod") {
+		dir := strings.TrimSuffix(name, "/go.mod")
+		if top(dir) != "examples" && top(dir) != "bench" && !slices.Contains(strings.Fields(loop), "goxtc/"+dir) {
+			t.Errorf("the README's recipe for installing lacks %s", dir)
 		}
 	}
 }
