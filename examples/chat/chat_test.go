@@ -31,7 +31,8 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
-	if err := os.Setenv(child, "1"); err != nil {
+	// A server that is killed has no exit status to report a race by.
+	if err := errors.Join(os.Setenv(child, "1"), os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0")); err != nil {
 		panic(err)
 	}
 	m.Run()
