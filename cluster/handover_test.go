@@ -141,6 +141,30 @@ func TestRegisteredNameIsFollowedThroughARestart(t *testing.T) {
 	})
 }
 
+// Mail that comes while an entity drains must not overtake what that then exits with.
+func TestLeftoversGoAheadOfLaterMail(t *testing.T) {
+	simulate(t, 4, func(w world) {
+		var log []int
+		x, y := w.add(), w.add()
+		w.host(x, always(server(func(ctx context.Context, n int) (int, error) {
+			if log = append(log, n); n > 0 {
+				return 0, nil
+			}
+			w.pause(ctx, 100*time.Millisecond)
+			proc.From(ctx).Self().Stop(nil)
+			w.pause(ctx, time.Second)
+			return 0, svr.Stop(errBoom)
+		})))
+		for i := range 10 {
+			if is(work.Cast(w, y.Entity("k", "e"), i), nil); i == 4 {
+				w.sleep(500 * time.Millisecond)
+			}
+		}
+		must(echo.Call(w, y.Entity("k", "e"), 0))
+		check(slices.Equal(log, upTo(10)), log)
+	})
+}
+
 func TestBufsSurviveAMoveAndDoNotLeak(t *testing.T) {
 	mirror := svr.NewMethod[xtc.Buf, xtc.Buf]("mirror")
 	simulate(t, 12, func(w world) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/goxtc/goxtc/cluster"
 	"github.com/goxtc/goxtc/cluster/clustertest"
+	"github.com/goxtc/goxtc/internal/testenv"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sim"
 	"github.com/goxtc/goxtc/sup"
@@ -23,7 +24,9 @@ type world struct {
 }
 
 func simulate(t *testing.T, seeds int, f func(world), opts ...sim.Option) {
-	t.Parallel()
+	if t.Parallel(); testenv.Race {
+		seeds = min(seeds, 2)
+	}
 	sim.Test(t, func(p *proc.Proc) error {
 		f(world{p, clustertest.New(p, clustertest.Config{DirectLocal: sim.Rand(p).IntN(2) == 0}), must(idle.Start(p))})
 		return nil

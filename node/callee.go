@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/goxtc/goxtc/internal/buf"
@@ -23,6 +24,7 @@ type inCall struct {
 	room        receipt
 	link        *link
 	id          uint64
+	owesReceipt atomic.Bool        // see acknowledge
 	urgent      bool               // of a routed one
 	address     string             // for the node that it is passed on to
 	cancel      context.CancelFunc // if it has a deadline

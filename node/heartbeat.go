@@ -50,6 +50,7 @@ func (l *link) heartbeat() {
 		if l.conn != nil {
 			l.push(&record{kind: kindPing})
 			l.windows.sweepInboxes()
+			l.calls.sendReceipts()
 		}
 	}
 	for end := loop.Deadline(min(closeGrace, timeout)); !l.aborted && !park(end); {

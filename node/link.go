@@ -160,6 +160,7 @@ func (l *link) abortLocked(cause error) {
 func closeAll(ctx context.Context, links []*link) (err error) {
 	for _, l := range links {
 		l.route.mu.Lock()
+		l.calls.sendReceipts()
 		l.push(&record{kind: kindBye})
 		l.end(xtc.ErrClosed)
 		l.route.mu.Unlock()

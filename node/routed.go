@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/goxtc/goxtc/internal/buf"
@@ -41,14 +42,17 @@ func (p *port) Import(r placement.Ref) *core.Proc {
 func (r *record) Size() int { return len(r.value) + len(r.body) }
 
 func (p *port) Encode(req call.Request) (placement.Encoded, error) {
-	rec := &record{kind: kindRouted}
-	if err := (*Node)(p).describe(req, rec); err != nil {
-		return nil, err
+	rec := new(record)
+	return rec, (*Node)(p).describeRouted(req, rec)
+}
+
+func (n *Node) describeRouted(req call.Request, rec *record) error {
+	rec.kind = kindRouted
+	err := n.describe(req, rec)
+	if limit := n.cfg.MaxFrame - routedSlack; err == nil && rec.Size() > limit {
+		err = fmt.Errorf("node: message of %d bytes, limit %d: %w", rec.Size(), limit, errs.TooLarge)
 	}
-	if limit := p.cfg.MaxFrame - routedSlack; rec.Size() > limit {
-		return nil, fmt.Errorf("node: message of %d bytes, limit %d: %w", rec.Size(), limit, errs.TooLarge)
-	}
-	return rec, nil
+	return err
 }
 
 func (p *port) Open(id uint64) (placement.Link, error) {
@@ -89,17 +93,20 @@ func (t *callTable) Send(to placement.Place, key string, req call.Request, e pla
 	l, c := t.link, req.Header()
 	oc := &outCall{req: req, sender: s}
 	c.SetRemote(oc)
+	var rec record
 	var err error
-	if !c.Start() {
+	switch {
+	case !c.Start():
 		err = errs.Closed // its caller has left
-	} else if e == nil {
-		e, err = (*port)(l.node).Encode(req)
+	case e == nil:
+		err = l.node.describeRouted(req, &rec)
+	default:
+		rec = *e.(*record)
 	}
 	if err != nil {
 		s.Settle(placement.Failed, err)
 		return
 	}
-	rec := *e.(*record)
 	if rec.claim, rec.address = to, key; urgent {
 		rec.flags |= flagUrgent
 	}
@@ -184,9 +191,13 @@ func (t *callTable) onRouted(rec *record) error {
 	return nil
 }
 
-// acknowledge tells the peer that a server has taken c. Unless the peer is in a hurry, that
-// goes with the next write, which is most often the reply.
+// acknowledge tells the peer that a server has taken c. Unless the peer is in a hurry, that is left
+// to the reply, or to sendReceipts if there is none by then.
 func (c *inCall) acknowledge() {
+	if !c.urgent && !c.IsCast {
+		c.owesReceipt.Store(true)
+		return
+	}
 	l := c.link
 	l.route.mu.Lock()
 	defer l.route.mu.Unlock()
@@ -196,12 +207,21 @@ func (c *inCall) acknowledge() {
 	if c.IsCast {
 		delete(l.calls.in, c.id)
 	}
-	writer := l.queue.writer
-	if !c.urgent {
-		l.queue.writer = nil
-		defer func() { l.queue.writer = writer }()
-	}
 	l.push(&record{kind: kindReceipt, id: c.id})
+}
+
+// sendReceipts comes with each heartbeat, and before a goodbye. The lock is held.
+func (t *callTable) sendReceipts() {
+	var ids []uint64
+	for id, c := range t.in {
+		if c.owesReceipt.CompareAndSwap(true, false) {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	for _, id := range ids {
+		t.link.push(&record{kind: kindReceipt, id: id})
+	}
 }
 
 // A routedSource is an inCall as a placement.Source.

@@ -40,7 +40,9 @@ func (b *bench) hosts(ctx context.Context, n int, s settings) (nodes []*child, e
 // discard kills nodes, since a million entities take a while to stop in order.
 func discard(nodes []*child) {
 	for _, c := range nodes {
-		_ = c.cmd.Process.Kill()
+		if *profile == "" { // which is written at the exit
+			_ = c.cmd.Process.Kill()
+		}
 		c.stop()
 	}
 }

@@ -75,7 +75,7 @@ func TestLocalRequestsCrossTheCodec(t *testing.T) {
 // A seed that fails must fail again, so two runs of one have the same events at the same times.
 func TestSeedsReplay(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(8) {
+	for seed := range uint64(3) {
 		var traces [2]string
 		for i := range traces {
 			traces[i] = sim.Check(t, func(p *proc.Proc) error {

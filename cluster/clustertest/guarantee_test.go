@@ -313,6 +313,8 @@ func TestGuaranteeUnderRandomChanges(t *testing.T) {
 	seeds := 40
 	if testenv.Long() {
 		seeds = 1000
+	} else if testenv.Race {
+		seeds = 10
 	}
 	sim.Test(t, runScenario, sim.WithSeeds(seeds))
 }

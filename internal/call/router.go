@@ -52,6 +52,9 @@ func (c *Call) returner() Returner {
 	return nil
 }
 
+// UseCold lends c a Cold, unless it has one.
+func (c *Call) UseCold(cold *Cold) { c.cold.CompareAndSwap(nil, cold) }
+
 // Give puts m, the mail for c, in the mailbox of p whether or not there is room. An error that
 // matches ErrNoProc says that p takes no more.
 func (c *Call) Give(p *core.Proc, m *core.Mail) error {

@@ -80,7 +80,7 @@ const (
 type Sender interface{ Settle(o Outcome, err error) }
 
 // Encoded is a request as a [Port] has prepared it.
-type Encoded any
+type Encoded interface{ Size() int }
 
 // A Port is a node.Node as this package uses it.
 type Port interface {
@@ -100,7 +100,7 @@ type Port interface {
 
 // A Link is one connection of a [Port].
 type Link interface {
-	// Send never waits. The news that a call has been taken may come late, unless it is urgent.
+	// Send never waits. It encodes r if e is nil. The news that a call has been taken may come late, unless it is urgent.
 	Send(to Place, key string, r call.Request, e Encoded, urgent bool, s Sender)
 }
 

@@ -105,11 +105,23 @@ func (a *Addr) Gateway() *core.Proc { return a.Router.gateway }
 
 // Route is call.Router's.
 func (a *Addr) Route(ctx context.Context, self *core.Proc, req call.Request, size int, sync bool) error {
-	r, it, isCast := a.Router, &item{Request: req, size: int64(size)}, req.Header().IsCast
+	it := &item{Request: req, size: int64(size), sync: sync}
+	if req.Header().UseCold(&it.cold); req.Header().IsCast {
+		if err := a.checkCast(ctx, self, it); err != nil {
+			return err
+		}
+	}
+	return a.Router.accept(ctx, self, a.Dest, it)
+}
+
+// checkCast finds the errors that a cast's sender would otherwise never learn of: that there is no
+// such holder, that it does not start, or that the request cannot cross to it.
+func (a *Addr) checkCast(ctx context.Context, self *core.Proc, it *item) (err error) {
+	r := a.Router
 	r.mu.Lock()
 	at, settled := r.locate(a.Dest)
 	r.mu.Unlock()
-	if isCast && !settled { // or its sender would never learn that there is no such holder
+	if !settled {
 		// The start may be waiting for this very sender, whose cast can simply follow it.
 		if _, err := a.ask(ctx, self, startMethod); err != nil && !errors.Is(err, errs.Deadlock) {
 			return err
@@ -118,17 +130,12 @@ func (a *Addr) Route(ctx context.Context, self *core.Proc, req call.Request, siz
 		at, _ = r.locate(a.Dest)
 		r.mu.Unlock()
 	}
-	// A request is encoded here when it can be, so that a cast's sender gets the error.
-	if port, local := r.dir.Reach(at.Node); local == nil && (at.Node != 0 || isCast) {
-		var err error
-		if it.encoded, err = port.Encode(it.Request); err != nil && (isCast || settled) {
-			return err
-		}
-		if e, ok := it.encoded.(interface{ Size() int }); ok {
-			it.size = int64(e.Size())
+	if port, local := r.dir.Reach(at.Node); local == nil {
+		if it.encoded, err = port.Encode(it.Request); err == nil {
+			it.size = int64(it.encoded.Size())
 		}
 	}
-	return r.accept(ctx, self, a.Dest, it, sync)
+	return err
 }
 
 // locate returns where d's mail goes now, if that is known. It reports whether a holder has taken
@@ -146,13 +153,13 @@ func (r *Router) locate(d Dest) (at Place, settled bool) {
 	return at, s.held.count > 0 || at.Node != 0 && at == s.confirmed
 }
 
-func (r *Router) accept(ctx context.Context, self *core.Proc, d Dest, it *item, sync bool) error {
+func (r *Router) accept(ctx context.Context, self *core.Proc, d Dest, it *item) error {
 	r.mu.Lock()
 	s := r.use(d)
-	if r.closed != nil || !s.hasRoom(sync) {
+	if r.closed != nil || !s.hasRoom(it.sync) {
 		s.users++
 		r.mu.Unlock()
-		return s.acceptLater(ctx, self, it, sync)
+		return s.acceptLater(ctx, self, it)
 	}
 	s.add(it)
 	s.pump()
@@ -160,12 +167,12 @@ func (r *Router) accept(ctx context.Context, self *core.Proc, d Dest, it *item, 
 }
 
 // acceptLater is accept after a wait for room.
-func (s *stream) acceptLater(ctx context.Context, self *core.Proc, it *item, sync bool) (err error) {
+func (s *stream) acceptLater(ctx context.Context, self *core.Proc, it *item) (err error) {
 	r := s.router
 	w := core.WaiterOf(ctx, self, r.loop)
 	w.Depend(s, waits.First)
 	r.mu.Lock()
-	for err == nil && r.closed == nil && !s.hasRoom(sync) {
+	for err == nil && r.closed == nil && !s.hasRoom(it.sync) {
 		line, ready := &s.room, func() bool { return r.closed != nil || s.held.under(streamLimit) }
 		if !r.held.under(routerLimit) {
 			line, ready = &r.room, func() bool { return r.closed != nil || r.held.under(routerLimit) }
@@ -219,7 +226,7 @@ func (a *Addr) Find(ctx context.Context) (*core.Proc, error) {
 	self.SimYield()
 	var p *core.Proc
 	r.mu.Lock()
-	if s := r.streams[a.Dest]; s != nil && s.held.count == 0 && r.closed == nil {
+	if s := r.streams[a.Dest]; s != nil && s.async == 0 && r.closed == nil {
 		if at, _ := r.locate(a.Dest); at == s.holderAt {
 			p = s.holder
 		}

@@ -43,6 +43,7 @@ type slot struct {
 	start   *start // of an entity, while that lasts
 	ended   func() // of a name
 	queue   []*delivery
+	one     [1]*delivery // room for the usual queue
 	arrived uint64
 
 	state   uint8
@@ -111,7 +112,7 @@ func (d *delivery) Return() {
 	t.mu.Lock()
 	if s.state == gone {
 		t.mu.Unlock()
-		t.deliver(s.shard.claim, s.rev, s.key, &delivery{request: d.request, mail: d.mail, from: d.from})
+		t.Deliver(Place{Serial: s.shard.claim.Serial, Rev: s.rev}, s.key, d.request, d.mail, d.from)
 		return
 	}
 	s.takeBack(d)
@@ -139,7 +140,7 @@ func (s *slot) pump() {
 		case len(s.queue) > 0 && s.state == running:
 			d, p := s.queue[0], s.proc
 			if s.queue[0], s.queue = nil, s.queue[1:]; len(s.queue) == 0 {
-				s.queue = nil
+				s.queue, s.one[0] = s.one[:0], nil
 			}
 			t.mu.Unlock()
 			taken := s.give(d, p)
@@ -190,8 +191,8 @@ func (s *slot) answer(d *delivery, p *core.Proc) {
 
 // refuse fails the requests in the queue. It releases the lock meanwhile.
 func (s *slot) refuse(err error) {
-	queue := s.queue
-	s.queue = nil
+	queue := slices.Clone(s.queue)
+	s.queue, s.one[0] = nil, nil
 	s.table().mu.Unlock()
 	defer s.table().mu.Lock()
 	for _, d := range queue {

@@ -16,8 +16,9 @@ import (
 // maxLosses ends an idempotent request, in case it is what breaks the links.
 const maxLosses = 10
 
-// Once a stream has this many requests out, it asks to hear of each at once.
-const urgentAt = 64
+// A stream that holds this much asks to hear of each call as soon as it is taken, so that those
+// with a deferred reply do not use up its room.
+var urgentAt = load{streamLimit.count / 4, streamLimit.bytes / 4}
 
 // A stream is the requests for one destination that no server has taken, in order. The
 // router's lock guards it.
@@ -29,6 +30,7 @@ type stream struct {
 	items list.List[item]
 	next  *item // the first to send, unless some have come back
 	held  load
+	async int64 // casts and futures among those
 	room  core.WaitList
 	users int // senders that wait for room
 
@@ -58,7 +60,9 @@ type item struct {
 	stream  *stream
 	node    list.Node[item]
 	size    int64
-	encoded Encoded
+	sync    bool    // its caller sends nothing more until it is answered
+	encoded Encoded // of a cast
+	cold    call.Cold
 
 	// Guarded by the router's lock.
 	since  time.Time // when it was first held up, or zero
@@ -103,6 +107,9 @@ func (s *stream) count(it *item, n int64) {
 	r := s.router
 	s.held = load{s.held.count + n, s.held.bytes + n*it.size}
 	r.held = load{r.held.count + n, r.held.bytes + n*it.size}
+	if !it.sync {
+		s.async += n
+	}
 	if it.Header().IsCast {
 		if r.casts += int(n); r.casts == 0 {
 			r.flushed.Broadcast()
@@ -134,7 +141,7 @@ func (s *stream) pump() {
 		it := s.next
 		s.next, it.flying = it.node.Next(), true
 		s.flying++
-		at, link, table, urgent, delayed := s.at, s.link, s.table, s.flying >= urgentAt, !it.since.IsZero()
+		at, link, table, urgent, delayed := s.at, s.link, s.table, !s.held.under(urgentAt), !it.since.IsZero()
 		if delayed {
 			it.Header().WaitOn(nil)
 		}
@@ -325,7 +332,7 @@ func (it *item) recall() {
 
 func (it *item) sendAgain() {
 	r := it.stream.router
-	again := &item{Request: it.Request, size: it.size, encoded: it.encoded, losses: it.losses}
+	again := &item{Request: it.Request, size: it.size, sync: it.sync, encoded: it.encoded, losses: it.losses}
 	r.mu.Lock()
 	s := r.use(it.stream.dest)
 	again.recall()

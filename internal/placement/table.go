@@ -127,6 +127,7 @@ func (c *Claim) shard(i int) *shard {
 func (sh *shard) add(key string) *slot {
 	c := sh.claim
 	s := &slot{shard: sh, key: key}
+	s.queue = s.one[:0]
 	sh.slots[key] = s
 	sh.peak = max(sh.peak, len(sh.slots))
 	sh.order.Push(&s.node, s)
@@ -211,18 +212,9 @@ func (t *Table) PassOn(h *Host, on bool) {
 // Deliver takes r, whose mail is m, for the holder of key under a claim. It never waits.
 func (t *Table) Deliver(at Place, key string, r call.Request, m core.Mail, from Source) {
 	d := &delivery{request: r, mail: m, from: from}
-	t.deliver(t.claim(at.Serial), at.Rev, key, d)
-}
-
-func (t *Table) claim(serial uint64) *Claim {
+	i, rev := ShardOf(key), at.Rev
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.claims[serial]
-}
-
-func (t *Table) deliver(c *Claim, rev int64, key string, d *delivery) {
-	i := ShardOf(key)
-	t.mu.Lock()
+	c := t.claims[at.Serial]
 	var s *slot
 	var err error
 	changed := false
