@@ -46,6 +46,8 @@ type pendingCall struct {
 	outer  call.Request
 	req    request
 
+	firstCold call.Cold // lent to the first attempt
+
 	// Guarded by the client's lock.
 	inner *call.Typed[request, response] // the attempt in flight, or nil
 }
@@ -132,7 +134,11 @@ func (c *client) Serve(_ *core.Proc, r call.Request) error {
 func (c *client) send(e *pendingCall) {
 	h := e.outer.Header()
 	inner := call.New[request, response](h.Ctx, h.From, methodOf(callMethod), nil, false)
-	inner.Listen(e, new(call.Cold))
+	cold := &e.firstCold
+	if e.req.Attempt > 0 {
+		cold = new(call.Cold)
+	}
+	inner.Listen(e, cold)
 	c.mu.Lock()
 	switch {
 	case !h.Open():

@@ -34,6 +34,7 @@ type instance struct {
 	open      *batch // not yet taken by the committer
 	last      *batch // the latest, until it is done
 	lastWrite *batch // the latest with a write, until it is done
+	usual     int    // the endings of the last batch taken, as a guess at the next
 	waiters   core.WaitList
 }
 
@@ -85,7 +86,7 @@ func (in *instance) join(add func(*batch)) (*batch, error) {
 	}
 	b, fresh := in.open, in.open == nil
 	if fresh {
-		b = &batch{instance: in}
+		b = &batch{instance: in, endings: make([]ending, 0, in.usual)}
 		in.open, in.last = b, b
 	}
 	if add(b); b.dirty {
@@ -103,7 +104,10 @@ func (in *instance) take(now time.Time) *batch {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	b := in.open
-	if in.open = nil; b == nil || !b.dirty {
+	if in.open = nil; b == nil {
+		return nil
+	}
+	if in.usual = len(b.endings); !b.dirty {
 		return b
 	}
 	if in.unsealed {

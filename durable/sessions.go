@@ -84,7 +84,11 @@ func (s *session) record(c pastCall) {
 func (all *sessions) seal(now time.Time) []byte {
 	ended := now.Add(-maxSkew).Unix()
 	*all = slices.DeleteFunc(*all, func(s *session) bool { return s.until < ended })
-	w := newWriter(48)
+	size := 0
+	for _, s := range *all {
+		size += 24 + 12*len(s.calls)
+	}
+	w := newWriter(size)
 	for _, s := range *all {
 		if !s.kept {
 			continue

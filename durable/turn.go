@@ -31,6 +31,7 @@ type turn struct {
 
 	answer []byte
 	ran    bool // the handler, which may have changed the state
+	failed bool // the handler, whatever the interceptors make of that
 }
 
 // effects are what a turn commits.
@@ -134,17 +135,12 @@ func (t *turn) handle(in *instance, inv svr.Invocation, body []byte) error {
 	if t.requestID != "" {
 		sum = digest(inv.Method, body)
 	}
-	past, repeated := t.known[t.requestID]
-	var failure error // the handler's own
-	err = s.intercept(t, inv, req, func(ctx context.Context) error {
-		if repeated {
-			failure = t.repeat(past, sum)
-		} else {
-			t.ran, failure = true, svr.ErrUnhandled // which stands if an interceptor recovers a panic
-			failure = s.withoutStop(route.handler.Invoke(ctx, s.state, req, resp))
-		}
-		return failure
-	})
+	_, repeated := t.known[t.requestID]
+	if len(s.kind.interceptors) == 0 {
+		err = t.invoke(t, route, req, resp, sum)
+	} else {
+		err = s.intercept(t, inv, req, func(ctx context.Context) error { return t.invoke(ctx, route, req, resp, sum) })
+	}
 	t.close()
 	if repeated && err != nil {
 		t.answer = nil
@@ -157,11 +153,22 @@ func (t *turn) handle(in *instance, inv svr.Invocation, body []byte) error {
 	switch {
 	case err != nil:
 		return err
-	case failure != nil || repeated: // an interceptor cannot make either have effects
+	case t.failed || repeated: // an interceptor cannot make either have effects
 		t.undo(in)
 		return nil
 	}
 	return t.conclude(in, sum)
+}
+
+// invoke runs the handler, unless t repeats a request.
+func (t *turn) invoke(ctx context.Context, route *route, req, resp any, sum []byte) error {
+	if past, repeated := t.known[t.requestID]; repeated {
+		return t.repeat(past, sum)
+	}
+	t.ran, t.failed = true, true // which stands if an interceptor recovers a panic
+	err := t.server.withoutStop(route.handler.Invoke(ctx, t.server.state, req, resp))
+	t.failed = err != nil
+	return err
 }
 
 // withoutStop carries out an svr.Stop, and returns its reason. The next call starts the server again.
@@ -217,9 +224,6 @@ func (t *turn) conclude(in *instance, sum []byte) error {
 // intercept runs handler inside the kind's interceptors, as package svr does.
 func (s *server) intercept(ctx context.Context, inv svr.Invocation, req any, handler func(context.Context) error) error {
 	chain := s.kind.interceptors
-	if len(chain) == 0 {
-		return handler(ctx)
-	}
 	inv.Req = reflect.ValueOf(req).Elem().Interface()
 	ran := false
 	var next func(context.Context, int) error

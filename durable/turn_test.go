@@ -101,30 +101,42 @@ func TestTurnThatChangesNothingWritesNothing(t *testing.T) {
 }
 
 func TestHandlersCallWaitsForEarlierCommits(t *testing.T) {
-	bubble(t, func(r *rig) {
-		var told atomic.Int64
-		outside := looptest.Start(r, r.p, svr.Def[int]{
-			Init: func(*proc.Proc) (int, error) { return 0, nil },
-			Routes: []svr.Route[int]{svr.Handle(run, func(_ int, ctx context.Context, _ string) (string, error) {
-				told.Add(1)
-				return "", durable.Send(ctx, run, notes.ID("b"), "not this server's to send")
-			})},
-		})
-		r.scripts["tell"] = func(ctx context.Context, _ *book) error {
-			_, err := run.Call(ctx, outside, "")
-			return err
+	for name, tell := range map[string]func(context.Context, proc.Addr) error{
+		"Call": func(ctx context.Context, to proc.Addr) error { _, err := run.Call(ctx, to, ""); return err },
+		"Go":   func(ctx context.Context, to proc.Addr) error { _, err := run.Go(ctx, to, "").Wait(ctx); return err },
+		"Cast": func(ctx context.Context, to proc.Addr) error { return run.Cast(ctx, to, "") },
+	} {
+		for _, byName := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, " by name ", byName), func(t *testing.T) { bubble(t, func(r *rig) { checkGate(r, byName, tell) }) })
 		}
-		r.start()
-		r.has("a", "")
-		release := r.store.hold()
-		first, second := run.Go(r.p, r.at("a"), "x"), run.Go(r.p, r.at("a"), "tell")
-		looptest.Equal(r, pending(r, second) && told.Load() == 0, true)
-		release()
-		result(r, first)
-		_, err := second.Wait(r.p)
-		is(r, err, xtc.ErrInvalid)
-		looptest.Equal(r, told.Load(), 1)
-	})
+	}
+}
+
+func checkGate(r *rig, byName bool, tell func(context.Context, proc.Addr) error) {
+	var told atomic.Int64
+	var outside proc.Addr = looptest.Start(r, r.p, svr.Def[int]{
+		Init: func(*proc.Proc) (int, error) { return 0, nil },
+		Routes: []svr.Route[int]{svr.Handle(run, func(_ int, ctx context.Context, _ string) (string, error) {
+			if told.Add(1); durable.Send(ctx, run, notes.ID("b"), "") == nil {
+				r.Error("another server added to the turn")
+			}
+			return "", nil
+		})},
+	}, proc.WithName("outside"))
+	if byName {
+		outside = proc.Named(r.p.Loop(), "outside")
+	}
+	r.scripts["tell"] = func(ctx context.Context, _ *book) error { return tell(ctx, outside) }
+	r.start()
+	r.has("a", "")
+	release := r.store.hold()
+	run.Go(r.p, r.at("a"), "x")
+	second := run.Go(r.p, r.at("a"), "tell")
+	looptest.Equal(r, pending(r, second) && told.Load() == 0, true)
+	release()
+	looptest.Equal(r, result(r, second), "x,tell")
+	r.sleep(0)
+	looptest.Equal(r, told.Load(), 1)
 }
 
 func TestCallCycleFails(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"github.com/goxtc/goxtc/durable"
 	"github.com/goxtc/goxtc/durable/postgres"
 	"github.com/goxtc/goxtc/durable/sqlite"
+	xhttp "github.com/goxtc/goxtc/http"
 	"github.com/goxtc/goxtc/node"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sup"
@@ -71,30 +72,14 @@ func tree(cfg durable.Config) sup.Tree {
 }
 
 // front serves HTTP on a free port of loopback, which it prints.
-func front(bank *durable.System) proc.Func {
+func front(bank *durable.System) proc.Spec {
 	mux := http.NewServeMux()
 	mux.Handle("POST /{account}/deposit", handler(bank, deposit))
 	mux.Handle("POST /{account}/pay", handler(bank, pay))
 	mux.Handle("POST /{account}/show", handler(bank, show))
-	return func(p *proc.Proc) error {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return err
-		}
-		fmt.Println(l.Addr())
-		server := &http.Server{Handler: http.NewCrossOriginProtection().Handler(mux), ReadTimeout: time.Minute}
-		defer server.Close()
-		failed := make(chan error, 1)
-		go func() { failed <- server.Serve(l) }()
-		select {
-		case err := <-failed:
-			return err
-		case <-p.Done():
-		}
-		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-		defer cancel()
-		_ = server.Shutdown(ctx) // a client that is cut off asks another server
-		return nil
+	return xhttp.Server{
+		Addr: "127.0.0.1:0", Handler: http.NewCrossOriginProtection().Handler(mux),
+		Listening: func(addr net.Addr) { fmt.Println(addr) },
 	}
 }
 

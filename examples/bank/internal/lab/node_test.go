@@ -17,6 +17,7 @@ import (
 	"github.com/goxtc/goxtc/durable"
 	"github.com/goxtc/goxtc/durable/postgres"
 	"github.com/goxtc/goxtc/durable/sqlite"
+	xhttp "github.com/goxtc/goxtc/http"
 	"github.com/goxtc/goxtc/internal/ledger"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sup"
@@ -67,7 +68,7 @@ type answer struct {
 	Failure  string
 }
 
-func front(s *durable.System) proc.Func {
+func front(s *durable.System) proc.Spec {
 	handle := func(w http.ResponseWriter, r *http.Request) {
 		var q question
 		if json.NewDecoder(r.Body).Decode(&q) != nil {
@@ -85,12 +86,5 @@ func front(s *durable.System) proc.Func {
 		}
 		_ = json.NewEncoder(w).Encode(a) // the client may have given up
 	}
-	return func(p *proc.Proc) error {
-		l := must(net.Listen("tcp", "127.0.0.1:0"))
-		server := &http.Server{Handler: http.HandlerFunc(handle), ReadHeaderTimeout: time.Second}
-		go func() { _ = server.Serve(l) }()
-		fmt.Println(l.Addr())
-		<-p.Done()
-		return server.Shutdown(context.Background())
-	}
+	return xhttp.Server{Addr: "127.0.0.1:0", Handler: http.HandlerFunc(handle), Listening: func(addr net.Addr) { fmt.Println(addr) }}
 }
