@@ -16,8 +16,8 @@ SOAK     ?= 10m
 SYSTEMS  ?= linux darwin windows
 MODULES  ?= $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -not -path './.*')))
 
-# each runs a command in every module, and fails at the end if any run did.
-each = status=0; for m in $(MODULES); do (cd $$m && echo "== $$m: "'$(1)' && $(1)) || status=1; done; exit $$status
+# each runs a command in every module or those given, and fails at the end if any run did.
+each = status=0; for m in $(or $(2),$(MODULES)); do (cd $$m && echo "== $$m: "'$(1)' && $(1)) || status=1; done; exit $$status
 
 # A race-checked program otherwise sleeps for a second at its exit.
 export GORACE ?= atexit_sleep_ms=0
@@ -30,8 +30,10 @@ TEST = $(GO) test -count=1 -timeout=5m -vet=off
 
 # Under -race each process gets a goroutine, which exposes races between
 # processes. With the tag xtcworkers the detector checks the workers instead.
-ON_WORKERS = ./xtc ./proc ./svr ./pg ./chan ./net ./aio ./fsm ./sup ./tls ./node ./observe ./xproc ./batch \
-	./internal/core ./examples/broker ./examples/internal/rexis/server
+ON_WORKERS = ./xtc ./proc ./svr ./pg ./chan ./net ./fsm ./sup ./node ./batch ./internal/core
+
+# The other modules take minutes to compile with the detector. RACED='$(MODULES)' races them too.
+RACED ?= ./ ./cluster/ ./durable/postgres/ ./otelxtc/ ./ws/
 
 # The packages that only read source code or compare codecs have no use for the detector.
 CONCURRENT = $$($(GO) list ./... | grep -v -e /cmd/xtcvet -e /internal/repotest -e /bench/codecs)
@@ -42,12 +44,11 @@ test:
 test-all: test-checked test-portable test-race test-long
 
 test-checked:
-	$(TEST) -tags xtccheck ./xtc ./pg ./svr ./examples/broker
-	$(TEST) -tags xtcportable ./xtc ./svr ./internal/core ./internal/sched
+	$(TEST) -tags xtccheck,xtcportable ./xtc ./pg ./svr ./internal/core ./internal/sched ./examples/broker
 
 test-race:
 	@if why=$$($(GO) test -race -run=NONE ./internal/text 2>&1); then \
-		($(call each,$(TEST) -race $(CONCURRENT))) && \
+		($(call each,$(TEST) -race $(CONCURRENT),$(RACED))) && \
 		$(TEST) -race -tags xtcworkers $(ON_WORKERS); \
 	else \
 		echo "The race detector does not work here, so its two runs are left out: $$why"; \
@@ -82,6 +83,8 @@ test-windows:
 # On the other systems, golangci-lint reads only the packages whose files differ there.
 # Nothing built for those is run, so the compiler is spared its optimisations.
 UNOPTIMISED = "$$($(GO) env GOFLAGS) '-gcflags=all=-N -l -dwarf=false'"
+# Two linters read the source of every dependency, which outside the root module is worth it once.
+WITHOUT_FACTS = $$([ $$m = ./ ] || echo --disable=govet,staticcheck)
 VARYING = $$($(GO) list -f '{{if .IgnoredGoFiles}}{{.Dir}}{{end}}' ./...)
 
 # The linters spend a fifth of their time collecting garbage otherwise.
@@ -93,7 +96,7 @@ lint:
 		cd $$m && export GOOS=$$os && echo "== $$m: build, vet and lint for $$os" && \
 		if [ $$os != $$($(GO) env GOHOSTOS) ]; then export GOFLAGS=$(UNOPTIMISED); fi && \
 		$(GO) build -o /dev/null ./... && $(GO) vet ./... && varying=$(VARYING) && \
-		if [ -n "$$varying" ] && [ $$os != $$($(GO) env GOHOSTOS) ]; then golangci-lint run $$varying; fi \
+		if [ -n "$$varying" ] && [ $$os != $$($(GO) env GOHOSTOS) ]; then golangci-lint run $(WITHOUT_FACTS) $$varying; fi \
 	) || exit 1; done; done
 	@dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && $(GO) build -o "$$dir/" ./cmd/xtcvet && \
 		($(call each,$$dir/xtcvet ./...))

@@ -181,7 +181,7 @@ func TestOneDeliveryDespiteChurn(t *testing.T) {
 		}
 		for i := range 5000 {
 			lt.OK(t, g.Join(p.Self()))
-			g.SendValue(p, i)
+			_ = g.SendValue(p, i)
 			lt.Equal(t, lt.Recv[int](t, p), i)
 			g.Leave(p.Self())
 		}

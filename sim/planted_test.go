@@ -164,7 +164,7 @@ func subscribeAfterPublish(t *testing.T, p *proc.Proc, mended bool) error {
 		spec = proc.Init(func(p *proc.Proc) (proc.Body, error) { return listen, topic.Join(p.Self()) })
 	}
 	listener := Start(t, p, spec, proc.WithName("listener"))
-	Start(t, p, proc.Func(func(p *proc.Proc) error { topic.SendValue(p, "news"); return nil }))
+	Start(t, p, proc.Func(func(p *proc.Proc) error { _ = topic.SendValue(p, "news"); return nil }))
 	return listener.Wait(p)
 }
 

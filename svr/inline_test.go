@@ -5,6 +5,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/gid"
 	lt "github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/proc"
@@ -13,6 +14,7 @@ import (
 
 // eachInlinePath runs f with an Inline server, which a PID reaches without mail and a name with.
 func eachInlinePath(t *testing.T, f func(t *testing.T, p *proc.Proc, pid proc.PID, to proc.Addr)) {
+	needWorkers(t)
 	for _, path := range []string{"pid", "name"} {
 		t.Run(path, func(t *testing.T) {
 			lt.Run(t, func(p *proc.Proc) {
@@ -36,11 +38,18 @@ func startInline(t *testing.T, p *proc.Proc) proc.PID {
 			return pid
 		}
 	}
-	t.Skip("this build gives each process a goroutine")
+	t.Fatal("no call ran on its caller's goroutine")
 	return pid
 }
 
+func needWorkers(t *testing.T) {
+	if core.GoroutinePerProc {
+		t.Skip("this build gives each process a goroutine")
+	}
+}
+
 func TestInlineCallToAPIDMakesNoRequest(t *testing.T) {
+	needWorkers(t)
 	lt.Run(t, func(p *proc.Proc) {
 		pid := startInline(t, p)
 		if n := testing.AllocsPerRun(1000, func() { _, _ = runJob.Call(p, pid, nil) }); n != 0 {

@@ -83,7 +83,7 @@ func TestGroupMember(t *testing.T) {
 		w := watch(t, p, worker.Spec(nobody, quiet))
 		g := pg.Named(p.Loop(), "g")
 		lt.OK(t, g.Join(w))
-		g.SendValue(p, "all")
+		_ = g.SendValue(p, "all")
 		lt.Equal(t, lt.Recv[string](t, p), "all")
 		w.Kill()
 		lt.Equal(t, down(t, p), xtc.ErrKilled)

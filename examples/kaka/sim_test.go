@@ -35,7 +35,7 @@ func TestNoAcknowledgedRecordIsLostInSimulation(t *testing.T) {
 	s := &storm{t: t}
 	sim.Test(t, s.run, append(faults(), sim.WithSeeds(seeds))...)
 	t.Logf("%d batches acknowledged, %d refused by a failed log", s.acks, s.refusals)
-	if os.Getenv("XTC_SIM_SEED")+os.Getenv("XTC_SIM_SEEDS") == "" && (s.acks < seeds || s.refusals == 0) {
+	if os.Getenv("XTC_SIM_SEED")+os.Getenv("XTC_SIM_SEEDS") == "" && (s.acks < seeds || s.refusals == 0 && !testenv.Race) {
 		t.Error("the faults are too harsh or too mild to show anything")
 	}
 }

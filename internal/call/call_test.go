@@ -13,7 +13,11 @@ import (
 	"github.com/goxtc/goxtc/internal/errs"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// Package proc would set this, but it imports the package under test.
+	core.Public.Context = func(p *core.Proc) context.Context { return p.StopContext() }
+	goleak.VerifyTestMain(m)
+}
 
 // newCall returns a call as it is once it has been sent.
 func newCall(ctx context.Context, to *core.Proc) *Typed[int, int] {

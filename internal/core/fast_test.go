@@ -71,7 +71,7 @@ func spawn(t *testing.T, l *Loop, body Body) *Proc {
 func ignore(*Proc, any) error { return nil }
 
 func needWorkers(t *testing.T) {
-	if goroutinePerProc || !gid.NewLock().Quick() {
+	if GoroutinePerProc || !gid.NewLock().Quick() {
 		t.Skip("this build runs no handler for its caller")
 	}
 }

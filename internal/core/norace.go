@@ -2,4 +2,4 @@
 
 package core
 
-const goroutinePerProc = false
+const GoroutinePerProc = false

@@ -120,13 +120,17 @@ func (p *Proc) RecvOrSleep(m *Mail) (got bool, sleepOn Waker) {
 	if r == nil || r.id.Load() != gid.ID() || r.current != p || r.matching || r.worker != nil || p.body != nil {
 		return false, nil
 	}
-	r.waker.Clear()
-	p.box.Unpark()
+	if r.waker.Clear(); p.box.NeedsUnpark() {
+		p.box.Unpark()
+	}
 	switch {
 	case p.flags.Load() != 0 || p.loop.hooked() || !p.loop.quick:
-	case p.box.Pop(m):
+	case p.box.Handed():
+		p.box.PopHanded(m)
 		return m.Kind&^isCopy == 0 || r.received(m), nil
-	case p.flags.Load() == 0 && p.box.Sleep(mailbox.Parked): // see Recv for the second look
+	case p.box.Ready() && p.box.Pop(m):
+		return m.Kind&^isCopy == 0 || r.received(m), nil
+	case p.flags.Load() == 0 && (p.box.SleepAtOnce(mailbox.Parked) || p.box.Sleep(mailbox.Parked)): // see Recv for the second look
 		return false, &r.waker
 	}
 	return false, nil

@@ -62,7 +62,12 @@ func (r *runner) takeTurns(p *Proc, w *sched.Worker) {
 		w.Distrust()
 	}
 	var m Mail
-	for p.flags.Load() == 0 && p.box.Pop(&m) || p.next(&m, mailbox.Idle) {
+	for {
+		if running := p.flags.Load() == 0; running && p.box.Handed() {
+			p.box.PopHanded(&m)
+		} else if (!running || !p.box.Pop(&m)) && !p.next(&m, mailbox.Idle) {
+			return
+		}
 		var err error
 		if p.blocks && !w.Direct() {
 			w.Handover()
@@ -80,7 +85,7 @@ func (r *runner) takeTurns(p *Proc, w *sched.Worker) {
 			return
 		}
 		if !p.box.Ready() {
-			if p.flags.Load() == 0 && p.box.Sleep(mailbox.Idle) {
+			if p.flags.Load() == 0 && (p.box.SleepAtOnce(mailbox.Idle) || p.box.Sleep(mailbox.Idle)) {
 				return
 			}
 		} else if !w.Continue() {

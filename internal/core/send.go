@@ -85,7 +85,9 @@ func (p *Proc) wake(from *Proc, sleep mailbox.Sleep) {
 		}
 		p.loop.sched.Ready(at, &p.task, !p.hasRun && r != nil && r.firstTurn)
 	case mailbox.Parked:
-		p.Unpark()
+		if r := p.runner.Load(); r != nil {
+			r.waker.Wake()
+		}
 	default:
 		p.wake(from, sleep&^mailbox.High)
 		p.highWater()
@@ -126,7 +128,11 @@ func (p *Proc) Send(from *Proc, data []byte) error {
 			return p.Refused(from, err)
 		}
 	}
-	m.Cell = buf.Fill(data)
+	if m.Cell = buf.Fill(data); p != nil && p.box.Claim() { // enqueue, with no calls
+		p.box.Hand(&m)
+		p.wake(from, mailbox.Idle)
+		return nil
+	}
 	sleep, err := p.enqueue(&m, mailbox.Bounded)
 	if err != nil {
 		m.Cell.Free()

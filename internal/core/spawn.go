@@ -103,7 +103,7 @@ func Spawn(ctx context.Context, body Body, o *Options) (*Proc, error) {
 	l.SimEnter("", nil)
 
 	p := l.newProc(o)
-	run := runOptions{o.Goroutine || goroutinePerProc || l.simulator != nil, o.Drain, o.DrainSet}
+	run := runOptions{o.Goroutine || GoroutinePerProc || l.simulator != nil, o.Drain, o.DrainSet}
 	p.setBody(body, run)
 	_, setsUp := body.(Init)
 	if setsUp {

@@ -149,7 +149,12 @@ func (b *Box[P]) Put(m *Mail[P], policy Policy) (Sleep, error) {
 }
 
 // Claim makes the caller the receiver of a Box that is open and Idle, with no mail at all.
-func (b *Box[P]) Claim() bool { return b.state.CompareAndSwap(uint32(Idle), 0) }
+func (b *Box[P]) Claim() bool {
+	return b.state.Load() == uint32(Idle) && b.state.CompareAndSwap(uint32(Idle), 0)
+}
+
+// Hand follows Claim, and completes what Put does for an Idle Box.
+func (b *Box[P]) Hand(m *Mail[P]) { b.handed.set(m, takesNoRoom) }
 
 func (m *Mail[P]) set(from *Mail[P], slot slotState) {
 	m.From, m.Value, m.Cell, m.Size, m.Kind, m.slot, m.Tag = from.From, from.Value, from.Cell, from.Size, from.Kind, slot, from.Tag

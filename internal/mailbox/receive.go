@@ -6,9 +6,8 @@ import "runtime"
 
 // Pop moves the oldest message to m, if there is one.
 func (b *Box[P]) Pop(m *Mail[P]) bool {
-	if b.handed.slot != vacant {
-		m.set(&b.handed, takesNoRoom)
-		b.handed = Mail[P]{}
+	if b.Handed() {
+		b.PopHanded(m)
 		return true
 	}
 	if (b.mine == nil || len(b.mine.out) == 0) && (b.state.Load()&pending == 0 || !b.fetch()) {
@@ -16,6 +15,23 @@ func (b *Box[P]) Pop(m *Mail[P]) bool {
 	}
 	b.take(b.mine, b.mine.head, m)
 	return true
+}
+
+// Handed, PopHanded and SleepAtOnce are the parts of Pop and Sleep that a hop needs. They are
+// small enough to be inlined, and each call is a thirtieth of a hop.
+
+// Handed reports whether a sender has handed a message over.
+func (b *Box[P]) Handed() bool { return b.handed.slot != vacant }
+
+// PopHanded moves that message to m.
+func (b *Box[P]) PopHanded(m *Mail[P]) {
+	m.set(&b.handed, takesNoRoom)
+	b.handed = Mail[P]{}
+}
+
+// SleepAtOnce is Sleep for an open Box with no queue. If it fails, Sleep may not.
+func (b *Box[P]) SleepAtOnce(how Sleep) bool {
+	return b.mine == nil && b.state.CompareAndSwap(0, uint32(how))
 }
 
 // Ready reports whether there may be mail.
@@ -173,14 +189,11 @@ func (b *Box[P]) Sleep(how Sleep) bool {
 	return s&pending == 0 && b.state.CompareAndSwap(s, s|bits)
 }
 
+// NeedsUnpark reports whether Unpark has anything to do.
+func (b *Box[P]) NeedsUnpark() bool { return b.state.Load()&(asleep|handing) != 0 }
+
 // Unpark follows a Parked sleep, and ends it if no sender has.
 func (b *Box[P]) Unpark() {
-	if b.state.Load()&(asleep|handing) != 0 {
-		b.unpark()
-	}
-}
-
-func (b *Box[P]) unpark() {
 	for b.state.And(^(asleep|noHandoff))&handing != 0 {
 		runtime.Gosched() // the sender is a few writes from done
 	}
