@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"crypto/tls"
-	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -12,8 +11,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/goxtc/goxtc/internal/errs"
 	"github.com/goxtc/goxtc/node"
-	"github.com/goxtc/goxtc/xtc"
 )
 
 const (
@@ -177,5 +176,5 @@ func checkName(what, s string) error {
 }
 
 func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: cluster: %s", xtc.ErrInvalid, fmt.Sprintf(format, args...))
+	return errs.Invalidf("cluster: "+format, args...)
 }

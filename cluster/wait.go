@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/backoff"
 	"github.com/goxtc/goxtc/internal/placement"
 	"github.com/goxtc/goxtc/proc"
 )
@@ -40,8 +41,7 @@ func (c *Cluster) sleep(ctx context.Context, d time.Duration) { placement.Sleep(
 
 // backOff returns the pause after so many tries: from 2 ms to half a second, with jitter.
 func (c *Cluster) backOff(tries int) time.Duration {
-	d := min(2*time.Millisecond<<min(tries, 8), 500*time.Millisecond)
-	return d/2 + time.Duration(c.loop.Rand()%uint64(d/2))
+	return backoff.Jitter(backoff.After(tries, 2*time.Millisecond, 500*time.Millisecond), c.loop.Rand())
 }
 
 // ended returns an error that matches both ctx's error and its cause, as the waits of

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/backoff"
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
@@ -292,8 +293,7 @@ func (c *client) resend() error {
 	c.rounds++
 	c.mu.Unlock()
 	if rounds > 0 {
-		longest := min(5*time.Millisecond<<min(rounds, 8), time.Second)
-		deadline := c.run.loop.Deadline(longest/2 + time.Duration(c.run.loop.Rand()%uint64(longest/2)))
+		deadline := c.run.loop.Deadline(backoff.Jitter(backoff.After(rounds, 5*time.Millisecond, time.Second), c.run.loop.Rand()))
 		if err := c.wait(deadline, func() bool { return c.failed == 0 }); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/goxtc/goxtc/internal/backoff"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/svr"
 )
@@ -187,7 +188,7 @@ func (s *server) failTask(in *instance, task Task, err error) {
 	task.Attempts, task.Failure = task.Attempts+1, strings.ToValidUTF8(text[:min(len(text), maxFailure)], "")
 	task.Parked = task.Attempts >= s.kind.attempts || errors.Is(err, ErrRequestID)
 	if !task.Parked {
-		task.Due = now().Add(min(firstPause<<min(task.Attempts-1, 20), longestPause))
+		task.Due = now().Add(backoff.After(max(task.Attempts-1, 0), firstPause, longestPause))
 		if task.Seq == 0 {
 			s.inbox.nextTimer = earlier(s.inbox.nextTimer, task.Due)
 		} else {

@@ -12,3 +12,17 @@ func Next(last, least, most time.Duration) time.Duration {
 	}
 	return min(max(2*last, least), most)
 }
+
+// After returns least, doubled for each of so many tries, and no more than most.
+func After(tries int, least, most time.Duration) time.Duration {
+	if least > most>>tries {
+		return most
+	}
+	return least << tries
+}
+
+// Jitter returns a pause from half of d up to d, so that callers who failed together do not
+// try again together.
+func Jitter(d time.Duration, random uint64) time.Duration {
+	return d - time.Duration(random%uint64(d/2+1))
+}

@@ -23,7 +23,7 @@ var layers = [][]string{
 
 // internalLayers lists the packages of internal, lowest first.
 var internalLayers = [][]string{
-	{"backoff", "errs", "gid", "ktls", "labels", "list", "park", "poll", "testenv", "text", "uring"},
+	{"backoff", "cert", "errs", "gid", "ktls", "labels", "list", "park", "poll", "testenv", "text", "uring"},
 	{"ctxwatch", "testcert", "exits", "flight", "loss", "sched", "timerq", "waits"},
 	{"meter"},
 	{"buf"},
@@ -34,6 +34,10 @@ var internalLayers = [][]string{
 	{"ledger", "looptest", "otptest", "pgtest", "remotetest", "repotest"},
 	{"browsertest"},
 }
+
+// forCluster is what the module cluster may import from internal: its one seam with the
+// runtime, and helpers that have no state.
+var forCluster = []string{"internal/placement", "internal/backoff", "internal/cert", "internal/errs"}
 
 // internalLayer returns the row of dir, or -1 if it is not in one.
 func internalLayer(dir string) int {
@@ -55,7 +59,7 @@ func layer(dir string) int {
 // may their helpers looptest and ledger.
 func checkImport(from, to string, test bool) error {
 	switch {
-	case top(from) == "cluster" && top(to) == "internal" && to != "internal/placement" && (!test || to != "internal/testenv"):
+	case top(from) == "cluster" && top(to) == "internal" && !slices.Contains(forCluster, to) && (!test || to != "internal/testenv"):
 		return fmt.Errorf("%s is its own module and may not import %s", from, to)
 	case !test && from != "internal/browsertest" && (to == "internal/looptest" || to == "internal/ledger"):
 		return fmt.Errorf("%s imports %s outside its tests", from, to)

@@ -16,9 +16,11 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
+	grpcbackoff "google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/goxtc/goxtc/internal/backoff"
 )
 
 // EtcdConfig says how to reach etcd.
@@ -41,7 +43,7 @@ type etcd struct {
 func OpenEtcd(ctx context.Context, c EtcdConfig) (Store, error) {
 	// gRPC's own back-off grows to two minutes, which would outlast any lease.
 	redial := grpc.ConnectParams{
-		Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: min(c.Lease/8, time.Second)},
+		Backoff:           grpcbackoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: min(c.Lease/8, time.Second)},
 		MinConnectTimeout: 5 * time.Second,
 	}
 	lasting, cancel := context.WithCancel(context.Background())
@@ -87,15 +89,15 @@ func (s *etcd) Close() error {
 // retry repeats a request until etcd answers it or ctx ends. The first try gets only limit,
 // since its member may hang and the next goes to another.
 func retry[T any](ctx context.Context, limit time.Duration, request func(context.Context) (T, error)) (T, error) {
-	for pause, most := 2*time.Millisecond, 16*limit; ; pause, limit = min(2*pause, 500*time.Millisecond), min(2*limit, most) {
-		try, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), limit)
+	for tries := 0; ; tries++ {
+		try, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), backoff.After(tries, limit, 16*limit))
 		v, err := request(try)
 		cancel()
 		if err == nil || !transient(err) {
 			return v, translate(err)
 		}
 		select {
-		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-time.After(backoff.Jitter(backoff.After(tries, 2*time.Millisecond, 500*time.Millisecond), rand.Uint64())):
 		case <-ctx.Done():
 			return v, ctx.Err()
 		}
