@@ -15,6 +15,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"sync"
 	"sync/atomic"
 
 	"github.com/goxtc/goxtc/internal/buf"
@@ -97,9 +98,11 @@ type Cold struct {
 	id       uint64 // see Call.ID
 	listener Listener
 	end      atomic.Pointer[ending]
-	remote   atomic.Pointer[RemoteCall]
-	heldBy   atomic.Pointer[waits.Dependency] // see WaitOn
 	node     list.Node[Call]
+
+	mu     sync.Mutex // no other is taken with it held
+	remote RemoteCall
+	heldBy waits.Dependency // see WaitOn
 }
 
 // A Listener is told when a call has been answered. OnAnswer must not block.
@@ -134,10 +137,20 @@ func (c *Call) Listen(l Listener, cold *Cold) {
 
 // SetRemote says that c has gone to another node.
 // Nil undoes that.
-func (c *Call) SetRemote(a RemoteCall) { c.needCold().remote.Store(&a) }
+func (c *Call) SetRemote(a RemoteCall) {
+	cold := c.needCold()
+	cold.mu.Lock()
+	cold.remote = a
+	cold.mu.Unlock()
+}
 
 // WaitOn says that c waits for d rather than for a server, until it is called with nil.
-func (c *Call) WaitOn(d waits.Dependency) { c.needCold().heldBy.Store(&d) }
+func (c *Call) WaitOn(d waits.Dependency) {
+	cold := c.needCold()
+	cold.mu.Lock()
+	cold.heldBy = d
+	cold.mu.Unlock()
+}
 
 func (c *Call) needCold() *Cold {
 	if c.cold.Load() == nil {
@@ -146,13 +159,20 @@ func (c *Call) needCold() *Cold {
 	return c.cold.Load()
 }
 
-func (c *Call) remote() RemoteCall {
-	if cold := c.cold.Load(); cold != nil {
-		if a := cold.remote.Load(); a != nil {
-			return *a
-		}
+// whereabouts returns what SetRemote and WaitOn were last given.
+func (c *Call) whereabouts() (remote RemoteCall, heldBy waits.Dependency) {
+	cold := c.cold.Load()
+	if cold == nil {
+		return nil, nil
 	}
-	return nil
+	cold.mu.Lock()
+	defer cold.mu.Unlock()
+	return cold.remote, cold.heldBy
+}
+
+func (c *Call) remote() RemoteCall {
+	remote, _ := c.whereabouts()
+	return remote
 }
 
 func (c *Call) is(bits uint32) bool { return c.state.Load()&bits != 0 }
@@ -185,13 +205,11 @@ func (c *Call) Next(*waits.Graph) waits.Dependency {
 	if c.is(claimed | left | deferred) {
 		return nil
 	}
-	if cold := c.cold.Load(); cold != nil {
-		if d := cold.heldBy.Load(); d != nil && *d != nil {
-			return *d
-		}
-	}
-	if a := c.remote(); a != nil {
-		return a
+	switch remote, heldBy := c.whereabouts(); {
+	case heldBy != nil:
+		return heldBy
+	case remote != nil:
+		return remote
 	}
 	if to := c.To(); to != nil {
 		return to

@@ -43,13 +43,9 @@ func (s *Sending) route(ctx context.Context, self *core.Proc, r Router) error {
 type Returner interface{ Return() }
 
 func (c *Call) returner() Returner {
-	if cold := c.cold.Load(); cold != nil {
-		if d := cold.heldBy.Load(); d != nil {
-			r, _ := (*d).(Returner)
-			return r
-		}
-	}
-	return nil
+	_, heldBy := c.whereabouts()
+	r, _ := heldBy.(Returner)
+	return r
 }
 
 // UseCold lends c a Cold, unless it has one.

@@ -107,7 +107,10 @@ func (c *Codec) Check(t reflect.Type) error {
 // maxPooled is the largest buffer that an encoder keeps for its next value.
 const maxPooled = 1 << 20
 
-var encoders = sync.Pool{New: func() any { return new(encoder) }}
+var (
+	encoders = sync.Pool{New: func() any { return new(encoder) }}
+	decoders = sync.Pool{New: func() any { return new(decoder) }}
+)
 
 // Marshal returns new bytes for the value that v points to. It refuses what Unmarshal
 // would refuse for the same type.
@@ -151,11 +154,14 @@ func (c *Codec) unmarshal(data []byte, v any, strict bool) error {
 		return err
 	}
 	value.SetZero()
-	d := decoder{reader: reader{data: data}, budget: memoryLimit(data), strict: strict}
-	if err = p.decode(&d, value); err == nil {
+	d := decoders.Get().(*decoder)
+	d.data, d.budget, d.strict = data, memoryLimit(data), strict
+	if err = p.decode(d, value); err == nil {
 		err = d.checkMoved()
 	}
-	if err == nil && d.pos == len(data) {
+	whole := d.pos == len(data)
+	*d = decoder{}
+	if decoders.Put(d); err == nil && whole {
 		return nil
 	}
 	value.SetZero()
