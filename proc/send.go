@@ -10,26 +10,14 @@ import (
 	"github.com/goxtc/goxtc/xtc"
 )
 
-// A Msg carries bytes, a Go value or both. Its holder owns it.
+// A Msg carries bytes, a Go value or both. Its holder owns it. It has the methods of its Buf,
+// such as Bytes and Release.
 type Msg struct {
-	_     struct{}
-	From  PID // zero if it was sent from outside any process
-	Buf   xtc.Buf
+	_    struct{}
+	From PID // zero if it was sent from outside any process
+	xtc.Buf
 	Value any
 }
-
-// Inlining the next two would copy m by wider reads than wrote it, which stalls a core
-// for a tenth of a hop.
-
-// Bytes is m.Buf.Bytes.
-//
-//go:noinline
-func (m Msg) Bytes() []byte { return m.Buf.Bytes() }
-
-// Release is m.Buf.Release.
-//
-//go:noinline
-func (m Msg) Release() { m.Buf.Release() }
 
 // Send delivers a copy of data, in a pooled Buf.
 //

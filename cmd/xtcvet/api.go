@@ -31,12 +31,11 @@ type rule struct {
 // rules has every function that consumes, sends or receives, by import path
 // within the module. TestRulesCoverTheAPI fails if one that takes a Buf is missing.
 var rules = map[string]rule{
-	"xtc.Buf.Release":  {takes: receiver, releases: true},
-	"proc.Msg.Release": {takes: receiver, releases: true},
-	"xtc.Buf.Move":     {takes: receiver},
-	"xtc.Buf.Slice":    {takes: receiver},
-	"xtc.Buf.Split":    {takes: receiver},
-	"xtc.Buf.Append":   {takes: receiver},
+	"xtc.Buf.Release": {takes: receiver, releases: true},
+	"xtc.Buf.Move":    {takes: receiver},
+	"xtc.Buf.Slice":   {takes: receiver},
+	"xtc.Buf.Split":   {takes: receiver},
+	"xtc.Buf.Append":  {takes: receiver},
 
 	"proc.Proc.SendOwned":     {takes: 2, mayFail: true, send: true},
 	"proc.PID.SendOwned":      {takes: 1, mayFail: true, send: true},

@@ -133,7 +133,7 @@ func (f *flow) call(call *ast.CallExpr, s *state) bool {
 	fn := f.callee(call)
 	name := funcName(fn)
 	if tv := f.info.Types[call.Fun]; !tv.IsType() && !tv.IsBuiltin() && !prints(name) &&
-		!hasPrefix(name, "xtc.", "proc.Msg.", "go:errors.") && !rules[name].send {
+		!hasPrefix(name, "xtc.", "go:errors.") && !rules[name].send {
 		s.yield()
 	}
 	s.lost = s.lost || givesUp(fn)

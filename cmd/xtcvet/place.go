@@ -152,7 +152,7 @@ func (c *checker) source(e ast.Expr) place {
 		}
 	case *ast.CallExpr:
 		switch c.calleeName(e) {
-		case "xtc.Buf.Bytes", "proc.Msg.Bytes":
+		case "xtc.Buf.Bytes":
 			return c.source(c.operand(e, receiver))
 		case "go:bytes.TrimSpace", "go:bytes.TrimPrefix", "go:bytes.TrimSuffix":
 			return c.source(e.Args[0])

@@ -216,3 +216,9 @@ func closures(b xtc.Buf) {
 	}()
 	use(b) //xtcvet:ignore on purpose
 }
+
+func throughMsg(m proc.Msg) {
+	head := m.Slice(0, 1)
+	_ = m.Len() // want `moved`
+	head.Release()
+}
