@@ -6,6 +6,7 @@
 package pg
 
 import (
+	"bytes"
 	"context"
 
 	"github.com/goxtc/goxtc/internal/core"
@@ -72,8 +73,18 @@ func (g Group) SendValue(ctx context.Context, v any) (r Report) {
 	return r
 }
 
+// For so many members it is worth one more copy, which all their mail shares while it waits.
+const manyMembers = 16
+
 // sendCopies takes a nil from for a sender outside any process.
 func sendCopies(from *proc.Proc, members []proc.PID, data []byte) (r Report) {
+	if len(members) >= manyMembers {
+		shared := new(bytes.Clone(data))
+		for _, pid := range members {
+			r.add(pid, core.PID(pid).Proc().SendShared((*core.Proc)(from), shared))
+		}
+		return r
+	}
 	for _, pid := range members {
 		r.add(pid, from.Send(pid, data))
 	}

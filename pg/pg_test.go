@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -69,6 +71,48 @@ func TestCopies(t *testing.T) {
 				lt.Equal(t, copies(g.SendOwned(ctx, b), from, data, at), members-1)
 			}
 		}
+	})
+}
+
+// The mail of a large group shares one copy while it waits, and each member still gets its own.
+func TestLargeGroup(t *testing.T) {
+	const members, size = 64, 64 << 10
+	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
+		g, proceed, want := pg.Named(p.Loop(), "g"), make(chan struct{}), bytes.Repeat([]byte{7}, size)
+		var right atomic.Int32
+		isWanted := func(m proc.Msg) bool { return bytes.Equal(m.Bytes(), want) && m.Value == nil && m.From == p.Self() }
+		use := func(_ *proc.Proc, m proc.Msg) error {
+			defer m.Release()
+			if isWanted(m) {
+				right.Add(1)
+			}
+			clear(m.Bytes())
+			return nil
+		}
+		for i := range members - 2 {
+			join(t, p, g, proc.Func(func(p *proc.Proc) error {
+				<-proceed
+				m, err := p.RecvMatch(p, []func(proc.Msg) bool{nil, isWanted}[i%2])
+				return errors.Join(err, use(p, m))
+			}))
+		}
+		join(t, p, g, proc.Handler(use))
+		join(t, p, g, proc.Func(func(*proc.Proc) error { <-proceed; return nil }))
+		synctest.Wait()
+
+		var before, after runtime.MemStats
+		data := bytes.Clone(want)
+		runtime.ReadMemStats(&before)
+		lt.Equal(t, g.Send(p, data).Sent, members)
+		runtime.ReadMemStats(&after)
+		if n := after.TotalAlloc - before.TotalAlloc; n > members*size/4 {
+			t.Errorf("the send allocated %d bytes", n)
+		}
+		clear(data)
+		close(proceed)
+		synctest.Wait()
+		lt.Equal(t, right.Load(), members-1)
+		lt.Equal(t, p.Loop().Stats().Dropped, 1)
 	})
 }
 

@@ -18,7 +18,7 @@ type Match func(from *Proc, b buf.Buf, v any) bool
 // open prepares mail that has left the mailbox for its receiver, and reports false if it has
 // been withdrawn. The Receipt, if there is one, is the caller's to finish.
 func (p *Proc) open(m *Mail) (receipt Receipt, ok bool) {
-	if m.Kind&isOffer != 0 {
+	if unshare(m); m.Kind&isOffer != 0 {
 		o := m.Value.(*offer)
 		if !o.Borrow() {
 			return nil, false
@@ -140,7 +140,7 @@ func (p *Proc) RecvOrSleep(m *Mail) (got bool, sleepOn Waker) {
 // been withdrawn.
 func (r *runner) received(m *Mail) bool {
 	p := r.current
-	if m.Kind&(isOffer|hasReceipt|isTracked) != 0 {
+	if m.Kind&needsOpen != 0 {
 		receipt, ok := p.open(m)
 		if !ok {
 			return false
@@ -211,6 +211,7 @@ func (p *Proc) wants(m *Mail, match Match) bool {
 	case match == nil:
 		return true
 	}
+	unshare(m)
 	v, live := peek(m)
 	return !live || match(m.From, m.Cell.Handle().Lend(), v)
 }

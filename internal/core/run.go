@@ -125,7 +125,7 @@ func (p *Proc) next(m *Mail, how mailbox.Sleep) bool {
 // dispatch is one turn of the current handler.
 func (r *runner) dispatch(m *Mail) error {
 	p := r.current
-	if m.Kind&(isOffer|hasReceipt|isTracked) != 0 {
+	if m.Kind&needsOpen != 0 {
 		receipt, ok := p.open(m)
 		switch x := p.extras.Load(); {
 		case !ok:

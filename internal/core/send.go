@@ -24,6 +24,9 @@ const (
 	hasReceipt             // the Value is a Receipter too
 	isSignal               // it is the runtime's, so its loss is not reported
 	isCopy                 // its bytes were copied by Send
+	isShared               // the Value is a *[]byte, which the receiver is to get a copy of
+
+	needsOpen = isTracked | isOffer | hasReceipt | isShared
 )
 
 // A TrackedMsg is mail that is told what becomes of it. Its methods run as part of
@@ -140,6 +143,31 @@ func (p *Proc) Send(from *Proc, data []byte) error {
 	}
 	p.wake(from, sleep)
 	return nil
+}
+
+// SendShared is Send for bytes that go to many processes, and never change. The receiver makes
+// its own copy when it takes the mail, on the core that is about to read it.
+func (p *Proc) SendShared(from *Proc, data *[]byte) error {
+	if p == nil || p.RemoteState() != nil {
+		return p.Send(from, *data)
+	}
+	var m Mail
+	m.From, m.Size, m.Kind = from, mailbox.SizeOf(len(*data)), isCopy|isShared
+	p.OnSend(&m)
+	m.Value = data // which the recorder must not take for the message's
+	sleep, err := p.box.Put(&m, mailbox.Bounded)
+	if err != nil {
+		return p.Refused(from, err)
+	}
+	p.wake(from, sleep)
+	return nil
+}
+
+// unshare gives mail from SendShared its own bytes.
+func unshare(m *Mail) {
+	if m.Kind&isShared != 0 {
+		m.Cell, m.Value, m.Kind = buf.Fill(*m.Value.(*[]byte)), nil, m.Kind&^isShared
+	}
 }
 
 // SendMsg moves b and delivers it with v.
