@@ -8,6 +8,7 @@ import (
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
+	"github.com/goxtc/goxtc/internal/mailbox"
 )
 
 // MaxResolves bounds how many exited processes one send or call tries in turn.
@@ -27,12 +28,16 @@ type Sending struct {
 // Load makes r, the request of s.Call, the mail. If that is a Buf, b points to it; Load moves
 // it, and returns the sender's handle.
 func (s *Sending) Load(r core.Turn, b *buf.Buf) (lent buf.Buf) {
-	size := 0
+	core.LoadTurn(&s.Mail, s.Call.From, r, 0)
 	if b != nil {
-		size = b.Footprint()
-		lent, *b = *b, b.Move()
+		lent = s.move(b)
 	}
-	core.LoadTurn(&s.Mail, s.Call.From, r, size)
+	return lent
+}
+
+func (s *Sending) move(b *buf.Buf) (lent buf.Buf) {
+	s.Mail.Size = mailbox.SizeOf(b.Footprint())
+	lent, *b = *b, b.Move()
 	return lent
 }
 

@@ -32,7 +32,10 @@ func (s *Sending) onRequest(p *core.Proc) {
 		p.SimYield()
 		return
 	}
-	if l.CountMoved(int(s.Mail.Size)); c.IsCast {
+	if s.Mail.Size != 0 {
+		l.CountMoved(int(s.Mail.Size))
+	}
+	if c.IsCast {
 		p.OnSend(&s.Mail)
 		return
 	}

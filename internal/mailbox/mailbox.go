@@ -194,15 +194,16 @@ func (b *Box[P]) Check(size uint32) error {
 
 // fits reads the receiver's total only if its last known value says no.
 func (b *Box[P]) fits(q *queue[P], size uint32) bool {
-	if b.within(q.added - q.seen + loadOf(size)) {
-		return true
-	}
-	q.seen = q.freed.Load()
-	return q.added == q.seen || b.within(q.added-q.seen+loadOf(size))
+	return within(q.added-q.seen+loadOf(size), b.limit) || b.fitsNow(q, size)
 }
 
-func (b *Box[P]) within(used load) bool {
-	return used>>byteBits <= b.limit>>byteBits && used&byteMask <= b.limit&byteMask
+func (b *Box[P]) fitsNow(q *queue[P], size uint32) bool {
+	q.seen = q.freed.Load()
+	return q.added == q.seen || within(q.added-q.seen+loadOf(size), b.limit)
+}
+
+func within(used, limit load) bool {
+	return used>>byteBits <= limit>>byteBits && used&byteMask <= limit&byteMask
 }
 
 func (b *Box[P]) push(q *queue[P], m *Mail[P], slot slotState) (high Sleep) {

@@ -53,11 +53,15 @@ var queues sync.Pool
 
 func (b *Box[P]) lockedQueue() *queue[P] {
 	if b.queue == nil {
-		if b.queue, _ = queues.Get().(*queue[P]); b.queue == nil {
-			b.queue = new(queue[P])
-		}
+		b.takeQueue()
 	}
 	return b.queue
+}
+
+func (b *Box[P]) takeQueue() {
+	if b.queue, _ = queues.Get().(*queue[P]); b.queue == nil {
+		b.queue = new(queue[P])
+	}
 }
 
 // releaseQueue returns the queue to the pool, unless it is in use. The receiver calls it.
@@ -88,14 +92,12 @@ func (b *Box[P]) releaseQueue() {
 // charge returns the Size of m as the next mail in q, and the block that it is a small part
 // of, if any. A run of parts of one block pays for that block once.
 func (q *queue[P]) charge(m *Mail[P]) (size uint32, block *byte) {
-	if m.Cell == nil {
-		return m.Size, q.block
+	if m.Cell != nil {
+		if n, block := m.Cell.Footprint(); block != nil && block != q.block {
+			return SizeOf(n), block
+		}
 	}
-	n, block := m.Cell.Footprint()
-	if block == nil || block == q.block {
-		return m.Size, q.block
-	}
-	return SizeOf(n), block
+	return m.Size, q.block
 }
 
 // vacated follows the emptying of slot i of out.
