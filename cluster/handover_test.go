@@ -103,24 +103,6 @@ func TestDrainingProcessesReachOtherNodes(t *testing.T) {
 	})
 }
 
-func TestDeferredRepliesAreGivenBeforeAMove(t *testing.T) {
-	simulate(t, 4, func(w world) {
-		x, y := w.add(), w.add()
-		w.host(x, always(svr.Def[none]{
-			Init: func(*proc.Proc) (none, error) { return none{}, nil },
-			Routes: []svr.Route[none]{svr.HandleDeferred(work, func(_ none, ctx context.Context, _ int, r svr.Reply[int]) error {
-				proc.From(ctx).After(time.Second, r)
-				return nil
-			})},
-			Info: func(_ none, _ *proc.Proc, m proc.Msg) error { return m.Value.(svr.Reply[int]).Send(7, nil) },
-		}))
-		answer := work.Go(w, y.Entity("k", "e"), 0)
-		w.sleep(200 * time.Millisecond)
-		is(x.Drain(w), nil)
-		check(must(answer.Wait(w)) == 7)
-	})
-}
-
 func TestRegisteredNameIsFollowedThroughARestart(t *testing.T) {
 	simulate(t, 12, func(w world) {
 		var log []int

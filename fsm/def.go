@@ -124,9 +124,9 @@ func (m *Machine[S, D]) dispose(error) {
 	m.inserted, m.queue, m.postponed, m.current, m.mail = nil, nil, nil, entry{}, entry{}
 }
 
-// lose reports and releases an event that the machine exits with.
+// lose reports and releases an event that the machine exits with, unless a cluster takes it back.
 func (m *Machine[S, D]) lose(e *entry) {
-	if !e.resume() {
+	if !e.resume() || e.req != nil && m.server.calls.GiveBack(e.req.Header()) {
 		return
 	}
 	switch {

@@ -303,6 +303,11 @@ func runScenario(p *proc.Proc) error {
 			}
 		}
 	}
+	for n := range s.senders {
+		if dropped := n.Loop().Stats().Dropped; dropped > 0 && !h.faulty {
+			return fmt.Errorf("%v has reported %d messages as dropped", n, dropped)
+		}
+	}
 	return h.verify()
 }
 

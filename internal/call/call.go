@@ -37,6 +37,7 @@ const (
 	listed               // it is in the server's list of open calls
 	deferred             // the server is free, and anybody may answer
 	parked               // the caller waits on its waker
+	seen                 // an earlier server's handler has had it, so it stays started
 )
 
 var (

@@ -48,6 +48,17 @@ func (c *Call) returner() Returner {
 	return r
 }
 
+// GiveBack returns a request that its exiting server has postponed to the Router that brought it,
+// for the next server. It reports false if there is none, or the call is no longer open.
+func (s *Calls) GiveBack(c *Call) bool {
+	back := c.returner()
+	if back == nil || !c.IsCast && !s.disown(c) {
+		return false
+	}
+	back.Return()
+	return true
+}
+
 // UseCold lends c a Cold, unless it has one.
 func (c *Call) UseCold(cold *Cold) { c.cold.CompareAndSwap(nil, cold) }
 

@@ -84,6 +84,26 @@ func (s *Calls) forget(c *Call) {
 	open.calls.Remove(&c.cold.Load().node)
 }
 
+// disown takes a call that is still open out of s, so that the server's exit does not fail it.
+func (s *Calls) disown(c *Call) bool {
+	for {
+		state := c.state.Load()
+		if state&(claimed|left) != 0 {
+			return false
+		}
+		next := state &^ (listed | deferred)
+		if state&started != 0 {
+			next |= seen
+		}
+		if c.state.CompareAndSwap(state, next) {
+			if state&listed != 0 {
+				s.forget(c)
+			}
+			return true
+		}
+	}
+}
+
 func (s *Calls) first() *Call {
 	open := s.open.Load()
 	if open == nil {

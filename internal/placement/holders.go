@@ -4,16 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/errs"
-)
-
-// A server that is to move gets replyTime to give the replies that it has deferred, and is
-// asked whether it has every replyPoll.
-const (
-	replyTime = 2 * time.Second
-	replyPoll = 2 * time.Millisecond
 )
 
 // Holders are some of a Table's processes, running or starting, that will not be started again.
@@ -36,45 +28,27 @@ func (h Holders) All(yield func(string, Holders) bool) {
 
 // Retire stops them so that no request fails, and waits for them as Wait does.
 func (h Holders) Retire(ctx context.Context, limit time.Duration) bool {
-	h.each(false, func(p *core.Proc) {
-		if call.ServerOf(p) == nil || p.RemoteState() != nil || !p.SignalTurn(nil, lastTurn{}) {
-			p.Stop(errs.Shutdown)
-		}
-	})
+	h.each(false, (*slot).retire)
 	grace := min(limit/2, replyTime)
 	if done := h.Wait(ctx, grace); done || core.Err(ctx) != nil {
 		return done
 	}
-	h.each(false, func(p *core.Proc) { p.Stop(errs.Shutdown) })
+	h.each(false, func(_ *slot, p *core.Proc) { p.Stop(errs.Shutdown) })
 	if limit != Forever {
 		limit -= grace
 	}
 	return h.Wait(ctx, limit)
 }
 
-// A lastTurn follows a server's mail, and stops it once it owes no reply.
-type lastTurn struct{}
-
-func (t lastTurn) Run(p *core.Proc) error {
-	if call.ServerOf(p).Calls().Owes() {
-		p.AfterTurn(replyPoll, t)
-	} else {
-		p.Stop(errs.Shutdown)
-	}
-	return nil
-}
-
-func (lastTurn) Drop(*core.Proc) {}
-
 // Stop stops them at once, and gives up their starts.
-func (h Holders) Stop(reason error) { h.each(true, func(p *core.Proc) { p.Stop(reason) }) }
+func (h Holders) Stop(reason error) { h.each(true, func(_ *slot, p *core.Proc) { p.Stop(reason) }) }
 
 // Kill kills them, and returns how many there still were.
-func (h Holders) Kill() int { return h.each(true, (*core.Proc).Kill) }
+func (h Holders) Kill() int { return h.each(true, func(_ *slot, p *core.Proc) { p.Kill() }) }
 
 // each holds back the mail of those that are left, and calls stop for each, now or when it has
 // started.
-func (h Holders) each(abort bool, stop func(*core.Proc)) (left int) {
+func (h Holders) each(abort bool, stop func(*slot, *core.Proc)) (left int) {
 	for _, s := range h.slots {
 		h.table.mu.Lock()
 		p, st, state := s.proc, s.start, s.state
@@ -88,7 +62,7 @@ func (h Holders) each(abort bool, stop func(*core.Proc)) (left int) {
 		if left++; st != nil && abort {
 			st.cancel(ErrPass)
 		} else if p != nil && (abort || state != starting) {
-			stop(p)
+			stop(s, p)
 		}
 	}
 	return left

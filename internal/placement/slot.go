@@ -45,11 +45,12 @@ type slot struct {
 	queue   []*delivery
 	one     [1]*delivery // room for the usual queue
 	arrived uint64
+	given   uint32 // to its processes
 
 	state   uint8
 	pumping bool
-	chosen  bool             // by Leavers
-	stop    func(*core.Proc) // to call when it has started
+	chosen  bool                    // by Leavers
+	stop    func(*slot, *core.Proc) // to call when it has started
 }
 
 type start struct {
@@ -101,7 +102,7 @@ func (d *delivery) Next(*waits.Graph) waits.Dependency {
 	return nil
 }
 
-// Return is call.Returner's: the process has exited without starting d, or its caller has left.
+// Return is call.Returner's: the process has exited without handling d, or its caller has left.
 func (d *delivery) Return() {
 	s := d.slot
 	if d.request.Header().Withdrawn() {
@@ -144,7 +145,8 @@ func (s *slot) pump() {
 			}
 			t.mu.Unlock()
 			taken := s.give(d, p)
-			if t.mu.Lock(); !taken {
+			t.mu.Lock()
+			if s.given++; !taken {
 				s.takeBack(d)
 			}
 		case len(s.queue) > 0 && s.start != nil && s.start.err != nil:
@@ -310,6 +312,6 @@ func (s *slot) run(p *core.Proc) {
 		s.watch = watch
 	}
 	if s.pump(); stop != nil {
-		stop(p)
+		stop(s, p)
 	}
 }
