@@ -83,8 +83,10 @@ test-windows:
 # On the other systems, golangci-lint reads only the packages whose files differ there.
 # Nothing built for those is run, so the compiler is spared its optimisations.
 UNOPTIMISED = "$$($(GO) env GOFLAGS) '-gcflags=all=-N -l -dwarf=false'"
-# Two linters read the source of every dependency, which outside the root module is worth it once.
-WITHOUT_FACTS = $$([ $$m = ./ ] || echo --disable=govet,staticcheck)
+# Two linters read the source of every dependency, which is worth it on one system only.
+WITHOUT_FACTS = --disable=govet,staticcheck
+# A module that is only tests has no source to build for another system.
+WITH_SOURCE = $(filter-out ./examples/rexis/goredis/,$(MODULES))
 VARYING = $$($(GO) list -f '{{if .IgnoredGoFiles}}{{.Dir}}{{end}}' ./...)
 
 # The linters spend a fifth of their time collecting garbage otherwise.
@@ -92,7 +94,7 @@ lint: export GOGC ?= 400
 lint:
 	@command -v golangci-lint >/dev/null || { echo "make lint needs golangci-lint v2 on PATH"; exit 1; }
 	@$(call each,golangci-lint run ./...)
-	@for os in $(SYSTEMS); do for m in $(MODULES); do ( \
+	@for os in $(SYSTEMS); do for m in $(WITH_SOURCE); do ( \
 		cd $$m && export GOOS=$$os && echo "== $$m: build, vet and lint for $$os" && \
 		if [ $$os != $$($(GO) env GOHOSTOS) ]; then export GOFLAGS=$(UNOPTIMISED); fi && \
 		$(GO) build -o /dev/null ./... && $(GO) vet ./... && varying=$(VARYING) && \

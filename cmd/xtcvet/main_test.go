@@ -104,7 +104,7 @@ func TestCommand(t *testing.T) {
 // Buf or a Msg must have a rule or be known to borrow it.
 func TestRulesCoverTheAPI(t *testing.T) {
 	plainOnly(t)
-	borrows := map[string]bool{"xtc.Buf.Bytes": true, "xtc.Buf.Len": true, "xtc.Buf.Cap": true, "proc.Msg.Bytes": true}
+	borrows := map[string]bool{"xtc.Buf.Bytes": true, "xtc.Buf.Len": true, "xtc.Buf.Cap": true}
 	unseen := maps.Clone(rules)
 	for _, fn := range slices.Concat(publicFuncs(t, root), publicFuncs(t, root+"/cluster")) {
 		name, sig := funcName(fn), fn.Signature()
