@@ -31,6 +31,7 @@ func (l *Link) Wait(ctx context.Context) error {
 
 // Close refuses new mail, writes what it has, and waits for the peer to close its end.
 // After 2 s, or the end of ctx, it breaks the link instead; only the latter is an error.
+// Mail that this cuts off is logged by its sender's node.
 func (l *Link) Close(ctx context.Context) error {
 	l.node.loop.SimEnter("close a link", nil)
 	return closeAll(ctx, []*link{(*link)(l)})
@@ -67,6 +68,7 @@ type link struct {
 	claimed     bool  // somebody has undertaken to tear it down
 	err         error // why it takes no more records
 	aborted     bool
+	saidBye     bool
 	heartbeater core.Waker
 	lastID      uint64 // of a call, an offer or an unlink
 }
@@ -161,7 +163,9 @@ func closeAll(ctx context.Context, links []*link) (err error) {
 	for _, l := range links {
 		l.route.mu.Lock()
 		l.calls.sendReceipts()
+		l.windows.sweepInboxes() // or the peer would report mail that has been handled
 		l.push(&record{kind: kindBye})
+		l.saidBye = l.saidBye || l.err == nil
 		l.end(xtc.ErrClosed)
 		l.route.mu.Unlock()
 	}

@@ -140,6 +140,45 @@ func TestMailThatABrokenLinkHadNotSentIsReported(t *testing.T) {
 	})
 }
 
+func TestMailThatACloseCutsOffIsReported(t *testing.T) {
+	for name, cut := range map[string]func(*proc.Proc, pair) error{
+		"the sender's Close":    func(p *proc.Proc, w pair) error { return w.near.link.Close(p) },
+		"the sender's Conn":     func(_ *proc.Proc, w pair) error { return w.near.conn.Close() },
+		"the receiver's Close":  func(p *proc.Proc, w pair) error { return w.far.link.Close(p) },
+		"the receiver's ending": func(p *proc.Proc, w pair) error { return w.far.loop.Shutdown(p) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T, p *proc.Proc) {
+				w := newPair(t, p, usual)
+				to := w.start(t, server(nil))
+				w.near.conn.sends.shut()
+				lt.OK(t, double.Cast(p, to, 1)) // the writer holds it
+				synctest.Wait()
+				lt.OK(t, cut(p, w))
+				lt.OK(t, p.Sleep(time.Minute))
+				lt.Equal(t, strings.Contains(logOf(w.near), `"mail may be lost" count=1 `), true)
+			})
+		})
+	}
+}
+
+func TestACloseThatLosesNothingLogsNothing(t *testing.T) {
+	for _, bySender := range []bool{true, false} {
+		bubble(t, func(t *testing.T, p *proc.Proc) {
+			w := newPair(t, p, usual)
+			lt.OK(t, double.Cast(p, w.start(t, server(nil)), 1))
+			if bySender {
+				lt.OK(t, w.near.link.Close(p))
+			} else {
+				synctest.Wait()
+				lt.OK(t, w.far.loop.Shutdown(p))
+			}
+			lt.OK(t, p.Sleep(time.Minute))
+			lt.Equal(t, logOf(w.near), "")
+		})
+	}
+}
+
 func TestARemoteControlErrorIsAFailure(t *testing.T) {
 	for _, theirs := range []error{proc.ErrDone, xtc.ErrShutdown} {
 		bubble(t, func(t *testing.T, p *proc.Proc) {

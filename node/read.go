@@ -34,6 +34,7 @@ type reader struct {
 	unregister []func()
 	routed     inbox // what routed requests have in place of one
 	heardBye   bool
+	heardEnd   bool // the peer ended the stream, and not for a break of this side's
 }
 
 func (rd *reader) read() {
@@ -57,7 +58,10 @@ func (rd *reader) read() {
 		err = fmt.Errorf("the connection ended: %w", err)
 	}
 	l.node.loop.SimEnter("", nil)
-	l.abort(err)
+	l.route.mu.Lock()
+	rd.heardEnd = errors.Is(err, io.EOF) && !l.aborted
+	l.abortLocked(err)
+	l.route.mu.Unlock()
 	rd.from, rd.methods = nil, nil
 	l.tearDown()
 }

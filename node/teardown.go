@@ -17,6 +17,9 @@ func (l *link) tearDown() {
 	rt.mu.Lock()
 	rt.retire(l)
 	unsent, unconfirmed := slices.Clone(l.queue.next.mail), l.windows.unconfirmed()
+	if l.saidBye && l.reader.heardEnd { // the peer answers a goodbye so, having read all before it
+		unconfirmed = 0
+	}
 	dependents, admitted := l.windows.close()
 	finishCalls := l.calls.close(l.queue.discard())
 	monitors := l.watches.close()
@@ -39,15 +42,15 @@ func (l *link) tearDown() {
 	l.notified.set()
 }
 
-// reportMail logs the messages and casts that l had accepted and not sent. After a break, it
-// also logs how many it had sent that the peer had yet to give credit for.
+// reportMail logs the messages and casts that l had accepted and not sent, and how many it had
+// sent that the peer had yet to confirm.
 func (l *link) reportMail(unsent loss.Counts, unconfirmed int) {
 	loop, args := l.node.loop, []any{"node", l.peer.String(), "reason", l.err}
 	if len(unsent) > 0 {
 		loop.Lost().Count(unsent.Total())
 		loop.Lost().Write(loop.Logger, "mail dropped", unsent, args...)
 	}
-	if unconfirmed > 0 && !errors.Is(l.err, xtc.ErrClosed) {
+	if unconfirmed > 0 {
 		loop.Lost().Write(loop.Logger, "mail may be lost", loss.Counts{{Method: loss.Other, N: unconfirmed}}, args...)
 	}
 }
