@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"time"
 
 	"github.com/goxtc/goxtc/internal/backoff"
@@ -141,20 +140,26 @@ func (c *Conn) markClosed(cause error) bool {
 }
 
 func (c *Conn) closeStream(reset bool) error {
-	var socket net.Conn
+	c.mu.Lock()
+	reset = reset || c.relayed
+	c.mu.Unlock()
 	if reset {
-		socket = c.socket()
-		if s, ok := socket.(interface{ SetLinger(sec int) error }); ok {
-			_ = s.SetLinger(0) // fails only if the connection has ended already
-		}
+		c.setLinger(0)
 	}
 	c.io.OnClose()
 	if reset && c.layered() {
-		err := socket.Close() // first, or TLS would tell the peer that the stream is whole
+		err := c.socket().Close() // first, or TLS would tell the peer that the stream is whole
 		_ = c.nc.Close()
 		return err
 	}
 	return c.nc.Close()
+}
+
+// setLinger is [net.TCPConn.SetLinger], if the socket has that.
+func (c *Conn) setLinger(sec int) {
+	if s, ok := c.socket().(interface{ SetLinger(sec int) error }); ok {
+		_ = s.SetLinger(sec) // fails only if the connection has ended already
+	}
 }
 
 // awaitDelivery gives the peer a while to get what has been written, before a reset.

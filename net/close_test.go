@@ -197,6 +197,30 @@ func TestRelayPassesAResetOn(t *testing.T) {
 	}
 }
 
+func TestARelayThatThisSideCutsEndsWithAReset(t *testing.T) {
+	testenv.NeedResets(t)
+	for name, cut := range map[string]func(a *Conn){
+		"a limit":           func(a *Conn) { a.dropPeer(errClosed, false) }, // as the watchdog does
+		"Close":             func(a *Conn) { _ = a.Close() },
+		"the program's end": func(a *Conn) { _ = a.nc.Close() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			client, a := pair(t, "tcp")
+			b, origin := pair(t, "tcp")
+			r := startRelay(t.Context(), a, b)
+			put(t, origin, []byte("half"))
+			wantStream(t, client, []byte("half"))
+			cut(a)
+			for _, peer := range []*Conn{client, origin} {
+				if _, err := io.ReadAll(peer); err == nil {
+					t.Error("the cut stream ended cleanly")
+				}
+			}
+			<-r.done
+		})
+	}
+}
+
 // The relay's reader finds a clean end while the write that saw the reset has yet to return.
 func TestRelayWaitsForAFailingWrite(t *testing.T) {
 	client, a := pair(t, "tcp")

@@ -56,6 +56,7 @@ type Conn struct {
 	sent    bool // a send has been begun
 	closing bool // no new send is accepted
 	closed  bool
+	relayed bool // a Relay has yet to finish, so any close cuts the stream
 }
 
 var _ net.Conn = (*Conn)(nil)

@@ -44,7 +44,7 @@ func (c *Conn) unsafeBacklog() (in, out int, known bool) {
 // mustLinger says whether closing the socket now could cost the peer its last bytes. A send
 // that is under way is cut short in any case. The caller holds c.mu, as for lingering.
 func (c *Conn) mustLinger() bool {
-	if _, ok := c.nc.(halfCloser); !ok || !c.sent || c.closed || c.out != nil && c.out.inTurn {
+	if _, ok := c.nc.(halfCloser); !ok || !c.sent || c.closed || c.relayed || c.out != nil && c.out.inTurn {
 		return false
 	}
 	if r := c.cold; r != nil && (!c.reading && r.readErr != nil || r.writeErr != nil && r.writeErr != errClosed) {

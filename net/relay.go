@@ -29,7 +29,8 @@ import (
 // read or the end of ctx ends both at once.
 //
 // After any failure both are reset, so that no peer takes a cut stream for a whole one.
-// Unless ctx has ended, each first has as long again to get what was forwarded to it.
+// That includes a timeout, a Close of either, and the program's end. Unless ctx has ended,
+// each that is still open first has as long again to get what was forwarded to it.
 //
 // If either is pumped, Relay gives [xtc.ErrInvalid] and leaves both as they were.
 func Relay(ctx context.Context, a, b *Conn) (aToB, bToA Transfer, err error) {
@@ -46,6 +47,8 @@ func Relay(ctx context.Context, a, b *Conn) (aToB, bToA Transfer, err error) {
 	r := &relay{loop: cmp.Or(a.cfg.sim, b.cfg.sim), cancel: cancel}
 	there, back := &flow{src: a, dst: b}, &flow{src: b, dst: a}
 	if err = core.Err(ctx); err == nil {
+		a.setRelayed(true)
+		b.setRelayed(true)
 		go r.loop.SimGo(func() { r.run(inner, there) })()
 		go r.loop.SimGo(func() { r.run(inner, back) })()
 		err = r.wait(ctx)
@@ -54,11 +57,27 @@ func Relay(ctx context.Context, a, b *Conn) (aToB, bToA Transfer, err error) {
 		if err != nil {
 			c.awaitDelivery(ctx)
 			c.dropPeer(errClosed, true)
-		} else if closeErr := c.Close(); closeErr != errClosed {
+			continue
+		}
+		c.setRelayed(false)
+		if closeErr := c.Close(); closeErr != errClosed {
 			err = closeErr
 		}
 	}
 	return there.Transfer, back.Transfer, err
+}
+
+// setRelayed says whether any close of c is to be a reset. The kernel is told too, as it is
+// what closes the socket if the program dies.
+func (c *Conn) setRelayed(on bool) {
+	c.mu.Lock()
+	c.relayed = on
+	c.mu.Unlock()
+	if on {
+		c.setLinger(0)
+	} else {
+		c.setLinger(-1)
+	}
 }
 
 // A relay is what the two flows of a Relay share.

@@ -155,6 +155,18 @@ func TestRelayEndsACutStreamWithoutCloseNotify(t *testing.T) {
 	})
 }
 
+func TestARelayThatThisSideCutsSendsNoCloseNotify(t *testing.T) {
+	bothPaths(t, func(t *testing.T, l link) {
+		near, origin := sockets(t)
+		done := async(func() error { _, _, err := xnet.Relay(t.Context(), l.Conn, xnet.Wrap(near)); return err })
+		pass(t, origin, l.peer, []byte("half of the ans"))
+		_ = l.Close() // the peer's view is what counts
+		if err := readErr(l.peer); <-done == nil || err == io.EOF {
+			t.Error("the cut stream ended cleanly")
+		}
+	})
+}
+
 func TestPositionFollowsRecordsHoweverTheyAreCut(t *testing.T) {
 	var stream []byte
 	ends := map[int]bool{}
