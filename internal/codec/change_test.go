@@ -119,7 +119,11 @@ func TestChangedTypesThatFail(t *testing.T) {
 		{(*int)(nil), 0}, {(*string)(nil), ""}, {(*Audit)(nil), Audit{}}, {(*time.Time)(nil), noon}, {new([]int(nil)), []int{}},
 		{[2]int{}, [3]int{}}, {[3]int{}, [2]int{}}, {[2]byte{}, [3]byte{}}, {[]byte("abc"), [2]byte{}}, {[]int(nil), [0]int{}},
 		{1, noon}, {noon, ""}, {noon, 0}, {netip.MustParseAddr("1.2.3.4"), ""}, {"1.2.", netip.Addr{}},
-		{map[string]string{"ID": "a", "B": "b"}, Audit{}}, {[]int{1}, inner{}}, {map[string]int{"A": 1, "a": 2}, map[anyCase]int{}},
+		{map[string]string{"ID": "a", "B": "b"}, Audit{}}, {[]int{1}, inner{}},
+		{struct {
+			Amount int `json:"sum"`
+		}{1}, map[string]int{}},
+		{map[string]int{"A": 1, "a": 2}, map[anyCase]int{}},
 	} {
 		_, err := convey(within(c[0]).Interface(), within(c[1]).Type())
 		if err == nil || !strings.HasPrefix(err.Error(), "field Amount: ") {

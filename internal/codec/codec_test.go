@@ -179,6 +179,12 @@ func TestValuesAreRefusedByField(t *testing.T) {
 		text string
 	}{
 		{in[price]{price{1, "EUR"}}, "field Currency: the value would arrive changed"},
+		{in[onlyID[*int]]{onlyID[*int]{"a", new(0)}}, "field Rest: the value would arrive changed"},
+		{in[onlyID[any]]{onlyID[any]{"a", 1}}, "field Rest: the value would arrive changed"},
+		{in[onlyID[time.Time]]{onlyID[time.Time]{"a", now}}, "field Rest: the value would arrive changed"},
+		{in[viaJSON[*secretive]]{viaJSON[*secretive]{&secretive{1}}}, "field Secret: the value would arrive changed"},
+		{in[viaJSON[map[int]secretive]]{viaJSON[map[int]secretive]{map[int]secretive{1: {1}}}}, "field Secret: the value would arrive changed"},
+		{in[shell]{shell{secretive{1}}}, "field Secret: the value would arrive changed"},
 		{in[colour]{9}, "would arrive changed"},
 		{in[labels]{labels{"a,b"}}, "would arrive changed"},
 		{in[map[anyCase]int]{map[anyCase]int{{"A"}: 1}}, "would arrive changed"},
@@ -192,6 +198,18 @@ func TestValuesAreRefusedByField(t *testing.T) {
 	} {
 		says(t, errOf(plain.Marshal(pointerTo(c.v))), "field F: ", c.text)
 		says(t, errOf((&codec.Codec{Unsorted: true}).Marshal(pointerTo(c.v))), "field F: ", c.text)
+	}
+}
+
+func TestMethodsThatKeepTheirValueAreNotRefused(t *testing.T) {
+	loop := new(circle)
+	loop.Next = loop
+	for _, v := range []any{
+		onlyID[*int]{ID: "a"}, onlyID[time.Time]{"a", time.Time{}.Local()}, loop,
+		viaJSON[*time.Time]{new(time.Now())}, viaJSON[map[string]any]{map[string]any{"n": 1, "none": nil}},
+		viaJSON[map[time.Time]int]{map[time.Time]int{time.Now(): 1}},
+	} {
+		lt.OK(t, errOf(plain.Marshal(pointerTo(v))))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 )
 
 // nullable makes p write and read nil.
@@ -224,7 +225,7 @@ func (m mapping) encode(e *encoder, v reflect.Value) error {
 }
 
 func (m mapping) decode(d *decoder, v reflect.Value) error {
-	d.acceptTag(tagMap)
+	wasMap := d.acceptTag(tagMap)
 	n, err := d.open(majorMap, v.Type())
 	if err != nil {
 		return err
@@ -246,6 +247,9 @@ func (m mapping) decode(d *decoder, v reflect.Value) error {
 		elem.SetZero()
 		if err := m.key.decode(d, key); err != nil {
 			return err
+		}
+		if !wasMap && key.Kind() == reflect.String && strings.Contains(key.String(), ",") { // see assignKeys
+			return fmt.Errorf("cannot read a struct whose field has two names as %v", v.Type())
 		}
 		if err := m.elem.decode(d, elem); err != nil {
 			return err

@@ -3,9 +3,7 @@ package codec
 import (
 	"bytes"
 	"encoding"
-	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"runtime"
 	"strings"
@@ -82,7 +80,7 @@ func methodPlan(t reflect.Type, exact bool) *plan {
 	m.check = t.Kind() != reflect.Struct
 	if !m.check {
 		for f := range t.Fields() {
-			m.check = m.check || m.compares(f)
+			m.check = m.check || compared(f, exact)
 		}
 	}
 	return m.plan()
@@ -202,7 +200,7 @@ func (m *marshaler) verify(v reflect.Value, data []byte) error {
 	if err := m.Unmarshal(bytes.Clone(data), back.Interface()); err != nil {
 		return fmt.Errorf("%v cannot unmarshal what it marshals: %w", m.t, err)
 	}
-	if err := m.compare(v, back.Elem()); err != nil {
+	if err := (&comparison{exact: m.exact}).compare(v, back.Elem()); err != nil {
 		return fmt.Errorf("the marshalling methods of %v: %w", m.t, err)
 	}
 	return nil
@@ -231,45 +229,4 @@ func (m *marshaler) decode(d *decoder, v reflect.Value) (err error) {
 	defer contain(&err)
 	// The copy is for a method that keeps its argument, as the data's memory is used again.
 	return m.Unmarshal(bytes.Clone(data), v.Addr().Interface())
-}
-
-var errChanged = errors.New("the value would arrive changed")
-
-func (m *marshaler) compares(f reflect.StructField) bool {
-	return !leftBehind(f) && (m.exact || f.IsExported())
-}
-
-// compare says where a value that was decoded again differs from the one sent. What lies in
-// unexported fields or behind pointers is the type's own affair: it may be a cache.
-func (m *marshaler) compare(sent, back reflect.Value) error {
-	same := true
-	switch kind := sent.Kind(); {
-	case sent.CanFloat():
-		same = sent.Float() == back.Float() || math.IsNaN(sent.Float()) && math.IsNaN(back.Float())
-	case sent.CanInt() || sent.CanUint() || kind == reflect.Bool || kind == reflect.String:
-		same = sent.Equal(back)
-	case kind == reflect.Map:
-		same = sent.Len() == back.Len()
-	case kind == reflect.Slice && sent.Type().Elem().Kind() == reflect.Uint8:
-		same = bytes.Equal(sent.Bytes(), back.Bytes())
-	case kind == reflect.Slice || kind == reflect.Array:
-		same = sent.Len() == back.Len()
-		for i := 0; same && i < sent.Len(); i++ {
-			if err := m.compare(sent.Index(i), back.Index(i)); err != nil {
-				return err
-			}
-		}
-	case kind == reflect.Struct && sent.Type() != timeType: // whose fields hold a monotonic reading
-		for i := range sent.NumField() {
-			if f := sent.Type().Field(i); m.compares(f) {
-				if err := m.compare(sent.Field(i), back.Field(i)); err != nil {
-					return inField(f.Name, err)
-				}
-			}
-		}
-	}
-	if !same {
-		return errChanged
-	}
-	return nil
 }

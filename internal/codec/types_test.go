@@ -1,6 +1,7 @@
 package codec_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -188,3 +189,34 @@ func (*touchy) UnmarshalText([]byte) error  { panic("unmarshal") }
 type sparse struct {
 	Big [512]int64 `cbor:",omitzero"`
 }
+
+// onlyID has methods that forget Rest.
+type onlyID[T any] struct {
+	ID   string
+	Rest T
+}
+
+func (v onlyID[T]) MarshalText() ([]byte, error)  { return []byte(v.ID), nil }
+func (v *onlyID[T]) UnmarshalText(b []byte) error { v.ID = string(b); return nil }
+
+// viaJSON keeps what JSON does, which is nothing of a secretive.
+type viaJSON[T any] struct{ V T }
+
+func (v viaJSON[T]) MarshalBinary() ([]byte, error)  { return json.Marshal(v.V) }
+func (v *viaJSON[T]) UnmarshalBinary(b []byte) error { return json.Unmarshal(b, &v.V) }
+
+type secretive struct {
+	Secret int `json:"-"`
+}
+
+// A circle comes back pointing to itself.
+type circle struct{ Next *circle }
+
+func (*circle) MarshalText() ([]byte, error) { return nil, nil }
+func (c *circle) UnmarshalText([]byte) error { c.Next = c; return nil }
+
+// A shell has methods that forget what it embeds.
+type shell struct{ secretive }
+
+func (shell) MarshalText() ([]byte, error) { return nil, nil }
+func (*shell) UnmarshalText([]byte) error  { return nil }
