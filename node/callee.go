@@ -26,7 +26,9 @@ type inCall struct {
 	id          uint64
 	owesReceipt atomic.Bool        // see acknowledge
 	urgent      bool               // of a routed one
+	returned    bool               // it is this node's own, and has come back
 	address     string             // for the node that it is passed on to
+	follows     string             // if it is to be returned, the peer's number for its address
 	cancel      context.CancelFunc // if it has a deadline
 	origin      origin             // of the request
 	replyOrigin origin             // of a response that is passed on
@@ -34,6 +36,9 @@ type inCall struct {
 }
 
 func (t *callTable) onCall(rec *record) error {
+	if rec.flags&flagReturned != 0 {
+		return t.onReturned(rec)
+	}
 	l := t.link
 	c := &inCall{link: l, id: rec.id, origin: rec.origin}
 	c.IsCast = rec.flags&flagCast != 0
@@ -56,11 +61,16 @@ func (t *callTable) onCall(rec *record) error {
 		return nil
 	case !local:
 		c.address = rec.address
+	case c.IsCast && rec.flags&flagFollows != 0:
+		c.follows, c.room.in.follows = rec.address, true
+		c.WaitOn((*followingCast)(c))
 	case rec.address != "":
 		c.Addr = proc.Named((*xtc.Loop)(l.node.loop), rec.address)
 		holder = l.node.loop.Whereis(rec.address) // the one that the peer knows may have given the name up
 	}
-	if err := c.Deliver(holder); err != nil {
+	if err := c.Deliver(holder); err != nil && c.room.in.follows && errors.Is(err, errs.NoProc) {
+		c.room.in.refuseLate(c)
+	} else if err != nil {
 		c.refuse(err, to == nil && !local || to.IsProxy() && !to.Stopped())
 	} else if c.Addr != nil && !to.Accepting() {
 		l.watches.watch(rec.to, to, false) // so that the peer asks for the name's next holder
@@ -136,11 +146,23 @@ func (rd *reader) method(rec *record) *call.Method {
 // A callReceipt is an inCall as a call.Origin.
 type callReceipt inCall
 
-func (c *callReceipt) Resume() bool        { return c.room.Resume() }
-func (c *callReceipt) Postpone()           { c.room.Postpone() }
-func (c *callReceipt) Withdrawn() bool     { return c.room.Withdrawn() }
-func (c *callReceipt) Done()               { c.room.Done() }
-func (c *callReceipt) Source() loss.Source { return c.room.in }
+func (c *callReceipt) Resume() bool    { return c.room.Resume() }
+func (c *callReceipt) Withdrawn() bool { return c.room.Withdrawn() }
+func (c *callReceipt) Done()           { c.room.Done() }
+
+func (c *callReceipt) Source() loss.Source {
+	if c.returned {
+		return nil
+	}
+	return c.room.in
+}
+
+func (c *callReceipt) Postpone() {
+	if c.follows != "" {
+		c.WaitOn(nil) // a handler has seen it, so it follows its address no more
+	}
+	c.room.Postpone()
+}
 
 func (c *callReceipt) Decode(data call.Raw, v any) error {
 	err := c.link.decode(data, c.origin, v)

@@ -93,6 +93,9 @@ func (r *remote) request(m *outMail) error {
 	}
 	rec := record{kind: kindCall, address: r.nameOf(req)}
 	err := r.route.node.describe(req, &rec)
+	if c.IsCast && c.Addr != nil {
+		r.markFollowing(c, &rec)
+	}
 	if b := req.Buf(); b != nil {
 		m.Buf = *b
 	}
@@ -216,10 +219,14 @@ func (t *callTable) onReply(rec *record) error {
 		return nil
 	}
 	if how == call.Missed {
-		oc.to.proxy.RemoteState().Refuse()
 		l.route.mu.Lock()
-		oc.to.wake()
+		oc.to.refuse()
+		behindCasts := len(oc.to.leftovers.sent) > 0
 		l.route.mu.Unlock()
+		if behindCasts {
+			oc.to.untilExit(&oc.to.leftovers.sent, func() { call.Conclude(oc.req, call.Missed, reason, nil) })
+			return nil
+		}
 	}
 	call.Conclude(oc.req, how, reason, func() error {
 		if b := oc.req.Answer(); b != nil {

@@ -38,7 +38,9 @@ type remote struct {
 	blocked           bool // it is in the link's list of those that wait for the writer
 	stalled           bool // see offer.go
 	waiters, offerers core.WaitList
-	admitted          []func() // for forced mail that overfilled the window
+	admitted          []func()       // for forced mail that overfilled the window
+	followed          []call.Address // see follow.go
+	leftovers         leftovers
 }
 
 // localProc returns the process by which r is known here.
@@ -97,7 +99,8 @@ func (r *remote) Force(mail core.RemoteMail, receipt core.Receipt) {
 	case err == nil:
 		return
 	case m.Turn != nil && (req == nil || errors.Is(err, errs.NoProc)):
-		m.Turn.Drop(to)
+		turn := m.Turn
+		r.untilExit(&r.leftovers.unsent, func() { turn.Drop(to) })
 		return
 	case req != nil:
 		call.Reject(req, err)
@@ -240,6 +243,12 @@ func (r *remote) await(w *core.Waiter) (l *link, err error) {
 
 func (r *remote) wake() { r.waiters.WakeFirst() }
 
+// refuse notes that the process takes no more mail.
+func (r *remote) refuse() {
+	r.proxy.RemoteState().Refuse()
+	r.wake()
+}
+
 // track keeps r in l's table, before it gets mail outstanding or a watch.
 func (r *remote) track(l *link) {
 	if r.used.count == 0 && !r.watched {
@@ -253,6 +262,9 @@ func (r *remote) credit(l *link, rec *record) (admitted []func()) {
 	r.used = load{max(r.used.count-freed.count, 0), max(r.used.bytes-freed.bytes, 0)}
 	r.unconfirmed = min(r.unconfirmed, r.used.count)
 	r.setWindow(rec.window)
+	if rec.flags&flagRefusing != 0 {
+		r.refuse()
+	}
 	if r.used.count == 0 {
 		if r.used.bytes = 0; !r.watched {
 			delete(l.windows.remotes, r.ref)

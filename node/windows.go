@@ -60,10 +60,12 @@ type inbox struct {
 	pinned    atomic.Int64 // bytes of the frames that its mail keeps alive
 	postponed atomic.Int64 // messages
 	frame     uint64       // the reader's: the last that was counted in pinned
+	follows   bool         // the reader's: it has had a cast that may be returned
 
 	// Guarded by the route's lock.
-	used   load // admitted and not yet credited
-	active bool // since the last heartbeat
+	used   load      // admitted and not yet credited
+	active bool      // since the last heartbeat
+	late   []*inCall // see refuseLate
 }
 
 const countShift = 40

@@ -91,10 +91,15 @@ const (
 	flagTraced  = 1 << 3 // the flight recorder's ID follows the flags
 	flagUrgent  = 1 << 4 // routed: the receipt must not wait for other records
 
+	flagFollows  = 1 << 5 // call: the cast is to be returned if it is never started; see follow.go
+	flagReturned = 1 << 6
+
 	flagTimeout = 1 << 0 // cancel
 	flagLost    = 1 << 0 // down: it is out of reach, and may not have exited
 	flagStalled = 1 << 0 // credit: the receiver has skipped or postponed all that is in its window
 	flagRoom    = 1 << 0 // probe: the wait is for room in the window
+
+	flagRefusing = 1 << 1 // credit: the receiver takes no more mail
 
 	flagWithdrawn = 1 << 0 // verdict
 	flagPassed    = 1 << 0 // receipt

@@ -42,7 +42,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-func serveEntries() { xproc.Main(worker, script, relay, greeter) }
+func serveEntries() { xproc.Main(worker, script, relay, greeter, teller) }
 
 func must(err error) {
 	if err != nil {
