@@ -65,8 +65,8 @@ func (in inbox) wantDatagram(tb testing.TB, c, sender *PacketConn, want []byte) 
 	if m.Value != (Datagram{Conn: c, From: sender.Addr()}) || !bytes.Equal(m.Bytes(), want) {
 		tb.Fatalf("got %v with %.20q, want the datagram %.20q", m.Value, m.Bytes(), want)
 	}
-	if m.Buf.Cap() > max(tinyFrame, 2*len(want)) {
-		tb.Fatalf("%d bytes keep %d alive", len(want), m.Buf.Cap())
+	if m.Cap() > max(tinyFrame, 2*len(want)) {
+		tb.Fatalf("%d bytes keep %d alive", len(want), m.Cap())
 	}
 }
 

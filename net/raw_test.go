@@ -31,7 +31,7 @@ func (in inbox) wantBytes(tb testing.TB, c *Conn, want []byte) {
 	tb.Helper()
 	for len(want) > 0 {
 		m := in.next()
-		n := m.Buf.Len()
+		n := m.Len()
 		if m.Value != c || n == 0 || n > bulkBlock || !bytes.HasPrefix(want, m.Bytes()) {
 			tb.Fatalf("got %v with %d bytes %.20q, want %.20q", m.Value, n, m.Bytes(), want)
 		}

@@ -112,13 +112,13 @@ func (r *echoRun) pump(p *proc.Proc, c *Conn) (*pumpedEnd, error) {
 // take checks a pump's message, and reports whether it is a frame.
 func (e *pumpedEnd) take(p *proc.Proc, m proc.Msg) bool {
 	closed, isClosed := m.Value.(Closed)
-	fmt.Fprintln(&e.trace, time.Now().UnixNano(), p.Self(), m.Buf.Len(), closed.Err)
+	fmt.Fprintln(&e.trace, time.Now().UnixNano(), p.Self(), m.Len(), closed.Err)
 	if isClosed {
 		e.closed++
 		return false
 	}
-	if e.closed > 0 || !bytes.Equal(m.Buf.Bytes(), nthPayload(e.handled)) {
-		e.t.Errorf("frame %d is wrong: %d bytes, after %d Closed", e.handled, m.Buf.Len(), e.closed)
+	if e.closed > 0 || !bytes.Equal(m.Bytes(), nthPayload(e.handled)) {
+		e.t.Errorf("frame %d is wrong: %d bytes, after %d Closed", e.handled, m.Len(), e.closed)
 	}
 	e.handled++
 	return true

@@ -226,7 +226,7 @@ func TestABorrowedReasonCrossesAsAFailure(t *testing.T) {
 var gates = map[string]func(handled *atomic.Int64) proc.Spec{
 	"RecvMatch": func(handled *atomic.Int64) proc.Spec {
 		return proc.Func(func(p *proc.Proc) error {
-			m, err := p.RecvMatch(p, func(m proc.Msg) bool { return m.Buf.Len() == 0 })
+			m, err := p.RecvMatch(p, func(m proc.Msg) bool { return m.Len() == 0 })
 			for m.Release(); err == nil; m.Release() {
 				if m, err = p.Recv(); err == nil {
 					handled.Add(1)
@@ -243,7 +243,7 @@ var gates = map[string]func(handled *atomic.Int64) proc.Spec{
 				switch {
 				case m.State():
 					handled.Add(1)
-				case ev.Msg.Buf.Len() == 0:
+				case ev.Msg.Len() == 0:
 					m.Goto(true)
 				default:
 					m.Postpone()
