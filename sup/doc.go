@@ -6,7 +6,8 @@
 //
 // A replacement starts only once its predecessor has fully exited. Meanwhile the
 // child's name stays reserved and [proc.Named] waits, so that the calls and casts
-// which had not started go to the replacement, in order.
+// which had not started go to the replacement, in order. So it does while the child's
+// own tree is being restarted.
 //
 // Like OTP's, a tree does one thing at a time: it answers no call while it starts
 // or stops a child, and a child whose Init calls it gets [svr.ErrDeadlock]. Only

@@ -20,8 +20,13 @@ func (s *supervisor) start(ctx context.Context, c *child) error {
 		err = s.reserveName(c)
 	}
 	if err == nil {
+		if c.held == nil && c.Restart != Temporary {
+			c.held = &heldNames{keeper: s.self(), above: s.heldAbove}
+		}
+		c.held.starting()
 		var ref proc.MonitorRef
 		if c.pid, ref, err = s.launcher(ctx, c).run(); err == nil {
+			c.held.started(procOf(c.pid))
 			s.clearPending(c)
 			s.watch(c, ref)
 			s.countSignificant(c, true)
@@ -48,11 +53,12 @@ type launcher struct {
 	role         *core.Role
 	reservedBy   *core.Proc
 	pendingKills *pendingKills
+	held         *heldNames
 	monitors     []*core.Monitor // one for each process that the Spec has tried to start
 }
 
 func (s *supervisor) launcher(ctx context.Context, c *child) *launcher {
-	l := &launcher{Context: ctx, spec: c.Child, pendingKills: &s.pendingKills}
+	l := &launcher{Context: ctx, spec: c.Child, pendingKills: &s.pendingKills, held: c.held}
 	l.role = &core.Role{Supervisor: s.self(), ID: c.ID, Restarts: c.restarts}
 	if c.reserved {
 		l.reservedBy = s.self()
@@ -60,11 +66,11 @@ func (s *supervisor) launcher(ctx context.Context, c *child) *launcher {
 	return l
 }
 
-type pendingKillsKey struct{}
+type launcherKey struct{}
 
 func (l *launcher) Value(key any) any {
-	if key == (pendingKillsKey{}) {
-		return l.pendingKills
+	if key == (launcherKey{}) {
+		return l
 	}
 	return l.Context.Value(key)
 }

@@ -16,11 +16,18 @@ import (
 // terminate stops the children on every path by which the tree exits.
 func (s *supervisor) terminate(reason error) {
 	all := slices.Collect(s.children.All)
+	restarting := s.heldAbove.takes(s.self())
 	for _, c := range all {
-		s.releaseName(c)
+		if !restarting || c.dynamic {
+			s.releaseNames(c)
+		}
 		s.clearPending(c)
 	}
 	err := s.stop(all)
+	// Only now, so that a child that waits for a sibling's name is seen to wait for this tree.
+	for _, c := range all {
+		s.passNames(c, s.heldAbove)
+	}
 	if err == nil {
 		return
 	}

@@ -21,7 +21,7 @@ type asyncStop struct {
 func (s *supervisor) stopAsync(c *child, reply svr.Reply[proc.PID]) {
 	if c.asyncStop == nil {
 		c.Restart, c.Significant = Temporary, false // so that nothing follows from its exit
-		s.releaseName(c)
+		s.releaseNames(c)
 		s.countSignificant(c, false)
 		c.asyncStop = &asyncStop{s: s, c: c}
 		c.asyncStop.timer = s.self().AfterTurn(c.Shutdown, c.asyncStop)

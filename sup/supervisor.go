@@ -27,6 +27,7 @@ type supervisor struct {
 
 	pendingKills pendingKills
 	parentKills  *pendingKills // its own supervisor's, if it has one
+	heldAbove    *heldNames    // likewise, unless this tree is Temporary
 }
 
 // A child is a Child and its current incarnation.
@@ -43,6 +44,7 @@ type child struct {
 	asyncStart     *asyncStart     // its start, while that runs beside the tree
 	pendingRestart *pendingRestart // the restart that it waits for
 	asyncStop      *asyncStop      // its stop, while that runs beside the tree
+	held           *heldNames      // nil unless it may be restarted
 
 	last     uint64 // the serial number of its latest process
 	restarts int
@@ -69,8 +71,15 @@ func (t *table[K]) remove(k K) {
 	t.m = core.Shrink(t.m, &t.peak)
 }
 
-func newSupervisor(p *proc.Proc, t Tree, parentKills *pendingKills) *supervisor {
-	return &supervisor{Tree: t, p: p, loop: (*core.Loop)(p.Loop()), parentKills: parentKills}
+func newSupervisor(p *proc.Proc, t Tree, by *launcher) *supervisor {
+	s := &supervisor{Tree: t, p: p, loop: (*core.Loop)(p.Loop())}
+	if by != nil {
+		s.parentKills = by.pendingKills
+		if s.self().Role() == by.role { // else a Spec has started it on the side
+			s.heldAbove = by.held
+		}
+	}
+	return s
 }
 
 func (s *supervisor) self() *core.Proc { return (*core.Proc)(s.p) }
@@ -110,7 +119,7 @@ func (s *supervisor) add(spec Child) *child {
 
 // markFinished is for a child that is down and that no restart will bring back.
 func (s *supervisor) markFinished(c *child) {
-	s.releaseName(c)
+	s.releaseNames(c)
 	s.clearPending(c)
 	s.countSignificant(c, false)
 	c.asyncStop.finish(nil)
@@ -134,23 +143,6 @@ func (s *supervisor) countSignificant(c *child, active bool) {
 func (c *child) dropSpec() {
 	if c.Restart == Temporary {
 		c.Spec, c.Options = nil, nil
-	}
-}
-
-// reserveName makes callers of c's name wait while it has no holder.
-func (s *supervisor) reserveName(c *child) error {
-	if c.reserved || c.Name == "" || c.Restart == Temporary {
-		return nil
-	}
-	err := s.loop.Keep(c.Name, s.self())
-	c.reserved = err == nil
-	return err
-}
-
-func (s *supervisor) releaseName(c *child) {
-	if c.reserved {
-		s.loop.Unkeep(c.Name, s.self())
-		c.reserved = false
 	}
 }
 

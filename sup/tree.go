@@ -124,12 +124,12 @@ type Tree struct {
 // fails to, those before it are stopped and the error wraps the child's. A Tree that
 // makes no sense gives [xtc.ErrInvalid], with the field's name.
 func (t Tree) Start(ctx context.Context, opts ...proc.Option) (proc.PID, error) {
-	parentKills, _ := ctx.Value(pendingKillsKey{}).(*pendingKills)
-	return t.start(ctx, parentKills, func(*proc.Proc) {}, opts)
+	by, _ := ctx.Value(launcherKey{}).(*launcher)
+	return t.start(ctx, by, func(*proc.Proc) {}, opts)
 }
 
-// start calls born in the new process, before any child starts.
-func (t Tree) start(ctx context.Context, parentKills *pendingKills, born func(*proc.Proc), opts []proc.Option) (proc.PID, error) {
+// start calls born in the new process, before any child starts. The launcher may be nil.
+func (t Tree) start(ctx context.Context, by *launcher, born func(*proc.Proc), opts []proc.Option) (proc.PID, error) {
 	t, err := t.checked(1)
 	if err != nil {
 		return proc.PID{}, errs.Invalidf("sup.Tree.%w", err)
@@ -137,7 +137,7 @@ func (t Tree) start(ctx context.Context, parentKills *pendingKills, born func(*p
 	return svr.Def[*supervisor]{
 		Init: func(p *proc.Proc) (*supervisor, error) {
 			born(p)
-			s := newSupervisor(p, t, parentKills)
+			s := newSupervisor(p, t, by)
 			return s, s.init()
 		},
 		Routes: routes(),
@@ -158,7 +158,7 @@ func Run(ctx context.Context, t Tree, opts ...xtc.Option) error {
 	var left pendingKills
 	// Stopping the tree, where the end of a start's context would kill it, keeps the
 	// order even if not all children have started.
-	pid, err := t.start(untilKilled, &left, func(p *proc.Proc) {
+	pid, err := t.start(untilKilled, &launcher{pendingKills: &left}, func(p *proc.Proc) {
 		if ctx.Err() != nil {
 			p.Self().Stop(nil)
 		}

@@ -96,8 +96,8 @@ func (r *registry) register(name string, p, keeper *Proc) error {
 }
 
 // Keep reserves a free name for the processes that keeper starts with Options.ReservedBy.
-// While it has no holder that accepts mail, Resolve waits. The keeper must Unkeep
-// it by the time it exits.
+// While it has no holder that accepts mail, Resolve waits. The keeper must call PassName
+// by the time it exits.
 func (l *Loop) Keep(name string, keeper *Proc) error {
 	r := &l.names
 	r.mu.Lock()
@@ -110,13 +110,13 @@ func (l *Loop) Keep(name string, keeper *Proc) error {
 	return nil
 }
 
-// Unkeep undoes Keep.
-func (l *Loop) Unkeep(name string, keeper *Proc) {
+// PassName moves keeper's reservation of a name to next, or ends it if that is nil.
+func (l *Loop) PassName(name string, keeper, next *Proc) {
 	r := &l.names
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if e := r.find(name); e != nil && e.keeper == keeper {
-		e.keeper = nil
+		e.keeper = next
 		r.changed(e)
 	}
 }
