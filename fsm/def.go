@@ -78,6 +78,15 @@ func (s *server[S, D]) Serve(_ *core.Proc, r call.Request) error { return s.m.se
 func (s *server[S, D]) Sweep() core.Turn                         { return &chore{func() error { return s.m.sweep() }} }
 func (s *server[S, D]) Release(p *core.Proc)                     { s.calls.Release(p) }
 
+func (s *server[S, D]) TakeUnseen() (core.Turn, core.Receipt) {
+	e := s.m.mail
+	if e.req == nil {
+		return nil, nil
+	}
+	s.m.mail, s.m.hasMail = entry{}, false
+	return e.req, e.receipt
+}
+
 func (m *Machine[S, D]) init(p *proc.Proc) (proc.Body, error) {
 	m.p, m.process, m.timeouts.owner = (*core.Proc)(p), p, m
 	p.AtExit(m.dispose)

@@ -134,3 +134,47 @@ func TestOnlyAPostponedCallWaitsForItsMachine(t *testing.T) {
 		})
 	}
 }
+
+// Mail that is already queued comes before the turn at which the machine carries out a Goto.
+func TestMailThatHandleNeverSawFollowsItsAddress(t *testing.T) {
+	for name, enter := range map[string]func(*machine) error{
+		"error": func(*machine) error { return errors.New("boom") },
+		"panic": func(*machine) error { panic("boom") },
+		"stop":  func(m *machine) error { m.Proc().Self().Stop(errors.New("boom")); return nil },
+	} {
+		for _, isCast := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, isCast), func(t *testing.T) {
+				lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
+					var got []int
+					queued, to := make(chan struct{}), proc.Named(p.Loop(), "m")
+					lt.Start(t, p, sup.Tree{Children: []sup.Child{{Name: "m", Spec: def{
+						Init: inA,
+						Enter: func(m *machine, _ string) error {
+							if m.State() == "a" {
+								return nil
+							}
+							return enter(m)
+						},
+						Handle: func(_ *machine, ev fsm.Event) error {
+							n, reply, _ := fsm.Match(ev, double)
+							got = append(got, n)
+							return reply.Send(2*n, nil)
+						},
+					}}}})
+					go svr.Inspect(p, to, func(m *machine) { <-queued; m.Goto("b") }) //nolint:errcheck // the Goto matters
+					synctest.Wait()
+					if isCast {
+						lt.OK(t, double.Cast(p, to, 1))
+					} else {
+						double.Go(p, to, 1)
+					}
+					lt.OK(t, double.Cast(p, to, 2))
+					close(queued)
+					synctest.Wait()
+					lt.Equal(t, fmt.Sprint(got), "[1 2]")
+					lt.Equal(t, p.Loop().Stats().Dropped, 0)
+				})
+			})
+		}
+	}
+}

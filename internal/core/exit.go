@@ -162,6 +162,14 @@ func beginExit(p *Proc, err error) exit {
 // dropMail empties the sealed mailbox. A Turn sees to itself: it may follow its address.
 func (e exit) dropMail() {
 	p := e.proc
+	if s, ok := p.server.(Postponer); ok {
+		if t, receipt := s.TakeUnseen(); t != nil { // it is older than all in the mailbox
+			if o, ok := receipt.(*offer); ok {
+				o.Done()
+			}
+			t.Drop(p)
+		}
+	}
 	for m := (Mail{}); p.box.Pop(&m); {
 		if o, ok := m.Value.(*offer); ok {
 			if !o.Borrow() {

@@ -22,6 +22,9 @@ type Receipter interface{ Receipt() Receipt }
 type Postponer interface {
 	// Sweep returns the Turn that forgets postponed mail which has been withdrawn.
 	Sweep() Turn
+	// TakeUnseen returns the Turn, if any, that the process is exiting with and has taken from
+	// its mailbox but not begun. The Receipt may be nil.
+	TakeUnseen() (Turn, Receipt)
 }
 
 // WithReceipt marks m, whose Value is a Receipter. If that is no Turn, it is a TrackedMsg.
