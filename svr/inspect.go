@@ -25,6 +25,8 @@ func (s *server[S]) inspect(r call.Request) {
 	if c, ok := r.(*call.Typed[func(S), struct{}]); !ok {
 		call.Reject(r, ErrUnhandled)
 	} else {
+		s.calls.Begin(&c.Call) // runtime.Goexit, as in t.Fatal, ends the server
 		call.Inspect(&c.Call, func() { c.Req(s.state) })
+		s.calls.End(&c.Call, false)
 	}
 }

@@ -3,8 +3,10 @@ package svr_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -130,5 +132,41 @@ func TestAPanicInInspectFailsOnlyThatCall(t *testing.T) {
 		state := 0
 		OK(t, svr.Inspect(p, s, func(n *int) { state = *n }))
 		Equal(t, state, 3)
+	})
+}
+
+func TestGoexitInInspectFailsTheCall(t *testing.T) {
+	Bubble(t, func(t *testing.T, p *proc.Proc) {
+		ctx, cancel := context.WithTimeout(p, time.Hour)
+		defer cancel()
+		err := svr.Inspect(ctx, Start(t, p, def(false)), func(*int) { runtime.Goexit() }) // as t.Fatal does
+		Is(t, err, xtc.ErrNoProc)
+	})
+}
+
+// A goexitAddr ends the goroutine that first resolves it.
+type goexitAddr struct {
+	to   proc.PID
+	used *atomic.Bool
+}
+
+func (a goexitAddr) Resolve(context.Context) (proc.PID, error) {
+	if !a.used.Swap(true) {
+		runtime.Goexit()
+	}
+	return a.to, nil
+}
+
+func TestGoexitInResolveFailsOneFuture(t *testing.T) {
+	Bubble(t, func(t *testing.T, p *proc.Proc) {
+		ctx, cancel := context.WithTimeout(p, time.Hour)
+		defer cancel()
+		to := goexitAddr{Start(t, p, def(false)), new(atomic.Bool)}
+		first, second := do.Go(ctx, to, give(1, nil)), do.Go(ctx, to, give(2, nil))
+		_, err := first.Wait(ctx)
+		_, panicked := errors.AsType[*proc.PanicError](err)
+		Equal(t, panicked, true)
+		_, err = second.Wait(ctx)
+		OK(t, err)
 	})
 }

@@ -223,16 +223,32 @@ func (b *backlog) next(done *item) *item {
 
 func (b *backlog) drain() {
 	b.goroutine.Store(gid.ID())
-	for it := b.next(nil); it != nil; {
-		if !b.forward(it) {
+	it := b.next(nil)
+	defer func() {
+		if it == nil {
+			return
+		}
+		// A user's Resolve has called runtime.Goexit. Another goroutine takes the rest.
+		giveUp(it.request(), it.source, it.report, core.Public.Panic("runtime.Goexit", nil))
+		if b.finish(it) != nil {
+			b.table.loopFor(it).Go(b.drain)
+		}
+	}()
+	for it != nil {
+		if b.forward(it) {
+			it = b.finish(it)
+		} else {
 			it = b.next(nil)
-			continue
 		}
-		if it.report != nil {
-			it.report.Close()
-		}
-		it = b.next(it)
 	}
+}
+
+// finish is next for an item that has been delivered or has failed.
+func (b *backlog) finish(it *item) *item {
+	if it.report != nil {
+		it.report.Close()
+	}
+	return b.next(it)
 }
 
 // forward delivers or fails it. It reports false, having done neither, if older mail has
