@@ -93,7 +93,7 @@ func (c *cursor[T]) Next() (entry[T], error) {
 	var missed uint64
 	for len(c.back) > 0 {
 		// A returned value ages like any other, if a newer one can report the loss.
-		e := c.popBack()
+		e := c.back.takeOldest()
 		if e.seq >= f.oldest() || len(c.back) == 0 && c.seq == f.tail {
 			e.missed += missed
 			return e, nil

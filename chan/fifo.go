@@ -34,7 +34,7 @@ func (f *fifo[T]) held() int { return int(f.tail-f.head) + len(f.back) + f.lent 
 func (f *fifo[T]) Next() (e entry[T], err error) {
 	switch {
 	case len(f.back) > 0:
-		return f.popBack(), nil
+		return f.back.takeOldest(), nil
 	case f.head == f.tail:
 		return e, f.lack(f.closed)
 	}

@@ -1,9 +1,7 @@
 package xchan
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/goxtc/goxtc/internal/core"
@@ -32,7 +30,7 @@ type port[T any] struct {
 	mu     *sync.Mutex // the source's; nil in a channel's zero value
 	src    source[T]
 	takers list.List[waiter[T]]
-	back   []entry[T]                // returned by pumps, oldest first
+	back   returned[T]
 	lent   int                       // values that wait in mailboxes
 	pulls  int                       // takers that are in Demand.Pull
 	pumps  map[*core.Proc][]*pump[T] // by the process that they deliver to
@@ -153,23 +151,6 @@ func (p *port[T]) serve() {
 			w.waker.Wake()
 		}
 	}
-}
-
-// giveBack returns values that a process has not received.
-func (p *port[T]) giveBack(entries ...entry[T]) {
-	if len(entries) > 0 {
-		p.back = append(p.back, entries...)
-		slices.SortFunc(p.back, func(a, b entry[T]) int { return cmp.Compare(a.seq, b.seq) })
-	}
-}
-
-func (p *port[T]) popBack() entry[T] {
-	e := p.back[0]
-	p.back[0] = entry[T]{}
-	if p.back = p.back[1:]; len(p.back) == 0 {
-		p.back = nil
-	}
-	return e
 }
 
 // lack says why there is no value. One that is lent may yet come back.

@@ -126,7 +126,7 @@ func (pm *pump[T]) deliver(e entry[T], err error) {
 	if pm.to.Post(nil, buf.Buf{}, pc) != nil {
 		// The pump is not ended: a draining process still gets what it had accepted.
 		if err == nil {
-			pm.port.giveBack(e)
+			pm.port.back.add(e)
 		}
 		return
 	}
@@ -166,15 +166,13 @@ func (pm *pump[T]) end() {
 	if len(p.pumps[pm.to]) == 0 {
 		delete(p.pumps, pm.to)
 	}
-	var unread []entry[T]
 	for pc := pm.posted.Pop(); pc != nil; pc = pm.posted.Pop() {
 		if !pc.isEnd() {
-			unread = append(unread, pc.entry())
+			p.back.add(pc.entry())
+			p.lent--
 		}
 		pc.item = nil
 	}
-	p.lent -= len(unread)
-	p.giveBack(unread...)
 	pm.to.Detach(pm)
 	p.src.Settle()
 }
