@@ -2,6 +2,7 @@ package sup_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	lt "github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sup"
+	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -177,5 +179,91 @@ func TestATemporaryChildsSpecIsFreed(t *testing.T) {
 				r.Errorf("%s: kept is %v", id, kept)
 			}
 		}
+	})
+}
+
+func TestASignificantChildThatFinishesInItsInit(t *testing.T) {
+	for _, auto := range []sup.AutoShutdown{sup.AnySignificant, sup.AllSignificant} {
+		for doneAt, want := range map[int]string{1: "+job -job +b -b", 2: "+job +b -job +job -job -b"} {
+			bubble(t, func(r *rig) {
+				starts := 0
+				job := r.child("job", func(*proc.Proc) error {
+					if starts++; starts == doneAt {
+						return proc.ErrDone
+					}
+					return nil
+				})
+				job.Restart, job.Significant = sup.Transient, true
+				r.start(sup.Tree{AutoShutdown: auto, Children: []sup.Child{job, r.child("b", nil)}})
+				r.end("job", errBoom)
+				r.expect(want)
+				lt.Is(r, r.reason(), xtc.ErrShutdown)
+			})
+		}
+	}
+	bubble(t, func(r *rig) { // the tree has another to wait for
+		done := r.significant("done", sup.Transient)
+		done.Spec = server(func(*proc.Proc) error { return proc.ErrDone })
+		tree := r.start(sup.Tree{AutoShutdown: sup.AllSignificant, Children: []sup.Child{done, r.significant("b", sup.Transient)}})
+		r.expect("+b")
+		lt.Equal(r, len(r.list(tree)), 2)
+	})
+}
+
+func TestChildrenThatStopTogetherKeepTheirOwnShutdown(t *testing.T) {
+	bubble(t, func(r *rig) {
+		tree, start := r.start(sup.Tree{ConcurrentStop: true}), time.Now()
+		for _, shutdown := range []time.Duration{2 * time.Second, time.Second, time.Minute} {
+			_, err := sup.StartChild(r.p, tree, sup.Child{Shutdown: shutdown, Spec: proc.Func(func(p *proc.Proc) error {
+				_, err := p.RecvMatch(context.WithoutCancel(p), nil)
+				r.note(time.Since(start).String())
+				return err
+			})})
+			lt.OK(r, err)
+		}
+		tree.Stop(nil)
+		lt.OK(r, tree.Wait(r.p))
+		r.expect("1s 2s 1m0s")
+	})
+}
+
+func TestACycleThroughAConcurrentStopChildEnds(t *testing.T) {
+	for _, childFirst := range []bool{false, true} {
+		bubble(t, func(r *rig) {
+			tree, manager := r.start(sup.Tree{ConcurrentStop: true}), lt.Start(r, r.p, server(nil))
+			busy, childErr := make(chan struct{}), make(chan error, 1)
+			_, err := sup.StartChild(r.p, tree, sup.Child{ID: "c", Shutdown: time.Hour, Spec: proc.Func(func(p *proc.Proc) error {
+				if <-busy; !childFirst {
+					<-p.Done()
+				}
+				_, err := do.Call(context.WithoutCancel(p), manager, nil)
+				childErr <- err
+				return nil
+			})})
+			lt.OK(r, err)
+			// The tree is busy while both waits become long.
+			go sup.StartChild(context.Background(), tree, sup.Child{Spec: server(func(p *proc.Proc) error { return p.Sleep(time.Second) })}) //nolint:errcheck // only its time matters
+			synctest.Wait()
+			start := time.Now()
+			_, err = do.Call(r.p, manager, func(ctx context.Context) error {
+				close(busy)
+				return sup.StopChild(ctx, tree, "c")
+			})
+			lt.Is(r, errors.Join(err, <-childErr), svr.ErrDeadlock)
+			lt.Equal(r, time.Since(start) < 2*time.Second, true)
+		})
+	}
+}
+
+func TestAHelpersErrDoneDoesNotFinishAChild(t *testing.T) {
+	spec := server(func(p *proc.Proc) error {
+		_, err := server(func(*proc.Proc) error { return proc.ErrDone }).Start(p)
+		return err
+	})
+	bubble(t, func(r *rig) {
+		_, err := sup.Tree{Children: []sup.Child{{Spec: spec}}}.Start(r.p)
+		lt.Is(r, err, proc.ErrDone)
+		_, err = sup.OnDemand(r.start(sup.Tree{}), "a", spec).Resolve(r.p)
+		lt.Is(r, err, proc.ErrDone)
 	})
 }

@@ -18,16 +18,30 @@ import (
 func (s *supervisor) exited(c *child, reason error) error {
 	if c.Restart == Temporary || c.Restart == Transient && exits.ClassOf(reason).Orderly() {
 		s.markFinished(c)
-		if c.Significant && (s.AutoShutdown == AnySignificant || s.significant == 0) {
-			return fmt.Errorf("%w: the significant child %q has finished", xtc.ErrShutdown, c.ID)
-		}
-		return nil
+		return s.autoShutdown(c)
 	}
 	if s.now()-c.since >= s.Within {
 		c.backoff = 0
 	}
 	return s.restart(c, reason)
 }
+
+// autoShutdown returns the tree's exit reason, if it ends now that c has finished.
+func (s *supervisor) autoShutdown(c *child) error {
+	if c.Significant && (s.AutoShutdown == AnySignificant || s.significant == 0) {
+		return fmt.Errorf("%w: the significant child %q has finished", xtc.ErrShutdown, c.ID)
+	}
+	return nil
+}
+
+// A finishedInInit is autoShutdown as a core.Turn, which lets the starts under way end first.
+type finishedInInit struct {
+	s *supervisor
+	c *child
+}
+
+func (f finishedInInit) Run(*core.Proc) error { return f.s.autoShutdown(f.c) }
+func (finishedInInit) Drop(*core.Proc)        {}
 
 // restart applies the strategy to c, which is down.
 func (s *supervisor) restart(c *child, reason error) error {

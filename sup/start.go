@@ -35,7 +35,9 @@ func (s *supervisor) start(ctx context.Context, c *child) error {
 		}
 	}
 	if exits.Reason(exits.Original(err)) == nil { // its Init has finished its work
-		s.markFinished(c)
+		if s.markFinished(c); c.Significant {
+			s.self().AfterTurn(0, finishedInInit{s, c})
+		}
 		return nil
 	}
 	return startError(c.ID, err)

@@ -1,6 +1,7 @@
 package sup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,6 +89,7 @@ func (s *supervisor) stopTogether(ctx context.Context, children []*child, pick f
 			t.p.Stop(xtc.ErrShutdown)
 		}
 	}
+	slices.SortStableFunc(targets, func(a, b target) int { return cmp.Compare(a.deadline.When, b.deadline.When) })
 	for _, t := range targets {
 		if t.p.WaitUntil(ctx, t.deadline) != nil {
 			s.pendingKills.kill(t.id, t.p)

@@ -1,6 +1,7 @@
 package sup
 
 import (
+	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
@@ -28,6 +29,7 @@ func (s *supervisor) stopAsync(c *child, reply svr.Reply[proc.PID]) {
 		c.pid.Stop(xtc.ErrShutdown)
 	}
 	c.asyncStop.callers = append(c.asyncStop.callers, reply)
+	call.Reply[proc.PID](reply).Call().DeferTo(procOf(c.pid))
 }
 
 func (l *asyncStop) Run(p *core.Proc) error {

@@ -171,7 +171,8 @@ func Run(ctx context.Context, t Tree, opts ...xtc.Option) error {
 		}
 		pid.Kill() // in case it was the caller's own Kill that ended the wait
 	}
-	if exits.ClassOf(exits.Original(err)).Orderly() && (ctx.Err() != nil || pid != proc.PID{}) {
+	started := pid != proc.PID{}
+	if started && exits.ClassOf(err).Orderly() || !started && ctx.Err() != nil && errors.Is(err, xtc.ErrShutdown) {
 		err = nil
 	}
 	grace := runGrace

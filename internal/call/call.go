@@ -38,6 +38,7 @@ const (
 	deferred             // the server is free, and anybody may answer
 	parked               // the caller waits on its waker
 	seen                 // an earlier server's handler has had it, so it stays started
+	heldUp               // though deferred, it waits for what WaitOn was given
 )
 
 var (
@@ -153,6 +154,13 @@ func (c *Call) WaitOn(d waits.Dependency) {
 	cold.mu.Unlock()
 }
 
+// DeferTo says that the deferred answer to c, a local call, will come once d has acted.
+func (c *Call) DeferTo(d waits.Dependency) {
+	c.WaitOn(d)
+	c.state.Or(heldUp)
+	waits.Follow(c, waits.Probe{}) // the waits of a cycle that this closes may all be long already
+}
+
 func (c *Call) needCold() *Cold {
 	if c.cold.Load() == nil {
 		c.cold.CompareAndSwap(nil, new(Cold))
@@ -201,9 +209,9 @@ func (c *Call) Result() error {
 	return nil
 }
 
-// Next is waits.Dependency's. A server that has deferred its reply holds nothing up.
+// Next is waits.Dependency's. A server that has deferred its reply holds nothing up, but see DeferTo.
 func (c *Call) Next(*waits.Graph) waits.Dependency {
-	if c.is(claimed | left | deferred) {
+	if s := c.state.Load(); s&(claimed|left) != 0 || s&(deferred|heldUp) == deferred {
 		return nil
 	}
 	switch remote, heldBy := c.whereabouts(); {

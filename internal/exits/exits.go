@@ -128,9 +128,10 @@ func (e *foreign) Error() string { return e.err.Error() }
 func (e *foreign) Unwrap() error { return e.err }
 
 // Foreign returns err, which is another process's, in a form that cannot control the
-// process that gets it. Most errors are returned as they are.
+// process that gets it. Most errors are returned as they are. One that was foreign to that
+// process too is wrapped again, so that Original leaves it foreign.
 func Foreign(err error) error {
-	if Controls(err) {
+	if _, twice := as[*foreign](err); twice || Controls(err) {
 		return &foreign{err: err}
 	}
 	return err
