@@ -1,7 +1,9 @@
 package batch
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -20,6 +22,8 @@ type group struct {
 
 	mu            sync.Mutex
 	queue, active list.List[Ticket]
+	awake         []*Ticket // those of active that the driver looks at: a blocked one costs it nothing
+	admissions    uint64
 	live, nActive int
 	cost          int64 // of active
 	closed        bool
@@ -59,11 +63,24 @@ func (g *group) accept(t *Ticket) error {
 	return nil
 }
 
+// wake has the driver look at t, if that is admitted. The lock is held.
+func (g *group) wake(t *Ticket) {
+	if t.admitted != 0 && !t.awake && !t.complete {
+		t.awake, g.awake = true, append(g.awake, t)
+	}
+}
+
+// sortAwake puts the oldest first. The lock is held.
+func (g *group) sortAwake() {
+	slices.SortFunc(g.awake, func(a, b *Ticket) int { return cmp.Compare(a.admitted, b.admitted) })
+}
+
 // collectFinished appends to over the admitted requests that have a result.
 func (g *group) collectFinished(over []*Ticket) []*Ticket {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for t := range g.active.All {
+	g.sortAwake()
+	for _, t := range g.awake {
 		if t.canceled || g.canceled {
 			t.setResult(ErrCanceled)
 		}
@@ -89,19 +106,22 @@ func (g *group) gather(ready []*Ticket, draining bool) (_ []*Ticket, idle, ended
 		g.active.Push(&t.node, t)
 		g.nActive++
 		g.cost += t.cost
-		t.admitted = true
+		g.admissions++
+		t.admitted = g.admissions
+		g.wake(t)
 	}
-	idle = true
-	for t := range g.active.All {
-		switch {
-		case t.hasResult || t.canceled || g.canceled: // since collectFinished
-			idle = false
-		case !t.blocked || t.resumed:
+	g.awake = slices.DeleteFunc(g.awake, func(t *Ticket) bool {
+		t.awake = !t.complete && (t.hasResult || t.canceled || g.canceled || !t.blocked || t.resumed)
+		return !t.awake
+	})
+	g.sortAwake()
+	for _, t := range g.awake {
+		if !t.hasResult && !t.canceled && !g.canceled { // else it has ended since collectFinished
 			t.blocked, t.resumed, t.stepping, t.started = false, false, true, true
-			ready, idle = append(ready, t), false
+			ready = append(ready, t)
 		}
 	}
-	return ready, idle, g.closed && g.live == 0
+	return ready, len(g.awake) == 0, g.closed && g.live == 0
 }
 
 // endStep follows a step that returned err.
@@ -111,7 +131,7 @@ func (g *group) endStep(err error) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for t := range g.active.All {
+	for _, t := range g.awake {
 		if t.stepping && err != nil {
 			t.setResult(err)
 		}
@@ -127,6 +147,7 @@ func (g *group) abandon(err error) *Ticket {
 	t := g.active.Front()
 	switch {
 	case t == nil:
+		g.awake = nil
 	case t.stepping:
 		t.setResult(inUse(err))
 	case t.canceled || g.canceled:

@@ -110,6 +110,9 @@ func stopDriver(ctx context.Context, to proc.Addr, cancel bool) error {
 	g := r.shared()
 	g.mu.Lock()
 	g.closed, g.canceled = true, g.canceled || cancel
+	for t := range g.active.All {
+		g.wake(t)
+	}
 	g.mu.Unlock()
 	if cancel {
 		g.failQueue(ErrCanceled)

@@ -27,6 +27,7 @@ func (j *Job[R]) Finish(err error) {
 	j.t.g.mu.Lock()
 	unseen := !j.t.stepping && !j.t.hasResult // the driver may be asleep
 	j.t.setResult(err)
+	j.t.g.wake(&j.t)
 	j.t.g.mu.Unlock()
 	if unseen {
 		j.t.g.wakeDriver()
@@ -62,7 +63,8 @@ type Ticket struct {
 
 	// The rest is guarded by g.mu.
 	node                list.Node[Ticket]
-	admitted, started   bool
+	admitted            uint64 // its place in the order of admission, or zero
+	awake, started      bool
 	stepping            bool
 	blocked, resumed    bool
 	canceled            bool
@@ -152,8 +154,9 @@ func (t *Ticket) Then(p *proc.Proc, fn func(error) error) {
 func (t *Ticket) Cancel() {
 	t.g.simEnter("cancel a request to")
 	t.g.mu.Lock()
-	if t.admitted || t.complete {
+	if t.admitted != 0 || t.complete {
 		t.canceled = true
+		t.g.wake(t)
 		t.g.mu.Unlock()
 	} else {
 		t.g.queue.Remove(&t.node)
@@ -170,6 +173,7 @@ func (t *Ticket) Resume() {
 	t.g.simEnter("resume a request to")
 	t.g.mu.Lock()
 	t.resumed = true
+	t.g.wake(t)
 	t.g.mu.Unlock()
 	t.g.wakeDriver()
 }
