@@ -178,3 +178,28 @@ func TestMailThatHandleNeverSawFollowsItsAddress(t *testing.T) {
 		}
 	}
 }
+
+func TestFuturesThatWaitedForAStartLockOutNoSender(t *testing.T) {
+	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
+		ctx, cancel := context.WithTimeout(p, time.Hour)
+		defer cancel()
+		d := def{Handle: func(m *machine, ev fsm.Event) error {
+			if ev.Kind == fsm.Info {
+				m.Goto("b")
+				return nil
+			}
+			return waitInA(m, ev)
+		}, Init: func(m *machine) (string, int, error) { return "a", 0, m.Proc().Sleep(time.Second) }}
+		to := sup.OnDemand(lt.Start(t, p, sup.Tree{}), "m", proc.SpecFunc(func(ctx context.Context, opts ...proc.Option) (proc.PID, error) {
+			return d.Start(ctx, append(opts, proc.WithMailboxCap(2))...)
+		}))
+		var last svr.Future[int]
+		for i := range 10 {
+			last = double.Go(ctx, to, i)
+		}
+		lt.OK(t, proc.SendWait(ctx, to, proc.Msg{Value: "open"}))
+		n, err := last.Wait(ctx)
+		lt.OK(t, err)
+		lt.Equal(t, n, 18)
+	})
+}

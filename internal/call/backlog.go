@@ -27,6 +27,7 @@ type backlog struct {
 	// Guarded by the table's lock.
 	items    list.List[item]
 	len      int
+	appended int   // ever
 	leftover *item // the latest to be put back
 	waiters  core.WaitList
 }
@@ -125,12 +126,18 @@ func (t *backlogs) await(ctx context.Context, self *core.Proc, a Addr, ticket *u
 // Next is waits.Dependency's.
 func (b *backlog) Next(*waits.Graph) waits.Dependency { return waits.Helper(b.goroutine.Load()) }
 
+// isName reports whether b is for one of its loop's names. Futures join such a backlog only
+// when it has begun for want of a server, so they can be given to that without a wait for room.
+// A wait would hide the mail behind them from a machine that is postponing them all.
+func (b *backlog) isName() bool { return b.table.loop != nil && b.key.Scope == nil }
+
 // append adds it to the back of its address's backlog, unless that has limit items or t is nil.
 func (t *backlogs) append(it *item, limit int) bool {
 	return t.insert(it, func(b *backlog) bool {
-		if b.len >= limit {
+		if b.len >= limit || b.isName() && b.appended >= limit {
 			return false
 		}
+		b.appended++
 		t.tickets++
 		it.ticket = t.tickets
 		b.items.Push(&it.node, it)
@@ -299,7 +306,7 @@ func (b *backlog) deliver(ctx context.Context, it *item, p *core.Proc) (err erro
 	if !c.IsCast {
 		c.WaitOn(nil)
 	}
-	if _, foreign := it.mail.Value.(*RemoteRequest); !foreign && it.source == nil {
+	if _, foreign := it.mail.Value.(*RemoteRequest); !foreign && it.source == nil && !b.isName() {
 		err = s.deliver(ctx, core.From(ctx), p)
 	} else if err = s.setServer(p); err == nil {
 		err = p.Force(&s.Mail)
