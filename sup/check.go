@@ -106,6 +106,14 @@ func (c Child) checked(depth int) (Child, error) {
 	if _, ok := c.Spec.(interface{ StopsInTime() }); ok { // a cluster's host or standby
 		c.Shutdown = cmp.Or(c.Shutdown, xtc.Forever)
 	}
-	c.Shutdown = cmp.Or(c.Shutdown, defaultShutdown)
 	return c, nil
+}
+
+// shutdown returns the time from Stop to Kill for p, a process of c. Only p can tell that a
+// Spec of the user's has started a tree.
+func (c *Child) shutdown(p *core.Proc) time.Duration {
+	if p.StartedAs(treeKind) {
+		return cmp.Or(c.Shutdown, xtc.Forever)
+	}
+	return cmp.Or(c.Shutdown, defaultShutdown)
 }

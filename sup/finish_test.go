@@ -267,3 +267,20 @@ func TestAHelpersErrDoneDoesNotFinishAChild(t *testing.T) {
 		lt.Is(r, err, proc.ErrDone)
 	})
 }
+
+func TestATreeFromAFunctionStopsInItsOwnTime(t *testing.T) {
+	for _, concurrent := range []bool{false, true} {
+		bubble(t, func(r *rig) {
+			slow := r.child("slow", func(p *proc.Proc) error {
+				p.AtExit(func(error) { time.Sleep(time.Minute) })
+				return nil
+			})
+			slow.Shutdown = time.Hour
+			tree := r.start(sup.Tree{ConcurrentStop: concurrent})
+			_, err := sup.StartChild(r.p, tree, sup.Child{ID: "inner", Spec: proc.SpecFunc(sup.Tree{Children: []sup.Child{slow}}.Start)})
+			lt.OK(r, err)
+			lt.OK(r, sup.StopChild(r.p, tree, "inner"))
+			r.expect("+slow -slow")
+		})
+	}
+}

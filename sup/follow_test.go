@@ -20,6 +20,10 @@ import (
 // addresses has each kind that outlives a server.
 var addresses = map[string]func(p *proc.Proc, s proc.Spec) (proc.Addr, error){
 	"Named": supervised,
+	"Named in trees that give up": func(p *proc.Proc, s proc.Spec) (proc.Addr, error) {
+		_, err := sup.Tree{MaxRestarts: 1 << 20, Children: []sup.Child{fragile(fragile(sup.Child{Name: "a", Spec: s}))}}.Start(p)
+		return proc.Named(p.Loop(), "a"), err
+	},
 	"OnDemand": func(p *proc.Proc, s proc.Spec) (proc.Addr, error) {
 		tree, err := sup.Tree{}.Start(p)
 		return sup.OnDemand(tree, "a", s), err

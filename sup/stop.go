@@ -78,7 +78,7 @@ func (s *supervisor) stopTogether(ctx context.Context, children []*child, pick f
 	var targets []target
 	for _, c := range slices.Backward(children) {
 		if p := procOf(pick(c)); !p.Gone() {
-			targets = append(targets, target{c.ID, p, p.Loop().Deadline(c.Shutdown)})
+			targets = append(targets, target{c.ID, p, p.Loop().Deadline(c.shutdown(p))})
 		}
 	}
 	if targets == nil {

@@ -25,7 +25,7 @@ func (s *supervisor) stopAsync(c *child, reply svr.Reply[proc.PID]) {
 		s.releaseNames(c)
 		s.countSignificant(c, false)
 		c.asyncStop = &asyncStop{s: s, c: c}
-		c.asyncStop.timer = s.self().AfterTurn(c.Shutdown, c.asyncStop)
+		c.asyncStop.timer = s.self().AfterTurn(c.shutdown(procOf(c.pid)), c.asyncStop)
 		c.pid.Stop(xtc.ErrShutdown)
 	}
 	c.asyncStop.callers = append(c.asyncStop.callers, reply)

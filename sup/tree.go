@@ -84,7 +84,7 @@ type Child struct {
 	Restart Restart
 
 	// Shutdown is the time from Stop to Kill. The default is 5 s, and [xtc.Forever]
-	// if Spec is a Tree, or a cluster's host or standby, which have limits of their own.
+	// if Spec starts a Tree, or is a cluster's host or standby, which have limits of their own.
 	Shutdown time.Duration
 
 	// Significant makes the child count for [Tree.AutoShutdown]. It cannot be Permanent.
@@ -145,7 +145,9 @@ func (t Tree) start(ctx context.Context, by *launcher, born func(*proc.Proc), op
 	}.Start(ctx, append(slices.Clip(opts), proc.WithDrain(false), asSupervisor)...) // a stop must interrupt a start
 }
 
-func asSupervisor(o *core.Options) { o.Kind = "supervisor" }
+const treeKind = "supervisor"
+
+func asSupervisor(o *core.Options) { o.Kind = treeKind }
 
 // runGrace is how long the processes outside Run's tree get to stop.
 const runGrace = 30 * time.Second

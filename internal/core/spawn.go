@@ -253,5 +253,11 @@ func (r *runner) ready(body Body, o runOptions) bool {
 // Supervised reports whether p was started with Options.Supervised.
 func (p *Proc) Supervised() bool { return p.supervised }
 
+// StartedAs reports whether p was started with kind as Options.Kind.
+func (p *Proc) StartedAs(kind string) bool {
+	x := p.extras.Load()
+	return x != nil && x.kind == kind
+}
+
 // Gated reports whether p, which may be nil, was started with Options.Gated.
 func (p *Proc) Gated() bool { return p != nil && p.gated }
