@@ -138,25 +138,37 @@ func allocated() uint64 {
 	return m.TotalAlloc
 }
 
+// An errCounter counts the calls of Err, of which a waiter makes one each time that it wakes.
+type errCounter struct {
+	context.Context
+	n *atomic.Int64
+}
+
+func (c errCounter) Err() error {
+	c.n.Add(1)
+	return c.Context.Err()
+}
+
 func TestManyWaitersOnOneFuture(t *testing.T) {
 	Bubble(t, func(t *testing.T, p *proc.Proc) {
 		const waiters = 2000
 		s := Start(t, p, def(false))
 		release := occupy(t, p, s)
 		f, before := do.Go(p, s, give(7, nil)), allocated()
-		var sum atomic.Int64
+		var sum, looks atomic.Int64
 		for i := range waiters {
 			go func() {
-				ctx, cancel := context.WithTimeout(context.Background(), time.Duration(1+i%2)*time.Hour)
+				ctx, cancel := context.WithTimeout(context.Background(), time.Duration(1+i%2)*time.Hour+time.Duration(i))
 				defer cancel()
-				n, _ := f.Wait(ctx)
+				n, _ := f.Wait(errCounter{ctx, &looks})
 				sum.Add(int64(n))
 			}()
 		}
-		time.Sleep(time.Hour + time.Minute) // half of them give up
+		time.Sleep(time.Hour + time.Minute) // half of them give up, one by one
 		release()
 		synctest.Wait()
 		Equal(t, sum.Load(), 7*waiters/2)
+		atMost(t, "wake-ups", looks.Load(), 3*waiters)
 		atMost(t, "bytes for each", (allocated()-before)/waiters, 4096)
 	}, xtc.WithStallThreshold(xtc.Forever)) // whose report would take the stack of each
 }
