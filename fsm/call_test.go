@@ -95,7 +95,7 @@ func TestPostponedEventReplaysUnchanged(t *testing.T) {
 			defer ev.Msg.Release()
 			if m.State() == "b" && ev.Kind == fsm.Info {
 				last = ev.Msg
-				last.Buf = last.Buf.Move()
+				last.Buf = last.Move()
 			}
 			return waitInA(m, ev)
 		}})
