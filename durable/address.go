@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -62,7 +63,10 @@ func procOf(pid proc.PID) *core.Proc { return core.PID(pid).Proc() }
 // it is stored once, and does not wait for its receiver.
 const castKind Kind = "$cast"
 
-var storeCast = svr.NewMethod[castRequest, struct{}]("durable.cast")
+var (
+	storeCast = svr.NewMethod[castRequest, struct{}]("durable.cast")
+	claimID   = svr.NewMethod[[]byte, struct{}]("durable.claim") // takes the digest of a cast
+)
 
 type castRequest struct {
 	Kind              Kind
@@ -73,7 +77,8 @@ func newCastKind() *kind {
 	send := func(_ *struct{}, ctx context.Context, c castRequest) (none struct{}, err error) {
 		return none, turnOf(ctx).send(Task{To: c.Kind.ID(string(c.Key)), Method: string(c.Method), Data: c.Data})
 	}
-	k, _ := Def[struct{}]{Kind: castKind, Routes: []svr.Route[*struct{}]{svr.Handle(storeCast, send)}}.build()
+	claim := func(*struct{}, context.Context, []byte) (none struct{}, err error) { return none, nil }
+	k, _ := Def[struct{}]{Kind: castKind, Routes: []svr.Route[*struct{}]{svr.Handle(storeCast, send), svr.Handle(claimID, claim)}}.build()
 	return k
 }
 
@@ -115,7 +120,30 @@ func (a *address) keep(ctx context.Context, cast call.Request) error {
 		return err
 	}
 	to := &address{system: a.system, kind: a.system.casts, id: castKind.ID(fmt.Sprintf("%016x", r.session))}
+	if id := svr.Metadata(c.Ctx, requestKey); id != "" {
+		if err := a.checkID(ctx, r, to, id, digest(c.Method.Label, body)); err != nil {
+			return err
+		}
+	}
 	_, err = storeCast.Call(WithRequestID(ctx, ""), to, castRequest{a.id.Kind, []byte(a.id.Key), []byte(c.Method.Label), data})
+	return err
+}
+
+// checkID refuses a cast whose ID belongs to another request. The receiver has a record of those
+// that it has handled, and the run's server of casts keeps one of those that may still wait.
+// What gets past both is found by the receiver, and parked.
+func (a *address) checkID(ctx context.Context, r *run, casts *address, id string, sum []byte) error {
+	misused := fmt.Errorf("%w: %q", ErrRequestID, id)
+	found, _ := r.peek(ctx, Query{ID: a.id, Requests: []string{id}}) // a failure of the store must not fail the cast
+	for _, record := range found.Requests {
+		if first, _, err := unsealRequest(record.Data); err == nil && !bytes.Equal(first, sum) {
+			return misused
+		}
+	}
+	_, err := claimID.Call(WithRequestID(ctx, string(digest(a.id.String(), []byte(id)))), casts, sum)
+	if errors.Is(err, ErrRequestID) {
+		return misused
+	}
 	return err
 }
 

@@ -12,16 +12,20 @@ import (
 type backlogs struct {
 	limit int
 
-	mu       sync.Mutex
-	room     map[ID]int // messages until the next count; the limit if there is no entry
-	full     map[ID]bool
-	recent   map[ID]int // messages that the scan in progress may have missed
-	suspects []ID
+	mu        sync.Mutex
+	room      map[ID]int // messages until the next count
+	full      map[ID]bool
+	recounted map[ID]bool // since the last scan
+	recent    map[ID]int  // messages that the scan in progress may have missed
+	suspects  []ID
 }
 
 func (b *backlogs) init(limit int) {
-	b.limit, b.room, b.full, b.recent = limit, map[ID]int{}, map[ID]bool{}, map[ID]int{}
+	b.limit, b.room, b.full, b.recounted, b.recent = limit, map[ID]int{}, map[ID]bool{}, map[ID]bool{}, map[ID]int{}
 }
+
+// small is the largest backlog that a scan need not report.
+func (b *backlogs) small() int { return b.limit / 32 }
 
 // admit refuses a message to a server that is known to be full.
 func (b *backlogs) admit(to ID) error {
@@ -44,7 +48,7 @@ func (b *backlogs) add(sent []Task) {
 		b.recent[m.To]++
 		room, ok := b.room[m.To]
 		if !ok {
-			room = b.limit
+			room = b.limit - b.small()
 		}
 		if b.room[m.To] = room - 1; room == 1 {
 			b.suspects = append(b.suspects, m.To)
@@ -59,15 +63,16 @@ func (b *backlogs) takeSuspects() (ids []ID) {
 	return ids
 }
 
-// counted notes that n messages wait for id.
+// counted notes that n messages wait for id. A backlog that stays just under the limit would need
+// a count at each commit, so from the second count it is taken for full until the next scan.
 func (b *backlogs) counted(id ID, n int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.room[id], b.full[id] = b.roomAt(n), n >= b.limit
+	b.room[id], b.full[id] = b.roomAt(n), n >= b.limit || b.recounted[id] && n > b.limit-b.limit/16
+	b.recounted[id] = true
 }
 
-// roomAt spares a backlog that stays near the limit a count at each commit.
-func (b *backlogs) roomAt(n int) int { return max(b.limit-n, b.limit/16, 1) }
+func (b *backlogs) roomAt(n int) int { return max(b.limit-n, 1) }
 
 func (b *backlogs) beginScan() {
 	b.mu.Lock()
@@ -80,10 +85,10 @@ func (b *backlogs) endScan(counts map[ID]int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for id, n := range b.recent {
-		counts[id] += n
+		counts[id] = max(counts[id], b.small()) + n
 	}
 	wasFull := b.full
-	b.room, b.full = counts, map[ID]bool{}
+	b.room, b.full, b.recounted = counts, map[ID]bool{}, map[ID]bool{}
 	for id, most := range counts {
 		if b.room[id] = b.roomAt(most); most-b.recent[id] >= b.limit || wasFull[id] && most >= b.limit {
 			b.full[id] = true

@@ -52,7 +52,11 @@ func (s *server) serveCall(in *instance, j job, known pastRequests) {
 	t := s.newTurn(c, call.MetadataOf(c.Ctx), known)
 	t.run(in, svr.Invocation{Method: req.Method, From: pidOf(c.From)}, req.Body, func(err error) {
 		if err != nil && s.p.Stopped() { // the failure may be the stop's
-			refuse(j.reply, errStopping)
+			if crash := s.crash(); crash != nil {
+				_ = j.reply.Send(&response{Outcome: crashed}, crash) // the caller may have left
+			} else {
+				refuse(j.reply, errStopping)
+			}
 			return
 		}
 		s.calls.End(c, true)

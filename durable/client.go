@@ -50,7 +50,8 @@ type pendingCall struct {
 	firstCold call.Cold // lent to the first attempt
 
 	// Guarded by the client's lock.
-	inner *call.Typed[request, response] // the attempt in flight, or nil
+	inner   *call.Typed[request, response] // the attempt in flight, or nil
+	crashes int
 }
 
 func startClient(r *run, k *kind, id ID) (*core.Proc, error) {
@@ -202,7 +203,10 @@ func (e *pendingCall) OnAnswer() {
 	inner := e.inner
 	resp := inner.Resp
 	final, err := resp.Outcome.result(inner.Result())
-	final = final || resp.Outcome == storeFailed && c.run.stopping.Load() || time.Now().Unix() > e.req.Until
+	if resp.Outcome == crashed {
+		e.crashes++
+	}
+	final = final || resp.Outcome == storeFailed && c.run.stopping.Load() || e.crashes == maxCrashes || time.Now().Unix() > e.req.Until
 	if final {
 		c.remove(e)
 		c.rounds = 0

@@ -100,16 +100,24 @@ func (c *committer) announce(b *batch) {
 		c.scanner.poke()
 	}
 	c.backlogs.add(w.Send)
-	for i, m := range w.Send {
-		if i == 0 || m.To != w.Send[i-1].To {
-			c.wake(m.To)
-		}
+	for _, id := range receivers(w.Send) {
+		c.wake(id)
 	}
 	for _, t := range b.parked {
 		c.stats.parked.Add(1)
 		c.p.Log().Error("durable task parked", "server", t.To.String(), "method", t.Method, "seq", t.Seq, "timer", t.Timer,
 			"attempts", t.Attempts, "reason", t.Failure)
 	}
+}
+
+// receivers may name one twice.
+func receivers(sent []Task) (ids []ID) {
+	for i, m := range sent {
+		if i == 0 || m.To != sent[i-1].To {
+			ids = append(ids, m.To)
+		}
+	}
+	return ids
 }
 
 func (c *committer) read() {

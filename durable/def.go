@@ -25,6 +25,7 @@ const (
 	maxMessage   = 1 << 20 // a request or an answer
 	maxEffects   = 10_000  // of a turn
 	maxTurnBytes = 16 << 20
+	maxCrashes   = 10 // of a server during the turns of one call, message or timer
 )
 
 // A Kind names one sort of durable server. There is a server of it for every key. It has 1 to

@@ -2,6 +2,7 @@ package durable_test
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -142,5 +143,65 @@ func TestCallersWaitForARestart(t *testing.T) {
 		pid.Kill()
 		ok(r, pid.Wait(r.p))
 		looptest.Equal(r, r.do("a", "2"), "1,2")
+	})
+}
+
+func TestLostAnswerStillWakesTheReceiver(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.scripts["send"] = sending("b", "sent")
+		r.start()
+		r.has("b", "")
+		r.store.loseNext.Store(true)
+		ok(r, run.Cast(r.p, r.at("b"), "cast"))
+		r.has("b", "cast")
+		r.store.loseNext.Store(true)
+		r.do("a", "send")
+		r.has("b", "cast,sent")
+	})
+}
+
+func TestHandlerThatCrashesItsServerIsNotRunForEver(t *testing.T) {
+	for reason, crash := range map[error]func(*proc.Proc){
+		xtc.ErrKilled: func(p *proc.Proc) { p.Self().Kill() },
+		errTest:       func(p *proc.Proc) { _, _ = proc.Spawn(p, func(*proc.Proc) error { return errTest }, proc.WithLink()) },
+	} {
+		bubble(t, func(r *rig) {
+			r.def.Attempts = 1
+			r.scripts["set"] = setting("t", 0, "crash")
+			r.scripts["crash"] = func(ctx context.Context, _ *book) error {
+				crash(proc.From(ctx))
+				<-ctx.Done()
+				return ctx.Err()
+			}
+			r.start()
+			ctx, cancel := context.WithTimeout(r.p, time.Minute)
+			defer cancel()
+			_, err := run.Call(ctx, r.at("a"), "crash")
+			exit, _ := errors.AsType[*proc.ExitError](err)
+			looptest.Equal(r, exit != nil && errors.Is(exit.Reason, reason), true)
+			looptest.Equal(r, r.runs.Load(), 10)
+
+			r.do("b", "set")
+			ok(r, errors.Join(run.Cast(r.p, r.at("c"), "crash"), run.Cast(r.p, r.at("c"), "next")))
+			r.sleep(2 * time.Minute)
+			r.stored("c", "next")
+			parked := r.parked()
+			looptest.Equal(r, len(parked), 2)
+			looptest.Equal(r, parked[0].Attempts == 10 && strings.Contains(parked[0].Failure, reason.Error()), true)
+		})
+	}
+}
+
+func TestTimersAreOnTimeAfterTheStoreHasStalled(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.def.Idle = time.Nanosecond
+		r.scripts["set"] = setting("t", 45*time.Second, "fired")
+		r.start()
+		r.do("a", "set")
+		r.store.SetFaults(memory.Faults{Delay: 10 * time.Second})
+		r.sleep(2 * time.Second)
+		r.store.SetFaults(memory.Faults{})
+		r.sleep(43 * time.Second)
+		r.stored("a", "set", "fired")
 	})
 }

@@ -180,13 +180,17 @@ func (s *server) serveTask(in *instance, task Task, known pastRequests) {
 
 // failTask has task tried again later, or parks it.
 func (s *server) failTask(in *instance, task Task, err error) {
-	if s.p.Stopped() || s.run.stopping.Load() { // the failure may be the stop's
+	attempts := s.kind.attempts
+	switch crash := s.crash(); {
+	case crash != nil:
+		err, attempts = crash, max(attempts, maxCrashes)
+	case s.p.Stopped() || s.run.stopping.Load(): // the failure may be the stop's
 		s.p.Stop(errShutdown)
 		return
 	}
 	text := fmt.Sprint(err) // which survives an Error method that panics
 	task.Attempts, task.Failure = task.Attempts+1, strings.ToValidUTF8(text[:min(len(text), maxFailure)], "")
-	task.Parked = task.Attempts >= s.kind.attempts || errors.Is(err, ErrRequestID)
+	task.Parked = task.Attempts >= attempts || errors.Is(err, ErrRequestID)
 	if !task.Parked {
 		task.Due = now().Add(backoff.After(max(task.Attempts-1, 0), firstPause, longestPause))
 		if task.Seq == 0 {

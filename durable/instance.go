@@ -35,6 +35,7 @@ type instance struct {
 	last      *batch // the latest, until it is done
 	lastWrite *batch // the latest with a write, until it is done
 	usual     int    // the endings of the last batch taken, as a guess at the next
+	unwoken   []ID   // the receivers of a commit whose outcome is unknown
 	waiters   core.WaitList
 }
 
@@ -167,6 +168,9 @@ func (in *instance) drop(err error, failed ...*batch) {
 	if in.err == nil {
 		in.err = err
 	}
+	for _, b := range failed {
+		in.unwoken = append(in.unwoken, receivers(b.write.Send)...)
+	}
 	if in.open != nil {
 		failed, in.open = append(failed, in.open), nil
 	}
@@ -181,6 +185,17 @@ func (in *instance) drop(err error, failed ...*batch) {
 		b.finish()
 	}
 	in.server.run.scanner.poke()
+}
+
+// takeUnwoken is for a dropped instance, which may be nil.
+func (in *instance) takeUnwoken() (ids []ID) {
+	if in == nil {
+		return nil
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	ids, in.unwoken = in.unwoken, nil
+	return ids
 }
 
 // await returns once the batch that which points to now, if any, is done.

@@ -17,6 +17,9 @@ const (
 	scanPage   = 1024
 	sweepEvery = time.Minute
 	sweepPage  = 1000
+
+	// rowPause is the most that one message or timer in a scan adds to the pause after it.
+	rowPause = 100 * time.Microsecond
 )
 
 // A scanner finds the work that no commit of this node has announced: what a crash has left,
@@ -26,6 +29,7 @@ type scanner struct {
 	p       *proc.Proc
 	sweptAt time.Time
 	inStore time.Duration        // this scan's time
+	rows    int                  // the messages that it has counted, and the timers that it has listed
 	cancels []context.CancelFunc // of this scan's wakes
 
 	mu      sync.Mutex
@@ -41,10 +45,11 @@ func (s *scanner) main(p *proc.Proc) error {
 		for _, cancel := range s.cancels {
 			cancel()
 		}
-		s.inStore, s.cancels = 0, nil
+		s.inStore, s.rows, s.cancels = 0, 0, nil
 		next, err := s.scan()
-		// A scan's cost grows with the backlog, and must leave the store to the turns.
-		pause := max(scanEvery, min(10*s.inStore, time.Minute))
+		// A scan's cost grows with the backlog, and must leave the store to the turns. One that was
+		// slow only because the store had stalled must not make the timers late as well.
+		pause := max(scanEvery, min(10*s.inStore, time.Duration(s.rows)*rowPause, time.Minute))
 		if err != nil {
 			s.poke()
 		} else if s.sweep() {
@@ -96,7 +101,7 @@ func (s *scanner) scan() (next time.Time, err error) {
 	for _, name := range s.run.names {
 		var sum KindStats
 		if err := s.eachBacklog(name, func(b Backlog) {
-			if b.Messages > s.run.cfg.MaxBacklog/32 { // the rest are far from the limit
+			if b.Messages > s.run.backlogs.small() {
 				counts[name.ID(b.Key)] = b.Messages
 			}
 			sum.Backlog, sum.Oldest = sum.Backlog+b.Messages, earlier(sum.Oldest, b.Oldest)
@@ -131,7 +136,7 @@ func (s *scanner) eachBacklog(kind Kind, f func(Backlog)) error {
 			return err
 		})
 		for _, b := range page {
-			from = b.Key + "\x00"
+			from, s.rows = b.Key+"\x00", s.rows+b.Messages
 			f(b)
 		}
 		if err != nil || len(page) < scanPage {
@@ -151,6 +156,7 @@ func (s *scanner) scanTimers(k *kind) (next time.Time, err error) {
 		}); err != nil {
 			return next, err
 		}
+		s.rows += len(page)
 		var keys []string
 		for i, t := range page {
 			if t.Due.After(horizon) {

@@ -11,6 +11,7 @@ import (
 	"github.com/goxtc/goxtc/internal/buf"
 	"github.com/goxtc/goxtc/internal/call"
 	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/internal/exits"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/svr"
 )
@@ -116,6 +117,19 @@ func (s *server) exit(error) {
 	}
 }
 
+// crash returns an error if the server alone has been killed, or stopped by a failure such as a
+// linked process's. The handler that is running may be the cause, and so is not run for ever.
+func (s *server) crash() error {
+	if !s.p.Stopped() || s.run.stopping.Load() {
+		return nil
+	}
+	reason := s.p.ExitReason()
+	if exits.ClassOf(reason).Orderly() {
+		return nil
+	}
+	return &proc.ExitError{PID: pidOf(s.p), Reason: reason}
+}
+
 // Serve is call.Server's.
 func (s *server) Serve(_ *core.Proc, r call.Request) error {
 	switch c := r.Header(); c.Method.Label {
@@ -210,12 +224,16 @@ func (s *server) flush() error {
 
 // load returns the instance, which it makes anew if that has been dropped.
 func (s *server) load() (*instance, error) {
-	if in := s.instance.Load(); in != nil && in.failure() == nil {
-		return in, nil
+	old := s.instance.Load()
+	if old != nil && old.failure() == nil {
+		return old, nil
 	}
 	record, err := s.run.load(s.ctx, s.id)
 	if err != nil {
 		return nil, err
+	}
+	for _, id := range old.takeUnwoken() { // by now its last commit has been applied, or never will be
+		s.run.wake(id)
 	}
 	in := &instance{server: s, epoch: record.Epoch, sealed: record.State}
 	if in.sessions, err = unsealSessions(record.Calls); err == nil {

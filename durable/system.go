@@ -33,8 +33,8 @@ type Config struct {
 	KeepRequests time.Duration
 
 	// MaxBacklog is how many messages may wait for one server before more are refused with
-	// [xtc.ErrFull]. A sixteenth more, and those that are on their way, may still be stored.
-	// Zero is 100,000.
+	// [xtc.ErrFull]. Those that are on their way may still be stored, and a backlog that stays
+	// within a sixteenth of the limit may count as full. Zero is 100,000.
 	MaxBacklog int
 
 	_ struct{}

@@ -204,16 +204,17 @@ func TestBacklogIsBounded(t *testing.T) {
 		r.cfg.MaxBacklog = 160
 		r.scripts["stuck"], r.scripts["send"] = just(func(context.Context) { <-stuck }), sending("z", "x")
 		r.start()
-		r.sleep(time.Millisecond) // during a scan, the limit may be passed by a sixteenth
 		ok(r, run.Cast(r.p, r.at("z"), "stuck"))
-		for range 159 {
-			r.do("a", "send")
+		for i := range 159 {
+			if r.do("a", "send"); i == 3 || i == 157 { // scans see it far from the limit, and near that
+				r.sleep(time.Second)
+			}
 		}
 		_ = r.fails("a", "send", xtc.ErrFull)
 		r.sleep(time.Minute)
 		is(r, run.Cast(r.p, r.at("z"), "x"), xtc.ErrFull)
 		st := r.Stats().Kinds[notes]
-		looptest.Equal(r, fmt.Sprint(st.Backlog, time.Since(st.Oldest)), "160 1m0s")
+		looptest.Equal(r, fmt.Sprint(st.Backlog, time.Since(st.Oldest)), "160 1m2s")
 		unstick()
 		r.sleep(3 * time.Second)
 		r.do("a", "send")

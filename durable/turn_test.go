@@ -223,9 +223,35 @@ func TestRequestID(t *testing.T) {
 		result(r, run.Go(ctx, r.at("b"), "twice")) // whose own calls and messages are not under the ID
 		r.has("c", "1,2")
 		r.has("d", "1,2")
+	})
+}
 
-		ok(r, errors.Join(run.Cast(ctx, r.at("e"), "x"), run.Cast(ctx, r.at("e"), "x"), run.Cast(ctx, r.at("e"), "another")))
-		r.has("e", "x")
+func TestRequestIDOnACast(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.scripts["slow"] = just(func(context.Context) { time.Sleep(time.Second) })
+		r.start()
+		ctx, began := durable.WithRequestID(r.p, "id"), time.Now()
+		ok(r, errors.Join(run.Cast(ctx, r.at("a"), "slow"), run.Cast(ctx, r.at("a"), "slow")))
+		is(r, run.Cast(ctx, r.at("a"), "while the first waits"), durable.ErrRequestID)
+		ok(r, run.Cast(ctx, r.at("b"), "to another server"))
+		looptest.Equal(r, time.Since(began), 0)
+		r.has("a", "slow")
+
+		result(r, run.Go(ctx, r.at("c"), "called"))
+		is(r, run.Cast(ctx, r.at("c"), "after a call"), durable.ErrRequestID)
+		ok(r, run.Cast(ctx, r.at("c"), "called"))
+		r.has("c", "called")
+
+		r.kill()
+		r.start()
+		is(r, run.Cast(ctx, r.at("a"), "after a restart"), durable.ErrRequestID)
+		looptest.Equal(r, len(r.parked()), 0)
+
+		r.scripts["send"] = func(ctx context.Context, b *book) error {
+			return sending("a", "a message")(durable.WithRequestID(ctx, "id"), b)
+		}
+		r.do("d", "send")
+		r.stored("a", "slow")
 		looptest.Equal(r, len(r.parked()), 1)
 	})
 }

@@ -63,6 +63,7 @@ const (
 	answered
 	tryAgain
 	storeFailed // try again, unless the System is stopping
+	crashed     // try again, up to maxCrashes times
 
 	// These are answered, with an error of this package's that nodes do not know.
 	failedRequestID
@@ -117,7 +118,7 @@ func (o outcome) result(err error) (final bool, _ error) {
 		}
 		_, exited := errors.AsType[*proc.ExitError](err) // either may give any cause
 		return final && !exited && !errors.Is(err, xtc.ErrNodeDown), err
-	case o == tryAgain || o == storeFailed:
+	case o == tryAgain || o == storeFailed || o == crashed:
 		return false, err
 	case o == answered:
 	case int(o) >= len(ownErrors) || err == nil:

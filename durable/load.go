@@ -1,0 +1,116 @@
+package durable
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/goxtc/goxtc/internal/core"
+	"github.com/goxtc/goxtc/proc"
+)
+
+// maxLoads bounds one request's results.
+const maxLoads = 256
+
+// A loading is a server's wait for its record, or anybody's for the result of a query.
+type loading struct {
+	id     ID
+	query  *Query // nil for a load
+	result Result // set before done
+
+	mu      sync.Mutex
+	done    bool
+	record  Record
+	err     error
+	waiters core.WaitList
+}
+
+func (l *loading) finish(record Record, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.done {
+		l.done, l.record, l.err = true, record, err
+		l.waiters.WakeAll()
+	}
+}
+
+// load returns id's record under a new epoch.
+func (r *run) load(ctx context.Context, id ID) (Record, error) {
+	return r.awaitLoader(ctx, &loading{id: id})
+}
+
+// peek asks about a server without loading it.
+func (r *run) peek(ctx context.Context, q Query) (Result, error) {
+	l := &loading{query: &q}
+	if _, err := r.awaitLoader(ctx, l); err != nil {
+		return Result{}, err
+	}
+	return l.result, nil
+}
+
+func (r *run) awaitLoader(ctx context.Context, l *loading) (Record, error) {
+	if !r.loads.push(l) {
+		return Record{}, errStopping
+	}
+	w := core.NewWaiter(ctx, r.loop)
+	defer w.Close()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := w.Await(&l.mu, &l.waiters, "the load", func() bool { return l.done }); err != nil {
+		return Record{}, err
+	}
+	return l.record, l.err
+}
+
+func (r *run) runLoader(p *proc.Proc) error {
+	return r.loads.serve(p, func(all []*loading) {
+		for group := range slices.Chunk(all, maxLoads) {
+			r.loadGroup(p, group)
+			r.peekGroup(p, group)
+		}
+	}, func(l *loading) { l.finish(Record{}, errStopping) })
+}
+
+func (r *run) loadGroup(p *proc.Proc, group []*loading) {
+	// A server that was killed while it waited may be there with its successor, which comes later.
+	latest := make(map[ID]*loading, len(group))
+	var ids []ID
+	for _, l := range group {
+		if l.query != nil {
+			continue
+		}
+		if older := latest[l.id]; older != nil {
+			older.finish(Record{}, errFenced)
+		} else {
+			ids = append(ids, l.id)
+		}
+		latest[l.id] = l
+	}
+	records, err := askEach(r, p, len(ids), func(ctx context.Context) ([]Record, error) {
+		return r.cfg.Store.Load(ctx, ids, now().Add(keepEmpty))
+	})
+	for i, id := range ids {
+		if err != nil {
+			latest[id].finish(Record{}, err)
+		} else {
+			latest[id].finish(records[i], nil)
+		}
+	}
+}
+
+func (r *run) peekGroup(p *proc.Proc, group []*loading) {
+	var peeks []*loading
+	var queries []Query
+	for _, l := range group {
+		if l.query != nil {
+			peeks, queries = append(peeks, l), append(queries, *l.query)
+		}
+	}
+	results, err := askEach(r, p, len(queries), func(ctx context.Context) ([]Result, error) { return r.cfg.Store.Read(ctx, queries) })
+	for i, l := range peeks {
+		if err == nil {
+			l.result = results[i]
+		}
+		l.finish(Record{}, err)
+	}
+}
