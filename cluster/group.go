@@ -107,27 +107,56 @@ func (inc *incarnation) announce(ctx context.Context, key string) error {
 		return err
 	}
 	for tries := 0; ; tries++ {
-		peers = slices.DeleteFunc(peers, func(id node.ID) bool {
-			_, member := c.lookUp(id)
-			return !member || id == inc.id
-		})
-		var answers []svr.Future[struct{}]
-		for _, id := range peers {
-			answers = append(answers, reachMethod.Go(ctx, inc.serviceOf(id), rev))
-		}
-		var silent []node.ID
-		for i, answer := range answers {
-			if _, err := answer.Wait(ctx); err != nil {
-				silent = append(silent, peers[i])
-			}
-		}
-		if peers = silent; len(peers) == 0 {
+		if peers = inc.awaitPeers(ctx, peers, rev); len(peers) == 0 {
 			return nil
 		}
 		if err := c.await(ctx, c.backOff(tries), "the next try", func() bool { return false }); ctx.Err() != nil || !errors.Is(err, xtc.ErrTimeout) {
 			return fmt.Errorf("nodes %v have not heard of it: %w", peers, err)
 		}
 	}
+}
+
+// announceWithdrawal waits, for hurryTime at most, until the other nodes have stopped sending to
+// relays. A node's answer comes behind its mail.
+func (inc *incarnation) announceWithdrawal(relays []*relay) {
+	c := inc.c
+	held, release := c.within(c.patient, inc.leased)
+	defer release()
+	ctx, cancel := context.WithTimeout(held, hurryTime)
+	defer cancel()
+	var rev int64
+	var peers []node.ID
+	if c.await(ctx, forever, "etcd", func() bool {
+		for len(relays) > 0 && c.view.offers[groupKeys+relays[0].name][inc.id] == "" {
+			relays = relays[1:]
+		}
+		if len(relays) > 0 || !inc.writer.deleted() {
+			return false
+		}
+		rev, peers = c.view.rev, slices.Sorted(maps.Keys(c.view.members))
+		return true
+	}) == nil {
+		inc.awaitPeers(ctx, peers, rev)
+	}
+}
+
+// awaitPeers asks each of peers that is still a member to say when its view has got to rev. It
+// returns those that have not.
+func (inc *incarnation) awaitPeers(ctx context.Context, peers []node.ID, rev int64) (silent []node.ID) {
+	peers = slices.DeleteFunc(peers, func(id node.ID) bool {
+		_, member := inc.c.lookUp(id)
+		return !member || id == inc.id
+	})
+	var answers []svr.Future[struct{}]
+	for _, id := range peers {
+		answers = append(answers, reachMethod.Go(ctx, inc.serviceOf(id), rev))
+	}
+	for i, answer := range answers {
+		if _, err := answer.Wait(ctx); err != nil {
+			silent = append(silent, peers[i])
+		}
+	}
+	return silent
 }
 
 // Leave removes a process of this node, if it is a member. It does not get the mail that

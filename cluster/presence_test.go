@@ -12,6 +12,7 @@ import (
 	"github.com/goxtc/goxtc/cluster"
 	"github.com/goxtc/goxtc/cluster/clustertest"
 	"github.com/goxtc/goxtc/proc"
+	"github.com/goxtc/goxtc/sim"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -136,5 +137,44 @@ func TestManyMembersComeInPages(t *testing.T) {
 			is(x.Group("g").Join(w, w.start(x, idle)), nil)
 		}
 		check(len(must(y.Group("g").Members(w))) == 1100)
+	})
+}
+
+// Mail that is on its way to a node whose last member has left was for nobody, and so is not lost.
+func TestMailForMembersThatHaveLeftIsNoLoss(t *testing.T) {
+	simulate(t, 10, func(w world) {
+		x, y, z := w.add(), w.add(), w.add()
+		leaver, stayer := w.start(y, idle), w.start(z, idle)
+		is(y.Group("g").Join(w, leaver), nil)
+		is(z.Group("g").Join(w, stayer), nil)
+		sender := w.start(x, proc.Func(func(p *proc.Proc) error {
+			for p.Sleep(500*time.Microsecond) == nil {
+				is(x.Group("g").Send(context.WithoutCancel(p), proc.Msg{Value: 0}), nil)
+			}
+			return nil
+		}))
+		w.sleep(20 * time.Millisecond)
+		y.Group("g").Leave(leaver)
+		w.sleep(time.Duration(sim.Rand(w).IntN(2)) * 100 * time.Millisecond)
+		began := time.Now()
+		is(y.Shutdown(w), nil)
+		is(z.Leave(w), nil)
+		check(time.Since(began) < time.Second, "leaving took", time.Since(began))
+		sender.Stop(xtc.ErrShutdown)
+		is(sender.Wait(w), nil)
+		for _, n := range []*clustertest.Node{x, y, z} {
+			check(n.Loop().Stats().Dropped == 0, n, "has dropped", n.Loop().Stats().Dropped)
+		}
+	})
+}
+
+func TestRelayEndsAfterItsLastMember(t *testing.T) {
+	simulate(t, 1, func(w world) {
+		x := w.add()
+		member, before := w.start(x, idle), x.Loop().Stats().Procs
+		is(x.Group("g").Join(w, member), nil)
+		x.Group("g").Leave(member)
+		w.sleep(2 * time.Second)
+		check(x.Loop().Stats().Procs == before, x.Loop().Stats().Procs, before)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/goxtc/goxtc/internal/placement"
 	"github.com/goxtc/goxtc/proc"
@@ -21,21 +22,27 @@ const (
 	maxBacklogBytes = 64 << 20
 )
 
+// A relay outlasts its last member by relayLinger, to discard the mail of nodes that have yet to
+// hear. If it had exited, both nodes would report that mail as lost.
+const relayLinger = time.Second
+
 // groups are those that have members on this node.
 type groups struct {
 	mu     sync.Mutex // also guards the relays and their recipients
 	relays map[string]*relay
+	empty  []*relay // that linger, oldest first
 	epochs uint64
 	closed bool
 }
 
 // A relay is the process that passes a group's mail to its members on this node, for as long as
-// there are any.
+// there are any, and for relayLinger.
 type relay struct {
 	c         *Cluster
 	name      string
 	pid       proc.PID
 	withdraw  func()
+	emptyAt   time.Time
 	announced atomic.Pointer[incarnation] // under which every node has heard of it
 
 	members map[proc.PID]*recipient
@@ -132,19 +139,49 @@ func (c *Cluster) removeMember(group string, pid proc.PID, only *recipient) bool
 	delete(r.members, pid)
 	r.record(change{PID: pid, Left: true})
 	r.room.Broadcast()
-	unwatch, last := to.unwatch, len(r.members) == 0
-	if last {
+	unwatch := to.unwatch
+	if len(r.members) == 0 {
 		delete(g.relays, group)
 		r.withdraw()
+		c.linger(r)
 	}
 	g.mu.Unlock()
 	if unwatch != nil {
 		unwatch()
 	}
-	if last {
-		r.pid.Stop(xtc.ErrShutdown)
-	}
 	return true
+}
+
+// linger has r stopped after relayLinger, or else by stopRelays. The lock is held.
+func (c *Cluster) linger(r *relay) {
+	g := &c.groups
+	if g.closed {
+		return
+	}
+	r.emptyAt, g.empty = time.Now(), append(g.empty, r)
+	if len(g.empty) == 1 {
+		c.loop.Go(c.stopEmptyRelays)
+	}
+}
+
+// stopEmptyRelays returns once there is none, or the node leaves.
+func (c *Cluster) stopEmptyRelays() {
+	g := &c.groups
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for len(g.empty) > 0 {
+		r := g.empty[0]
+		g.mu.Unlock()
+		c.sleep(c.staying, relayLinger-time.Since(r.emptyAt))
+		if c.staying.Err() == nil {
+			r.pid.Stop(xtc.ErrShutdown)
+		}
+		g.mu.Lock()
+		if c.staying.Err() != nil {
+			return
+		}
+		g.empty[0], g.empty = nil, g.empty[1:]
+	}
 }
 
 // stopRelays withdraws the node from its groups. Each relay first passes on what it has accepted,
@@ -158,10 +195,10 @@ func (c *Cluster) stopRelays() {
 		r.withdraw()
 		r.room.Broadcast()
 	}
+	relays, g.empty = append(relays, g.empty...), nil
 	g.mu.Unlock()
-	if len(relays) > 0 { // so that peers stop sending
-		inc := c.current.Load()
-		_ = c.await(c.patient, hurryTime, "etcd", func() bool { return inc.leased.Err() != nil || inc.writer.deleted() })
+	if len(relays) > 0 {
+		c.current.Load().announceWithdrawal(relays)
 	}
 	for _, r := range relays {
 		r.pid.Stop(xtc.ErrShutdown)

@@ -36,6 +36,9 @@ func (inc *incarnation) serviceOf(id node.ID) proc.PID {
 
 // reachRevision answers once the view has got to a revision.
 func (c *Cluster) reachRevision(_ context.Context, rev int64, reply svr.Reply[struct{}]) error {
+	c.mu.Lock()
+	c.current.Load().expect(rev) // no change of this cluster's may lead there
+	c.mu.Unlock()
 	c.loop.Go(func() {
 		err := c.await(reply.Context(), forever, "the watch", func() bool { return c.view.rev >= rev })
 		_ = reply.Send(struct{}{}, err) // the caller may have left
