@@ -1,9 +1,11 @@
 package durable
 
 import (
+	"context"
 	"fmt"
 	"sync"
 
+	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -94,4 +96,16 @@ func (b *backlogs) endScan(counts map[ID]int) {
 			b.full[id] = true
 		}
 	}
+}
+
+// askBacklog has the store count the messages that wait for id.
+func (r *run) askBacklog(p *proc.Proc, id ID) (n int, err error) {
+	err = r.ask(p, func(ctx context.Context) error {
+		found, err := r.cfg.Store.Backlogs(ctx, id.Kind, id.Key, 1)
+		if len(found) > 0 && found[0].Key == id.Key {
+			n = found[0].Messages
+		}
+		return err
+	})
+	return n, err
 }

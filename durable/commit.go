@@ -142,15 +142,8 @@ func (c *committer) read() {
 // checkBacklogs counts those that may have reached the limit since the last scan.
 func (c *committer) checkBacklogs() {
 	for _, id := range c.backlogs.takeSuspects() {
-		_ = c.ask(c.p, func(ctx context.Context) error { // the next scan will tell
-			found, err := c.cfg.Store.Backlogs(ctx, id.Kind, id.Key, 1)
-			if n := 0; err == nil {
-				if len(found) > 0 && found[0].Key == id.Key {
-					n = found[0].Messages
-				}
-				c.backlogs.counted(id, n)
-			}
-			return err
-		})
+		if n, err := c.askBacklog(c.p, id); err == nil { // or else the next scan will tell
+			c.backlogs.counted(id, n)
+		}
 	}
 }

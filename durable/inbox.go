@@ -43,18 +43,25 @@ func (x *inbox) reset(r Record) {
 func (x *inbox) dueSoon() bool { return x.alarm != nil && time.Until(x.alarmAt) < lookAhead }
 
 // serveStored handles the messages and timers that are due. Calls wait meanwhile, so that one
-// sees the effect of the casts before it.
+// sees the effect of the casts before it. Tasks may come as fast as they go, so a long pass counts
+// the messages that wait, and ends when it has had time for those and as many timers.
 func (s *server) serveStored(in *instance) error {
 	x := &s.inbox
 	defer s.setAlarm()
-	for handled := 0; ; {
+	for handled, most, counted := 0, maxPage, false; ; {
 		q := x.query()
 		switch {
 		case q.Messages+q.Timers == 0:
 			return nil
-		case handled > 2*s.run.cfg.MaxBacklog: // they come as fast as they go
+		case handled > most && counted:
 			s.flushSoon()
 			return nil
+		case handled > most:
+			n, err := s.run.count(s.ctx, s.id)
+			if err != nil {
+				return err
+			}
+			most, counted = handled+2*n, true
 		}
 		page, err := in.read(s.ctx, q)
 		if err != nil {

@@ -12,11 +12,15 @@ import (
 // maxLoads bounds one request's results.
 const maxLoads = 256
 
-// A loading is a server's wait for its record, or anybody's for the result of a query.
+// A loading is a wait for the loader, which also answers the questions that need no epoch.
 type loading struct {
-	id     ID
-	query  *Query // nil for a load
-	result Result // set before done
+	id    ID
+	query *Query // of a peek
+	count bool
+
+	// Set before done.
+	result  Result
+	backlog int
 
 	mu      sync.Mutex
 	done    bool
@@ -48,6 +52,15 @@ func (r *run) peek(ctx context.Context, q Query) (Result, error) {
 	return l.result, nil
 }
 
+// count returns how many messages wait for id.
+func (r *run) count(ctx context.Context, id ID) (int, error) {
+	l := &loading{id: id, count: true}
+	if _, err := r.awaitLoader(ctx, l); err != nil {
+		return 0, err
+	}
+	return l.backlog, nil
+}
+
 func (r *run) awaitLoader(ctx context.Context, l *loading) (Record, error) {
 	if !r.loads.push(l) {
 		return Record{}, errStopping
@@ -67,6 +80,7 @@ func (r *run) runLoader(p *proc.Proc) error {
 		for group := range slices.Chunk(all, maxLoads) {
 			r.loadGroup(p, group)
 			r.peekGroup(p, group)
+			r.countGroup(p, group)
 		}
 	}, func(l *loading) { l.finish(Record{}, errStopping) })
 }
@@ -76,7 +90,7 @@ func (r *run) loadGroup(p *proc.Proc, group []*loading) {
 	latest := make(map[ID]*loading, len(group))
 	var ids []ID
 	for _, l := range group {
-		if l.query != nil {
+		if l.query != nil || l.count {
 			continue
 		}
 		if older := latest[l.id]; older != nil {
@@ -110,6 +124,19 @@ func (r *run) peekGroup(p *proc.Proc, group []*loading) {
 	for i, l := range peeks {
 		if err == nil {
 			l.result = results[i]
+		}
+		l.finish(Record{}, err)
+	}
+}
+
+func (r *run) countGroup(p *proc.Proc, group []*loading) {
+	var err error // after one, the rest are not tried
+	for _, l := range group {
+		if !l.count {
+			continue
+		}
+		if err == nil {
+			l.backlog, err = r.askBacklog(p, l.id)
 		}
 		l.finish(Record{}, err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/goxtc/goxtc/internal/core"
 	"github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/internal/panel"
+	"github.com/goxtc/goxtc/svr"
 	"github.com/goxtc/goxtc/xtc"
 )
 
@@ -220,3 +221,39 @@ func TestBacklogIsBounded(t *testing.T) {
 		r.do("a", "send")
 	})
 }
+
+func TestCallsWaitOnlyForTheTasksBeforeThem(t *testing.T) {
+	const chains = 3000
+	for name, again := range map[string]func(ctx context.Context, n int) error{
+		"messages": func(ctx context.Context, n int) error { return durable.Send(ctx, spin, durable.Self(ctx), n) },
+		"timers": func(ctx context.Context, n int) error {
+			return durable.SetTimer(ctx, fmt.Sprint(n), time.Now(), spin, n)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(r *rig) {
+				r.def.Routes = append(r.def.Routes, svr.Handle(spin, func(_ *book, ctx context.Context, n int) (int, error) {
+					time.Sleep(time.Millisecond)
+					r.runs.Add(1)
+					return 0, again(ctx, n)
+				}))
+				r.scripts["start"] = func(ctx context.Context, _ *book) (err error) {
+					for n := range chains {
+						err = errors.Join(err, again(ctx, n))
+					}
+					return err
+				}
+				r.start()
+				r.do("a", "start")
+				r.sleep(time.Second)
+				ok(r, run.Cast(r.p, r.at("a"), "cast"))
+				r.has("a", "start,cast")
+				if runs := r.runs.Load(); runs > 8*chains {
+					r.Errorf("the call waited for %d turns", runs)
+				}
+			})
+		})
+	}
+}
+
+var spin = svr.NewMethod[int, int]("spin")
