@@ -114,10 +114,17 @@ func (c *Cluster) leave(inc *incarnation) error {
 		}
 		return d
 	}
-	flushing, cancel := context.WithTimeout(c.patient, limit(c.patience()))
-	defer cancel()
-	if n := c.router.Flush(flushing, errLeft); n > 0 {
-		errs = append(errs, fmt.Errorf("cluster: leaving: %d casts have reached no server: %w", n, xtc.ErrTimeout))
+	flush := func(d time.Duration) (left int) {
+		ctx, cancel := context.WithTimeout(c.patient, d)
+		defer cancel()
+		return c.router.Flush(ctx, errLeft)
+	}
+	left := flush(0)
+	for before := left + 1; left > 0 && left < before; { // a busy server is waited for while it takes any
+		before, left = left, flush(limit(c.patience()))
+	}
+	if left > 0 {
+		errs = append(errs, fmt.Errorf("cluster: leaving: %d casts have reached no server: %w", left, xtc.ErrTimeout))
 	}
 	for end, tries := time.Now().Add(limit(answerTime)), 0; inc.port.Busy() && c.patient.Err() == nil && time.Now().Before(end); tries++ {
 		c.sleep(c.patient, c.backOff(min(tries, 4)))

@@ -109,3 +109,25 @@ func TestPostponedRequestsFollowAMove(t *testing.T) {
 		check(x.Loop().Stats().Dropped+y.Loop().Stats().Dropped == 0)
 	}, sim.WithLeakCheck())
 }
+
+func TestLeaveWaitsForItsCastsWhileTheyAreTaken(t *testing.T) {
+	simulate(t, 2, func(w world) {
+		x, y, z, handled := w.add(), w.add(), w.add(), 0
+		w.host(z, always(server(func(ctx context.Context, seconds int) (int, error) {
+			w.pause(ctx, time.Duration(seconds)*time.Second)
+			handled++
+			return 0, nil
+		})))
+		for range 5 {
+			is(work.Cast(w, x.Entity("k", "busy"), 20), nil)
+		}
+		is(x.Leave(w), nil)
+		check(handled == 4 && x.Loop().Stats().Dropped == 0, handled, x.Loop().Stats().Dropped)
+
+		for _, seconds := range []int{70, 0} {
+			is(work.Cast(w, y.Entity("k", "stuck"), seconds), nil)
+		}
+		is(y.Leave(w), xtc.ErrTimeout)
+		w.sleep(time.Minute)
+	})
+}
