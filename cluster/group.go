@@ -263,7 +263,7 @@ func (c *Cluster) relaysOf(topic string) []node.Ref {
 
 func duplicate(m proc.Msg) proc.Msg {
 	out := proc.Msg{From: m.From, Value: m.Value}
-	if m.Buf.Len() > 0 {
+	if m.Len() > 0 {
 		out.Buf = xtc.Clone(m.Bytes())
 	}
 	return out

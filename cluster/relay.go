@@ -255,7 +255,7 @@ func (r *relay) deliver(p *proc.Proc, to *recipient, m proc.Msg) bool {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	to.backlog, to.bytes = append(to.backlog, m), to.bytes+m.Buf.Len()
+	to.backlog, to.bytes = append(to.backlog, m), to.bytes+m.Len()
 	if len(to.backlog) == 1 {
 		c.loop.Go(func() { r.sendBacklog(to) })
 	}
@@ -269,7 +269,7 @@ func (r *relay) sendBacklog(to *recipient) {
 	defer g.mu.Unlock()
 	for len(to.backlog) > 0 {
 		m := to.backlog[0]
-		size := m.Buf.Len()
+		size := m.Len()
 		g.mu.Unlock()
 		ctx, cancel := context.WithTimeout(to.staying, c.cfg.Lease)
 		err := placement.Forward(ctx, procOf(m.From), procOf(to.pid), placement.Buf(m.Buf), m.Value)

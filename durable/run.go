@@ -103,7 +103,7 @@ func watchParts(p *proc.Proc) error {
 		if down, ok := m.Value.(proc.Down); ok {
 			return fmt.Errorf("durable: a part of the System has exited: %w", exits.Foreign(&proc.ExitError{PID: down.PID, Reason: down.Reason}))
 		}
-		m.Buf.Release()
+		m.Release()
 	}
 }
 
