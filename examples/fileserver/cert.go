@@ -63,6 +63,10 @@ func readPEM(name string) ([]byte, error) {
 	if marked := max(bytes.Count(clean, []byte("--BEGIN")), bytes.Count(clean, []byte("--END"))); blocks != marked {
 		return nil, fmt.Errorf("%s: %d of its %d PEM blocks are damaged", name, marked-blocks, marked)
 	}
+	end := bytes.TrimSpace(clean)
+	if last := end[bytes.LastIndexByte(end, '\n')+1:]; len(last) > 0 && bytes.HasPrefix([]byte("-----BEGIN"), last) {
+		return nil, fmt.Errorf("%s is damaged: it ends in the first line of a PEM block", name)
+	}
 	return clean, nil
 }
 

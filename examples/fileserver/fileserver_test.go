@@ -139,6 +139,7 @@ func TestPEMAsEditorsSaveIt(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		chain[:len(chain)-40]:                                             "damaged",
+		string(leaf) + string(issuer[:8]):                                 "damaged",
 		string(leaf) + string(issuer[40:]):                                "damaged",
 		string(leaf) + string(issuer[:93]) + string(issuer[158:]):         "damaged", // a line is lost
 		strings.ReplaceAll(chain, "CERTIFICATE", "ENCRYPTED PRIVATE KEY"): "encrypted",
