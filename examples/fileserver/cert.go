@@ -64,7 +64,8 @@ func readPEM(name string) ([]byte, error) {
 		return nil, fmt.Errorf("%s: %d of its %d PEM blocks are damaged", name, marked-blocks, marked)
 	}
 	end := bytes.TrimSpace(clean)
-	if last := end[bytes.LastIndexByte(end, '\n')+1:]; len(last) > 0 && bytes.HasPrefix([]byte("-----BEGIN"), last) {
+	const begin = "-----BEGIN"
+	if last := string(end[bytes.LastIndexByte(end, '\n')+1:]); last != "" && strings.HasPrefix(begin, last) {
 		return nil, fmt.Errorf("%s is damaged: it ends in the first line of a PEM block", name)
 	}
 	return clean, nil
