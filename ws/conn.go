@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -44,6 +46,7 @@ var errClosed error = ended{errors.New("this side closed it")}
 // A Conn is a process's side of a connection. Any goroutine may use it.
 type Conn struct {
 	socket    *websocket.Conn
+	raw       net.Conn // under socket, for heartbeats
 	request   *http.Request
 	maxQueued int
 	timeout   time.Duration
@@ -72,8 +75,11 @@ type message struct {
 	data []byte
 }
 
-func newConn(socket *websocket.Conn, r *http.Request, maxQueued int, timeout time.Duration) *Conn {
-	c := &Conn{socket: socket, request: r, maxQueued: maxQueued, timeout: timeout, more: make(chan struct{}, 1)}
+// heartbeat is the Type of a queued pongFrame.
+const heartbeat Type = -1
+
+func newConn(socket *websocket.Conn, raw net.Conn, r *http.Request, maxQueued int, timeout time.Duration) *Conn {
+	c := &Conn{socket: socket, raw: raw, request: r, maxQueued: maxQueued, timeout: timeout, more: make(chan struct{}, 1)}
 	c.window.opened = make(chan struct{}, 1)
 	c.lasting, c.abort = context.WithCancel(context.Background())
 	c.open, c.end = context.WithCancelCause(context.Background())
@@ -208,7 +214,7 @@ func (c *Conn) next() (m message, ok, over bool) {
 func (c *Conn) writeOne(m message) {
 	late := time.AfterFunc(c.timeout, func() { c.drop(fmt.Errorf("%w: it has not read a message in %v", ErrSlow, c.timeout)) })
 	defer late.Stop()
-	if err := c.socket.Write(c.lasting, m.typ, m.data); err != nil {
+	if err := c.transmit(m); err != nil {
 		c.drop(err)
 	}
 	c.mu.Lock()
@@ -216,6 +222,26 @@ func (c *Conn) writeOne(m message) {
 	if c.queued -= len(m.data) + messageCost; c.written != nil {
 		close(c.written)
 		c.written = nil
+	}
+}
+
+func (c *Conn) transmit(m message) error {
+	if m.typ != heartbeat {
+		return c.socket.Write(c.lasting, m.typ, m.data)
+	}
+	// This cannot split a frame: only this goroutine writes messages, and any other frame is one Write.
+	defer context.AfterFunc(c.lasting, func() { _ = c.raw.SetWriteDeadline(time.Now()) })()
+	_, err := io.WriteString(c.raw, pongFrame)
+	return err
+}
+
+// sendHeartbeat makes sure that something is written, which fails if the peer has gone.
+func (c *Conn) sendHeartbeat() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.queued == 0 && c.err() == nil {
+		c.queue, c.queued = append(c.queue, message{typ: heartbeat}), messageCost
+		notify(c.more)
 	}
 }
 
@@ -236,8 +262,9 @@ func (c *Conn) ping() {
 		case <-c.open.Done():
 			return
 		}
-		if c.window.full() {
-			continue // the reader is waiting for the process, and would not see a pong
+		if c.window.full() { // the reader is waiting for the process, and sees neither a pong nor a close
+			c.sendHeartbeat()
+			continue
 		}
 		c.heard.Store(false)
 		ctx, cancel := context.WithTimeout(c.lasting, c.timeout)

@@ -53,7 +53,9 @@ type Handler struct {
 	// It is required. Calls run concurrently.
 	Conn func(c *Conn) proc.Spec
 
-	Options []proc.Option // for each connection's process
+	// Options are for each connection's process. That learns of a stop by receiving, even if it is
+	// a Func, so give one that only sends proc.WithDrain(false).
+	Options []proc.Option
 
 	// Accept has the subprotocols and the like. A page of another origin gets 403, unless its
 	// OriginPatterns allow that.
@@ -83,14 +85,14 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, http.StatusText(http.StatusInternalServerError), http.StatusInternalServerError)
 		return
 	}
-	socket, err := websocket.Accept(w, r, &h.Accept)
+	socket, raw, err := accept(w, r, &h.Accept)
 	if err != nil {
 		return // Accept has told the client why
 	}
 	defer func() { _ = socket.CloseNow() }() // it fails if the socket is closed already
 	socket.SetReadLimit(int64(cmp.Or(h.MaxMessage, defaultMaxMessage)))
 
-	c := newConn(socket, r, cmp.Or(h.MaxQueued, defaultMaxQueued), cmp.Or(h.Timeout, defaultTimeout))
+	c := newConn(socket, raw, r, cmp.Or(h.MaxQueued, defaultMaxQueued), cmp.Or(h.Timeout, defaultTimeout))
 	defer c.drop(net.ErrClosed) // in case of a panic
 	spec := h.Conn(c)
 	if spec == nil {

@@ -216,6 +216,22 @@ func TestPings(t *testing.T) {
 	})
 }
 
+// Reading has paused, so only a write can show that the peer has gone.
+func TestAProcessThatNeverReceivesEndsWithItsPeer(t *testing.T) {
+	serve(t, ws.Handler{}, func(_ *ws.Conn, p *proc.Proc) error { <-p.Done(); return nil }, func(r *rig) {
+		c := r.dial()
+		c.CloseRead(r.p)
+		for range 16 {
+			lt.OK(r, c.Write(r.p, ws.Text, []byte("still here")))
+		}
+		time.Sleep(time.Hour)
+		lt.Equal(r, len(r.exits), 0)
+		lt.OK(r, c.CloseNow())
+		time.Sleep(time.Minute)
+		lt.Equal(r, len(r.exits), 1)
+	})
+}
+
 func TestTheLastWordsAndTheStatus(t *testing.T) {
 	for want, end := range map[websocket.StatusCode]func(*ws.Conn, *proc.Proc) error{
 		websocket.StatusNormalClosure: func(*ws.Conn, *proc.Proc) error { return nil },
@@ -246,6 +262,17 @@ func TestADrainSaysGoingAway(t *testing.T) {
 		all, status := r.readAll(c)
 		lt.Equal(r, fmt.Sprint(all, status), "[last] StatusGoingAway")
 		lt.OK(r, r.server.Wait(r.p))
+	})
+}
+
+func TestAStreamWithNoDrainStopsAtOnce(t *testing.T) {
+	serve(t, ws.Handler{Options: []proc.Option{proc.WithDrain(false)}}, func(_ *ws.Conn, p *proc.Proc) error { return p.Sleep(time.Hour) }, func(r *rig) {
+		c, start := r.dial(), time.Now()
+		synctest.Wait()
+		r.server.Stop(nil)
+		_, status := r.readAll(c)
+		lt.Equal(r, status, websocket.StatusGoingAway)
+		lt.Equal(r, time.Since(start), 0)
 	})
 }
 
