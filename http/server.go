@@ -72,7 +72,7 @@ func (s Server) init(p *proc.Proc) (proc.Body, error) {
 		return nil, fmt.Errorf("xhttp: %w", err)
 	}
 	requests, cancel := context.WithCancel(context.WithoutCancel(p))
-	r := &run{ln: ln, silent: map[net.Conn]struct{}{}, server: &http.Server{
+	r := &run{ln: ln, silent: map[net.Conn]struct{}{}, handlers: map[net.Conn]int{}, server: &http.Server{
 		Handler:           s.Handler,
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ErrorLog:          slog.NewLogLogger(p.Log().Handler(), slog.LevelError),
@@ -100,18 +100,31 @@ type run struct {
 
 	mu       sync.Mutex
 	silent   map[net.Conn]struct{} // connections that have yet to send a request
-	handlers int                   // that are running
+	handlers map[net.Conn]int      // how many are running, for each connection that has any
 	shutDown bool                  // the server's Shutdown has returned
 	changed  core.WaitList
 }
 
+type connKey struct{}
+
 // track keeps account of what the server's own Shutdown does not get right. That forgets a
 // hijacked connection, and waits 5 s for a silent one, such as a browser opens in advance.
 func (r *run) track() {
-	handler, connState := r.server.Handler, r.server.ConnState
+	handler, connState, connContext := r.server.Handler, r.server.ConnState, r.server.ConnContext
+	r.server.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
+		if connContext != nil {
+			ctx = connContext(ctx, c)
+		}
+		return context.WithValue(ctx, connKey{}, c)
+	}
 	r.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		r.update(func() { r.handlers++ })
-		defer r.update(func() { r.handlers-- })
+		c, _ := req.Context().Value(connKey{}).(net.Conn)
+		r.update(func() { r.handlers[c]++ })
+		defer r.update(func() {
+			if r.handlers[c]--; r.handlers[c] == 0 {
+				delete(r.handlers, c)
+			}
+		})
 		handler.ServeHTTP(w, req)
 	})
 	r.server.ConnState = func(c net.Conn, state http.ConnState) {
@@ -134,11 +147,12 @@ func (r *run) update(change func()) {
 	}
 }
 
-func (r *run) drained() bool { return r.shutDown && r.handlers == 0 }
+func (r *run) drained() bool { return r.shutDown && len(r.handlers) == 0 }
 
 func (r *run) serve(p *proc.Proc) error {
 	var shutdown sync.WaitGroup
 	defer shutdown.Wait()
+	defer closeAll(&r.mu, r.handlers) // after a kill, as Close leaves those that were hijacked
 	defer r.server.Close()
 	lasting, cancel := context.WithCancel(context.WithoutCancel(p))
 	defer cancel()
@@ -159,7 +173,7 @@ func (r *run) serve(p *proc.Proc) error {
 		err = nil // the stop's reason becomes the exit reason
 	}
 	failed()
-	r.closeSilent()
+	closeAll(&r.mu, r.silent) // which loses nothing: a server that is shutting down handles no new request
 
 	w := core.NewWaiter(lasting, (*core.Loop)(p.Loop()))
 	defer w.Close()
@@ -176,12 +190,12 @@ func (r *run) accept() error {
 	return fmt.Errorf("xhttp: %w", r.server.Serve(r.ln))
 }
 
-// closeSilent loses nothing: a server that is shutting down handles no new request.
-func (r *run) closeSilent() {
-	r.mu.Lock()
-	silent := slices.Collect(maps.Keys(r.silent))
-	r.mu.Unlock()
-	for _, c := range silent {
+// closeAll closes the keys of conns, which mu guards.
+func closeAll[V any](mu *sync.Mutex, conns map[net.Conn]V) {
+	mu.Lock()
+	all := slices.Collect(maps.Keys(conns))
+	mu.Unlock()
+	for _, c := range all {
 		c.Close()
 	}
 }

@@ -87,6 +87,7 @@ func TestADrainWaitsForAHijackerUntilAKill(t *testing.T) {
 			steps <- "hijacked"
 			<-proc.From(r.Context()).Done()
 			steps <- "draining"
+			_, _ = io.Copy(io.Discard, c) // which no context ends
 			<-r.Context().Done()
 			steps <- "killed"
 		})})
@@ -126,6 +127,42 @@ func TestTLS(t *testing.T) {
 		_, addr := start(t, p, xhttp.Server{Handler: http.NotFoundHandler(), Configure: func(s *http.Server) { s.TLSConfig = certs.TLS.Clone() }})
 		lt.Equal(t, <-get("https://"+addr, certs.Client().Transport.(*http.Transport).TLSClientConfig), "404 page not found\n")
 	})
+}
+
+func TestADrainOfHTTP2(t *testing.T) {
+	certs := httptest.NewTLSServer(nil)
+	defer certs.Close()
+	for scheme, enable := range map[string]func(*http.Protocols, bool){"https": (*http.Protocols).SetHTTP2, "http": (*http.Protocols).SetUnencryptedHTTP2} {
+		lt.Run(t, func(p *proc.Proc) {
+			protocols, silent := new(http.Protocols), make(chan net.Conn, 1)
+			enable(protocols, true)
+			pid, addr := start(t, p, xhttp.Server{
+				Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					proc.From(r.Context()).Self().Stop(nil)
+					_, _ = io.Copy(io.Discard, <-silent) // until the drain has closed it
+					_, _ = io.WriteString(w, r.Proto)
+				}),
+				Configure: func(s *http.Server) {
+					if s.Protocols = protocols; scheme == "https" {
+						s.TLSConfig = &tls.Config{Certificates: certs.TLS.Certificates}
+					}
+				},
+			})
+			c, err := net.Dial("tcp", addr)
+			lt.OK(t, err)
+			defer c.Close()
+			silent <- c
+			transport := certs.Client().Transport.(*http.Transport).Clone()
+			transport.Protocols = protocols
+			defer transport.CloseIdleConnections()
+			resp, err := (&http.Client{Transport: transport}).Get(scheme + "://" + addr)
+			lt.OK(t, err)
+			defer resp.Body.Close()
+			body, err := io.ReadAll(resp.Body)
+			lt.OK(t, errors.Join(err, pid.Wait(p)))
+			lt.Equal(t, string(body), "HTTP/2.0")
+		})
+	}
 }
 
 func TestAFailedStart(t *testing.T) {
