@@ -7,6 +7,7 @@
 package otelxtc
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -129,15 +130,25 @@ type span struct {
 
 func (s span) TracerProvider() trace.TracerProvider { return s.provider }
 
-// inject writes ctx's span and baggage as its metadata, in place of any earlier ones.
+// maxInjected leaves the program a quarter of the 16 KiB past which metadata fails a call. Baggage
+// and trace state come from HTTP clients, and may be longer than that.
+const maxInjected = 12 << 10
+
+// inject writes ctx's span and baggage as its metadata, in place of any earlier ones. It leaves
+// out the longest fields if all do not fit.
 func inject(ctx context.Context, p propagation.TextMapPropagator) context.Context {
 	fields := propagation.MapCarrier{}
 	for _, key := range p.Fields() {
 		fields[key] = ""
 	}
 	p.Inject(ctx, fields)
-	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		if value := fields[key]; value != svr.Metadata(ctx, key) {
+	room, shortestFirst := maxInjected, func(a, b string) int { return cmp.Or(len(fields[a])-len(fields[b]), cmp.Compare(a, b)) }
+	for _, key := range slices.SortedFunc(maps.Keys(fields), shortestFirst) {
+		value := fields[key]
+		if room -= len(value); room < 0 {
+			value = ""
+		}
+		if value != svr.Metadata(ctx, key) {
 			ctx = svr.WithMetadata(ctx, key, value)
 		}
 	}

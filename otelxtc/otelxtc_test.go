@@ -93,7 +93,18 @@ func TestCallsAndCastsAcrossNodes(t *testing.T) {
 		ctx, span := trace.SpanFromContext(ctx).TracerProvider().Tracer("library").Start(ctx, "inner")
 		lt.OK(t, method("machine").Cast(ctx, remote, ""))
 		span.End()
-	}, "/root/inner internal", "/root/inner/machine consumer", "/root/inner/machine/back server", "/root/machine server", "/root/machine/back server")
+
+		// The longest trace state that an HTTP client may send would not fit in a call's metadata.
+		var state trace.TraceState
+		for i := range 32 {
+			state, err = state.Insert(fmt.Sprintf("k%0255d", i), strings.Repeat("v", 256))
+			lt.OK(t, err)
+		}
+		ctx, _ = span.TracerProvider().Tracer("library").Start(trace.ContextWithSpanContext(ctx, span.SpanContext().WithTraceState(state)), "large")
+		_, err = method("machine").Call(ctx, remote, "")
+		lt.OK(t, err)
+	}, "/root/inner internal", "/root/inner/large/machine server", "/root/inner/large/machine/back server", "/root/inner/machine consumer",
+		"/root/inner/machine/back server", "/root/machine server", "/root/machine/back server")
 }
 
 func TestDurableMessagesAndTimers(t *testing.T) {
