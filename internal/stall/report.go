@@ -51,6 +51,8 @@ func (l Link) Doing() string {
 		return "is idle"
 	case l.WaitsFor != "":
 		return "waits for " + l.WaitsFor
+	case l.State == "starting":
+		return "is in its Init"
 	case l.State == "exiting":
 		return "is cleaning up"
 	case l.State == "running":

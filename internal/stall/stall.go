@@ -11,6 +11,7 @@ package stall
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -33,7 +34,7 @@ type Kind uint8
 
 // The kinds.
 const (
-	Turn Kind = iota // a handler's turn has lasted too long
+	Turn Kind = iota // a handler's turn, or an Init, has lasted too long
 	Wait             // a wait for a reply or for room has
 	Kinds
 )
@@ -61,6 +62,18 @@ func (s *suspect) moved(now core.Progress) bool {
 		return !now.Busy || now.Turns != s.at.Turns
 	}
 	return !now.Since.Equal(s.at.Since)
+}
+
+// initTurn stands for an Init in Progress.Turns.
+const initTurn = math.MaxUint64
+
+// progress is p.Progress, with an Init as one turn.
+func progress(p *core.Proc) core.Progress {
+	at := p.Progress()
+	if !p.Serving() && p.Snapshot().State == "starting" {
+		at.Busy, at.Turns = true, initTurn
+	}
+	return at
 }
 
 // A Watchdog watches one loop.
@@ -176,7 +189,7 @@ func (w *Watchdog) look() *report {
 
 func (w *Watchdog) dropMoved() {
 	for p, s := range w.suspects {
-		if s.moved(p.Progress()) {
+		if s.moved(progress(p)) {
 			delete(w.suspects, p)
 		}
 	}
@@ -190,11 +203,11 @@ func (w *Watchdog) walk() {
 	w.loop.AwaitActivity()
 	start, counting := time.Now(), false
 	for p := range w.loop.All {
-		at := p.Progress()
+		at := progress(p)
 		if at.Busy && !counting {
 			counting = true
 			w.loop.CountTurns(true)
-			at = p.Progress()
+			at = progress(p)
 		}
 		if !at.Busy && at.Since.IsZero() || w.suspects[p] != nil {
 			continue
@@ -223,7 +236,7 @@ func (w *Watchdog) Stalls() (all []Stall) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for p, s := range w.suspects {
-		if s.stalled && !s.moved(p.Progress()) {
+		if s.stalled && !s.moved(progress(p)) {
 			all = append(all, s.Stall)
 		}
 	}

@@ -79,6 +79,23 @@ func TestALongTurnIsLoggedOnce(t *testing.T) {
 	}
 }
 
+func TestALongInitIsATurn(t *testing.T) {
+	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
+		connects := server
+		connects.Init = func(q *proc.Proc) (int, error) { return 0, sleepFor(time.Minute)(q) }
+		time.Sleep(time.Hour)
+		lt.Start(t, p, sup.Tree{MinBackoff: time.Hour, MaxBackoff: time.Hour, Children: []sup.Child{{Name: "db", Spec: connects}}})
+		logged(t, p.Loop(), 1, "kind=turn", "is in its Init", "sleepFor")
+
+		db, err := proc.Named(p.Loop(), "db").Resolve(p)
+		lt.OK(t, err)
+		db.Kill()
+		time.Sleep(2 * time.Hour)
+		lt.Equal(t, strings.Count(fmt.Sprint(lt.Log(p.Loop())), "is in its Init"), 2)
+		lt.Equal(t, len(watchdog(p).Stalls()), 0)
+	})
+}
+
 func TestProgressIsNoStall(t *testing.T) {
 	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
 		busy := lt.Start(t, p, server)
