@@ -140,7 +140,7 @@ func comparison(key string) func(a, b *entry) int {
 }
 
 // matches reports whether each word is e's PID, begins its kind or state, or is part of one of
-// its names or of its status.
+// its names, of its status or of the reason that it is down.
 func (q *query) matches(e *entry) bool {
 	if q.under != 0 && (e.Role.Supervisor == nil || e.Role.Supervisor.Key().Serial != q.under) {
 		return false
@@ -150,7 +150,7 @@ func (q *query) matches(e *entry) bool {
 		_, second, _ := strings.Cut(e.Kind, " ")
 		if !strings.HasPrefix(e.Kind, word) && !strings.HasPrefix(second, word) && !strings.HasPrefix(e.State, word) &&
 			!has(e.Name) && !has(e.Role.ID) && !slices.ContainsFunc(e.OtherNames, has) &&
-			(e.State == "idle" || !has(e.status())) && !isPID(word, e) {
+			(e.State == "idle" || !has(e.status())) && (e.down == nil || !has(e.downReason())) && !isPID(word, e) {
 			return false
 		}
 	}

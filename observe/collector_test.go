@@ -310,8 +310,8 @@ func TestChildOSProcessIsSeen(t *testing.T) {
 }
 
 func TestPromtoolAcceptsMetricsAndRules(t *testing.T) {
-	check := outside(t, "promtool", "check", "metrics")
 	t.Parallel()
+	check := outside(t, "promtool", "check", "metrics")
 	l := lt.New(t)
 	h, odd := observe.Handler(l), svr.NewMethod[time.Duration, int](hostile)
 	_, err := odd.Call(t.Context(), lt.Start(t, t.Context(), serving(odd), proc.WithLoop(l)), 0)
@@ -341,10 +341,10 @@ func TestPromtoolAcceptsMetricsAndRules(t *testing.T) {
 }
 
 func TestPrometheusScrapes(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	config := filepath.Join(dir, "prometheus.yml")
 	cmd := outside(t, "prometheus", "--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", "127.0.0.1:0")
-	t.Parallel()
 	l := lt.New(t)
 	target := httptest.NewServer(observe.Handler(l))
 	defer target.Close()

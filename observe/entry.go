@@ -132,6 +132,10 @@ func (e *entry) status() string {
 	return text
 }
 
+func (e *entry) downReason() string {
+	return cmp.Or(meter.ReasonText(e.down.Reason), "it ended normally")
+}
+
 // fill is how near the mailbox is to either of its bounds, from 0 to 1.
 func (e *entry) fill() float64 {
 	if e.Depth == 0 || e.p.Remote() != nil { // whose bounds are another node's
@@ -189,7 +193,7 @@ func (e *entry) summary() summary {
 		s.Key = strconv.FormatUint(e.Role.Supervisor.Key().Serial, 10) + "/" + e.Role.ID
 	}
 	if e.down != nil {
-		s.Reason, s.NextTry = cmp.Or(meter.ReasonText(e.down.Reason), "it ended normally"), e.down.NextTry.UTC()
+		s.Reason, s.NextTry = e.downReason(), e.down.NextTry.UTC()
 	}
 	return s
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/goxtc/goxtc/internal/browsertest"
 	lt "github.com/goxtc/goxtc/internal/looptest"
 	"github.com/goxtc/goxtc/internal/testenv"
+	"github.com/goxtc/goxtc/observe"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/sup"
 	"github.com/goxtc/goxtc/xtc"
@@ -64,9 +65,8 @@ func (b *browser) follow(fact string) {
 func TestPage(t *testing.T) {
 	b, s := openShop(t)
 	s.breakLedger()
-	mailer := s.crash("mailer", "smtp: 421")
 	s.loop.AddPanel("Queues", func(context.Context) ([]xtc.Table, error) {
-		return []xtc.Table{{Title: "Outbox", Columns: []string{"Name", "Size"}, Rows: [][]string{{hostile, "7"}}, Warning: "behind"}}, nil
+		return []xtc.Table{{Title: "Outbox", Columns: []string{"Name", "Size"}, Rows: [][]string{{hostile, "7"}, {strings.Repeat("n", 250), "8"}}, Warning: "behind"}}, nil
 	})
 	b.Shows("#calls", "orders.place")
 
@@ -77,11 +77,14 @@ func TestPage(t *testing.T) {
 	b.Shows(workers+" > .more", "and 18 more")
 	b.Click(workers + " > .more")
 	b.Shows(workers, "job-28")
-	b.find("restarting", "ledger")
+	b.find("restarting login", "ledger")
 	b.Shows("#details dl", "database refused the login")
 	b.fact("Next try", "at ")
 
 	// A crash leads to the process that exited, and that to the one that replaced it.
+	// The busy clients would soon overwrite its history, on a slow machine before it is shown.
+	lt.OK(t, observe.StartRecording(s.loop, &observe.RecordOptions{Names: []string{"mailer"}}))
+	mailer := s.crash("mailer", "smtp: 421")
 	b.Until(`all("#crashes a").some((a) => a.textContent === "mailer")`)
 	b.Eval(`all("#crashes a").find((a) => a.textContent === "mailer").click()`)
 	b.fact("PID", mailer.String())
@@ -101,6 +104,7 @@ func TestPage(t *testing.T) {
 	b.find("ONERROR", hostile)
 	b.Shows("#tree", hostile)
 	b.Shows("#panels td", hostile)
+	b.Holds(`$("#panels table").offsetWidth <= $("#panels .scroll").offsetWidth`) // a long name hides no column
 	lt.OK(t, odd.SendValue(explode))
 	b.Shows("#crashes", "observe_test.explode")
 	b.fact("Reason", hostile)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -172,8 +173,12 @@ func TestArrowsJoinEachSendToItsReceive(t *testing.T) {
 func TestACallKeepsItsIDAcrossNodes(t *testing.T) {
 	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
 		relay, there := lt.New(t), lt.New(t) // the relay records nothing
-		server := connect(t, p.Loop(), relay, there)(lt.Start(t, p, sleeper, proc.WithLoop(there)))
 		lt.OK(t, errors.Join(observe.StartRecording(p.Loop(), nil), observe.StartRecording(there, nil)))
+		for _, days := range []time.Duration{40, 3} { // only one node remembers earlier days
+			p.Loop().Mark(p, "earlier")
+			time.Sleep(days * 24 * time.Hour)
+		}
+		server := connect(t, p.Loop(), relay, there)(lt.Start(t, p, sleeper, proc.WithLoop(there)))
 		for range 3 {
 			_, err := nap.Call(p, server, time.Second)
 			lt.OK(t, err)
@@ -183,6 +188,7 @@ func TestACallKeepsItsIDAcrossNodes(t *testing.T) {
 			lt.Equal(t, slices.ContainsFunc(here, func(e traceEvent) bool { return e.TID == ends[0].TID }), true)
 			lt.Equal(t, fmt.Sprint(ends[0].Name, ends[1].Name), `call "nap"serve "nap"`)
 			lt.Equal(t, ends[0].Args["call"], ends[1].Args["call"])
+			lt.Equal(t, math.Abs(ends[1].TS-ends[0].TS) < 1, true)
 			ids[ends[0].Args["call"]] = true
 		}
 		lt.Equal(t, len(ids), 3)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/goxtc/goxtc/internal/core"
@@ -17,7 +18,8 @@ var errNoRecording = fmt.Errorf("%w: the flight recorder has not been started", 
 
 // WriteTrace writes the flight recorder's events in the Chrome trace format, which Perfetto
 // opens. Each process has a track, and an arrow leads from each send or call to its receive.
-// Times count from the start of the day in UTC, so the traces of several nodes can be joined.
+// Times count from a midnight in UTC 30 days ago, so the traces that several nodes write on one
+// day can be joined. Older events are left out.
 //
 // It fails with [xtc.ErrInvalid] if [StartRecording] has not been called.
 func WriteTrace(w io.Writer, l *xtc.Loop) error {
@@ -59,6 +61,12 @@ const (
 	maxWidth = time.Microsecond
 )
 
+// The format's times are floating point, so they keep their nanoseconds for only some weeks from its zero.
+const (
+	day    = 24 * time.Hour
+	maxAge = 30 * day
+)
+
 const none = -1
 
 // A step is an event and its place among the others, which are given by their indexes.
@@ -72,7 +80,7 @@ type step struct {
 
 type trace struct {
 	loop   *core.Loop
-	origin time.Duration // of the recorder's clock, from the start of the day
+	origin time.Duration // of the recorder's clock, on the trace's
 	steps  []step
 	names  map[*core.Proc]string
 }
@@ -93,11 +101,9 @@ func tagged(from, to *core.Proc, tag uint16) message {
 }
 
 func newTrace(l *core.Loop, r *core.Recording) *trace {
-	events := r.All()
-	t := &trace{loop: l, steps: make([]step, len(events)), names: map[*core.Proc]string{}}
-	if len(events) > 0 {
-		t.origin = r.Began().Sub(r.Began().Add(events[0].At).Truncate(24 * time.Hour))
-	}
+	origin := r.Began().Sub(time.Now().Truncate(day).Add(-maxAge))
+	events := slices.DeleteFunc(r.All(), func(e core.Event) bool { return origin+e.At < 0 })
+	t := &trace{loop: l, origin: origin, steps: make([]step, len(events)), names: map[*core.Proc]string{}}
 	latest, sent := map[*core.Proc]int{}, map[message]int{}
 	for i, e := range events {
 		t.steps[i] = step{Event: e, previous: none, next: none, cause: none}

@@ -39,9 +39,9 @@ const (
 // New starts a Browser, or skips the test. It makes the test parallel.
 func New(t *testing.T) *Browser {
 	t.Helper()
+	t.Parallel() // first, as the wait for its turn must not use up the driver's time
 	driver := Outside(t, "chromedriver", "--port=0")
 	chromium := testenv.Need(t, "chromium")
-	t.Parallel()
 	args := []string{
 		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
 		"--disable-sync", "--disable-dev-shm-usage", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",

@@ -26,14 +26,14 @@ func Eventually(tb testing.TB, what string, ok func() bool) {
 	}
 }
 
-// Outside returns a command for another program. Those tests run side by side, and
-// not a second time for the race detector.
+// Outside returns a command for another program. Its time runs from now, so call t.Parallel first.
+// Such tests do not run a second time for the race detector.
 func Outside(t *testing.T, program string, args ...string) *exec.Cmd {
 	t.Helper()
 	if testenv.Race {
 		t.Skip("outside programs run in the plain build")
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 3*lt.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 8*lt.Patience)
 	t.Cleanup(cancel)
 	return exec.CommandContext(ctx, testenv.Need(t, program), args...)
 }

@@ -62,6 +62,7 @@ function updateRow(tr, p, now) {
   const a = tr.cells[0].firstChild;
   const names = [p.name, ...(p.otherNames ?? [])].filter(Boolean).join(", ");
   Object.assign(a, { title: names, className: names ? "" : "dim" });
+  a.dataset.pid = p.pid;
   if (p.id) a.href = href({ process: idOf(p.id) });
   setText(a, names || "unnamed");
   columns.slice(1).forEach((c, i) => {
