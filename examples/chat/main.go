@@ -103,6 +103,7 @@ func tree(c *cluster.Cluster, store durable.Store) sup.Tree {
 	if err != nil {
 		panic(err) // only a mistake in the Def
 	}
+	_ = observe.StartRecording(c.Loop(), nil) // for the live view's histories; only bad options fail
 	listening := func(a net.Addr) { fmt.Printf("listening on http://%v\n", a) }
 	return sup.Tree{Children: []sup.Child{
 		{ID: "rooms", Spec: system, Shutdown: time.Minute},
