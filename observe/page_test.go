@@ -268,7 +268,8 @@ func TestPageSaysWhenItsDataIsOld(t *testing.T) {
 	runs(2)
 
 	b.Click("#pause")
-	b.Until(`/^Paused · showing .*, ([3-9]|\d\d+) s ago/.test($("#status").textContent)`)
+	b.Until(`/^Paused · showing .*, \d+ s ago/.test($("#status").textContent)`)
+	b.Until(`((box) => box.x + box.width < 95)(` + line + `.getBBox())`) // 3 s, as a short pause may miss no answer
 	b.Click("#pause")
 	runs(3)
 	b.Screenshot(filepath.Join(t.ArtifactDir(), "gaps.png"))
