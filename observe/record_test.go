@@ -174,9 +174,9 @@ func TestACallKeepsItsIDAcrossNodes(t *testing.T) {
 	lt.Bubble(t, func(t *testing.T, p *proc.Proc) {
 		relay, there := lt.New(t), lt.New(t) // the relay records nothing
 		lt.OK(t, errors.Join(observe.StartRecording(p.Loop(), nil), observe.StartRecording(there, nil)))
-		for _, days := range []time.Duration{40, 3} { // only one node remembers earlier days
+		for _, ago := range []time.Duration{40 * 24 * time.Hour, 3 * 24 * time.Hour} { // only one node remembers earlier days
 			p.Loop().Mark(p, "earlier")
-			time.Sleep(days * 24 * time.Hour)
+			time.Sleep(ago)
 		}
 		server := connect(t, p.Loop(), relay, there)(lt.Start(t, p, sleeper, proc.WithLoop(there)))
 		for range 3 {

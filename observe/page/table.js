@@ -7,8 +7,11 @@ import { go, href, idOf, onRoute, route } from "./route.js";
 const pageSize = 15;
 const lastPage = Math.floor(10_000 / pageSize) + 1;
 
+// A narrow table wraps its State column, and the details have the whole reason.
+const brief = (reason) => (reason.length > 120 ? `${reason.slice(0, 120)}…` : reason);
+
 function status(p, now) {
-  if (p.state === "restarting") return `restarting ${nextTry(p.nextTry, now)}: ${p.reason}`;
+  if (p.state === "restarting") return `restarting ${nextTry(p.nextTry, now)}: ${brief(p.reason)}`;
   return p.stalledSince ? `${p.status} (${between(p.stalledSince, now)})` : p.status;
 }
 
