@@ -16,8 +16,10 @@ const (
 	// defaultStopTime is the time from Stop to Kill, where no caller's context decides that.
 	defaultStopTime = 30 * time.Second
 
-	// Before its links close, a node waits up to answerTime for the calls that are open on them.
-	answerTime = 2 * time.Second
+	// Before its links close, a node waits up to answerTime for the calls that are open on them, and
+	// up to ownAnswerTime for its own calls to names and entities.
+	answerTime    = 2 * time.Second
+	ownAnswerTime = 7 * time.Second
 
 	// hurryTime is how long a node that is out of patience, or has no lease, takes to go.
 	hurryTime = time.Second
@@ -99,6 +101,7 @@ func (c *Cluster) Leave(ctx context.Context) error {
 
 // leave ends the last incarnation.
 func (c *Cluster) leave(inc *incarnation) error {
+	_, lostBefore := c.router.Load()
 	errs := []error{c.Drain(c.patient)}
 	if c.loop.Closed() {
 		c.outlastOthers()
@@ -107,29 +110,56 @@ func (c *Cluster) leave(inc *incarnation) error {
 		errs = append(errs, fmt.Errorf("cluster: leaving: %w", errKilled(all.Kill())))
 	}
 	c.stopRelays()
-
-	limit := func(d time.Duration) time.Duration {
-		if c.patient.Err() != nil || inc.leased.Err() != nil {
-			return min(d, hurryTime)
-		}
-		return d
+	if left := inc.flushCasts(); left > 0 {
+		errs = append(errs, fmt.Errorf("cluster: leaving: %d casts have reached no server: %w", left, xtc.ErrTimeout))
 	}
+	if _, lost := c.router.Load(); lost > lostBefore {
+		errs = append(errs, fmt.Errorf("cluster: leaving: %d casts were dropped: %w", lost-lostBefore, xtc.ErrNoProc))
+	}
+	inc.awaitAnswers()
+	return errors.Join(append(errs, inc.end(inc.allow(c.cfg.Lease)))...)
+}
+
+// allow returns the time for a step of leaving that may take d, unless the node is in a hurry.
+func (inc *incarnation) allow(d time.Duration) time.Duration {
+	if inc.c.patient.Err() != nil || inc.leased.Err() != nil {
+		return min(d, hurryTime)
+	}
+	return d
+}
+
+// flushCasts refuses new requests, and waits for as long as servers go on taking the node's casts.
+func (inc *incarnation) flushCasts() (left int) {
+	c := inc.c
 	flush := func(d time.Duration) (left int) {
 		ctx, cancel := context.WithTimeout(c.patient, d)
 		defer cancel()
 		return c.router.Flush(ctx, errLeft)
 	}
-	left := flush(0)
-	for before := left + 1; left > 0 && left < before; { // a busy server is waited for while it takes any
-		before, left = left, flush(limit(c.patience()))
+	left = flush(0)
+	for before := left + 1; left > 0 && left < before; {
+		before, left = left, flush(inc.allow(c.patience()))
 	}
-	if left > 0 {
-		errs = append(errs, fmt.Errorf("cluster: leaving: %d casts have reached no server: %w", left, xtc.ErrTimeout))
-	}
-	for end, tries := time.Now().Add(limit(answerTime)), 0; inc.port.Busy() && c.patient.Err() == nil && time.Now().Before(end); tries++ {
+	return left
+}
+
+// awaitAnswers waits for the calls that closing the links would fail.
+func (inc *incarnation) awaitAnswers() {
+	c, began := inc.c, time.Now()
+	for tries := 0; c.patient.Err() == nil; tries++ {
+		var limit time.Duration
+		waiting, _ := c.router.Load()
+		switch some, routed := inc.port.OpenCalls(); {
+		case routed || waiting > 0:
+			limit = ownAnswerTime
+		case some:
+			limit = answerTime
+		}
+		if time.Since(began) >= inc.allow(limit) {
+			return
+		}
 		c.sleep(c.patient, c.backOff(min(tries, 4)))
 	}
-	return errors.Join(append(errs, inc.end(limit(c.cfg.Lease)))...)
 }
 
 // outlastOthers waits for the other processes of a loop that is shutting down, which may need the

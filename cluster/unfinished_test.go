@@ -131,3 +131,31 @@ func TestLeaveWaitsForItsCastsWhileTheyAreTaken(t *testing.T) {
 		w.sleep(time.Minute)
 	})
 }
+
+func TestLeaveWaitsForItsOwnCalls(t *testing.T) {
+	simulate(t, 2, func(w world) {
+		x, y := w.add(), w.add()
+		w.host(y, always(server(func(ctx context.Context, n int) (int, error) {
+			w.pause(ctx, 5*time.Second)
+			return n, nil
+		})))
+		answer := work.Go(w, x.Entity("k", "e"), 7)
+		is(x.Leave(w), nil)
+		check(must(answer.Wait(w)) == 7)
+	})
+}
+
+func TestLeaveReportsCastsThatFindNoHolder(t *testing.T) {
+	simulate(t, 2, func(w world) {
+		x, y := w.add(), w.add()
+		def := server(nil)
+		def.Terminate = func(_ none, p *proc.Proc, _ error) { w.pause(p, time.Second) }
+		onlyHost := w.host(y, always(def))
+		must(echo.Call(w, x.Entity("k", "e"), 0))
+		onlyHost.Stop(xtc.ErrShutdown)
+		w.sleep(100 * time.Millisecond)
+		is(echo.Cast(w, x.Entity("k", "e"), 0), nil)
+		is(x.Leave(w), xtc.ErrNoProc)
+		check(x.Loop().Stats().Dropped == 1, x.Loop().Stats().Dropped)
+	})
+}

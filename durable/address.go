@@ -92,20 +92,9 @@ func (k *kind) messageLimit() int {
 
 // Keep is call.Keeper's.
 func (a *address) Keep(ctx context.Context, cast call.Request) error {
-	failure := &svr.CallError{Method: cast.Header().Method.Label, Err: a.err}
-	if failure.Err == nil {
-		failure.Err = a.keep(ctx, cast)
+	if a.err != nil {
+		return a.err
 	}
-	if failure.Err == nil {
-		return nil
-	}
-	if inner, ok := errors.AsType[*svr.CallError](failure.Err); ok {
-		failure.To, failure.Started, failure.Err = inner.To, inner.Started, inner.Err
-	}
-	return failure
-}
-
-func (a *address) keep(ctx context.Context, cast call.Request) error {
 	c := cast.Header()
 	body, err := a.kind.encodeRequest(cast)
 	if err != nil {

@@ -101,7 +101,7 @@ func (c *client) Serve(_ *core.Proc, r call.Request) error {
 	c.used = true
 	h := r.Header()
 	if h.IsCast { // to the PID, so its sender has not waited for the store
-		if err := (&address{system: c.run.System, kind: c.kind, id: c.id}).keep(c.ctx, r); err != nil {
+		if err := (&address{system: c.run.System, kind: c.kind, id: c.id}).Keep(c.ctx, r); err != nil {
 			call.Reject(r, err)
 		}
 		return nil

@@ -33,6 +33,18 @@ func TestStateOutlivesIdlenessAndKills(t *testing.T) {
 	})
 }
 
+func TestErrorsNameTheServer(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.start()
+		unknown := svr.NewMethod[int, int]("unknown")
+		_, called := unknown.Call(r.p, r.at("a"), 0)
+		for _, err := range []error{called, unknown.Cast(r.p, r.at("a"), 0)} {
+			looptest.Is(r, err, svr.ErrUnhandled)
+			looptest.Equal(r, strings.Contains(err.Error(), `"unknown" to `+notes.ID("a").String()), true)
+		}
+	})
+}
+
 func TestFailedTurnLeavesNothing(t *testing.T) {
 	for name, fail := range map[string]script{
 		"error":     failing,

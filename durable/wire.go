@@ -30,8 +30,15 @@ var (
 // The methods that a server's process serves.
 var (
 	callMethod = svr.NewMethod[request, response]("$durable.call")
-	wakeMethod = svr.NewMethod[bool, struct{}]("$durable.wake").Idempotent() // true for timers, false for messages
+	wakeMethod = newWakeMethod() // true for timers, false for messages
 )
+
+// A wake that finds no server is no loss, since a scan finds the same work.
+func newWakeMethod() *svr.Method[bool, struct{}] {
+	m := svr.NewMethod[bool, struct{}]("$durable.wake").Idempotent()
+	methodOf(m).Hint = true
+	return m
+}
 
 func methodOf[Req, Resp any](m *svr.Method[Req, Resp]) *call.Method {
 	return (*call.Opaque)(m).Method()

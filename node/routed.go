@@ -79,13 +79,21 @@ func (p *port) LinkToSelf(conn any) error {
 	return err
 }
 
-func (p *port) Busy() (busy bool) {
+func (p *port) OpenCalls() (some, routed bool) {
 	for _, l := range p.links.all() {
+		if l.node != (*Node)(p) {
+			continue
+		}
 		l.route.mu.Lock()
-		busy = busy || l.node == (*Node)(p) && len(l.calls.out)+len(l.calls.in) > 0
+		some = some || len(l.calls.out)+len(l.calls.in) > 0
+		for _, oc := range l.calls.out {
+			if routed = routed || oc.sender != nil; routed {
+				break
+			}
+		}
 		l.route.mu.Unlock()
 	}
-	return busy
+	return some, routed
 }
 
 // Send is placement.Link's.

@@ -204,7 +204,7 @@ func (f *future[T]) await(ctx context.Context, on waits.Dependency) error {
 	w.Depend(on, waits.First)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	err := w.Await(&f.mu, &f.waiters, "future", func() bool { return f.done })
+	err := w.Await(&f.mu, &f.waiters, "a future's answer", func() bool { return f.done })
 	if err == nil {
 		f.unread++
 	}

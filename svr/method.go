@@ -3,6 +3,7 @@ package svr
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/goxtc/goxtc/internal/buf"
@@ -119,7 +120,7 @@ func (m *Method[Req, Resp]) Cast(ctx context.Context, to proc.Addr, req Req) err
 	c := call.New[Req, Resp](ctx, self, m.core(), target.Addr, true)
 	c.Req = req
 	if k, ok := target.Addr.(call.Keeper); ok {
-		return k.Keep(ctx, c)
+		return keep(ctx, k, c)
 	}
 	s := call.Sending{Call: &c.Call}
 	lent := s.Load(c, c.Buf())
@@ -127,6 +128,18 @@ func (m *Method[Req, Resp]) Cast(ctx context.Context, to proc.Addr, req Req) err
 		return failed(&s, lent, err)
 	}
 	return nil
+}
+
+// keep has k store a cast. Whatever k calls to that end is none of the sender's business.
+func keep(ctx context.Context, k call.Keeper, cast call.Request) error {
+	err := k.Keep(ctx, cast)
+	if err == nil {
+		return nil
+	}
+	if inner, ok := errors.AsType[*CallError](err); ok {
+		return callError(cast.Header(), procOf(inner.To), inner.Started, inner.Err)
+	}
+	return callError(cast.Header(), nil, false, err)
 }
 
 func targetOf(to proc.Addr) call.Target {
@@ -155,10 +168,13 @@ func failed(s *call.Sending, lent buf.Buf, err error) error {
 
 func callError(c *call.Call, to *core.Proc, started bool, err error) *CallError {
 	e := &CallError{To: pidOf(to), Method: c.Method.Label, Started: started, Err: err}
-	if r, ok := c.Addr.(call.Router); ok {
-		if e.addr = r.String(); to == r.Gateway() {
+	switch addr := c.Addr.(type) {
+	case call.Router:
+		if e.addr = addr.String(); to == addr.Gateway() {
 			e.To = proc.PID{}
 		}
+	case call.Keeper:
+		e.addr = addr.String()
 	}
 	return e
 }

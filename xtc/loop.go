@@ -35,8 +35,8 @@ func WithLogger(l *slog.Logger) Option { return func(c *core.Config) { c.Logger 
 // default, also for n < 1, is no limit.
 func WithMaxProcs(n int) Option { return func(c *core.Config) { c.MaxProcs = n } }
 
-// WithStallThreshold sets how long a handler's turn, a process's wait on a call or for room,
-// or a Shutdown may last before the loop logs who holds it up. Nothing is interrupted. The
+// WithStallThreshold sets how long a handler's turn, an Init, a process's wait on a call or for
+// room, or a Shutdown may last before the loop logs who holds it up. Nothing is interrupted. The
 // default, also for d <= 0, is 10 s, and the least is 10 ms. [Forever] turns the reports off.
 func WithStallThreshold(d time.Duration) Option { return func(c *core.Config) { c.StallAfter = d } }
 

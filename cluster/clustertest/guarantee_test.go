@@ -185,7 +185,7 @@ func (h *history) verify() error {
 			h.fail("%+v was answered and not handled", n)
 		}
 	}
-	if len(h.handled) == 0 {
+	if len(h.handled)+len(h.repeated) == 0 {
 		h.fail("nothing was handled")
 	}
 	return errors.Join(h.problems...)

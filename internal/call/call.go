@@ -54,6 +54,7 @@ type Method struct {
 	Label           string
 	ReqBuf, RespBuf IsBuf
 	Idempotent      bool // a Router may send it again although it may have run
+	Hint            bool // a Router that finds no server for a cast has lost nothing
 
 	// Futures watches the contexts of the open futures whose callers are not processes.
 	Futures ctxwatch.Set

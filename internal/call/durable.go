@@ -2,6 +2,7 @@ package call
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 
 	"github.com/goxtc/goxtc/internal/core"
@@ -11,7 +12,7 @@ import (
 
 // A Keeper is an Addr that stores a cast, where others give it to a mailbox.
 type Keeper interface {
-	// Keep returns the result of Cast.
+	fmt.Stringer
 	Keep(ctx context.Context, cast Request) error
 }
 

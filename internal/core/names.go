@@ -197,7 +197,7 @@ func (l *Loop) awaitChange(ctx context.Context, e *nameEntry, holder, keeper *Pr
 	}
 	l.names.mu.Lock()
 	defer l.names.mu.Unlock()
-	return w.Await(&l.names.mu, &e.waiters, "name", func() bool {
+	return w.Await(&l.names.mu, &e.waiters, "a name's next holder", func() bool {
 		h, k := e.parties()
 		return h != holder || k != keeper
 	})

@@ -92,8 +92,8 @@ type Port interface {
 	Serve(t *Table)
 	// LinkToSelf makes conn, a node.Conn that reads what is written to it, the link to this node.
 	LinkToSelf(conn any) error
-	// Busy reports whether a call is open on any link.
-	Busy() bool
+	// OpenCalls reports whether a call is open on any link, and whether one that this node has routed is.
+	OpenCalls() (some, routed bool)
 	Export(p *core.Proc) Ref
 	Import(r Ref) *core.Proc
 }

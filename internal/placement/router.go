@@ -57,6 +57,7 @@ type Router struct {
 	idles   int
 	held    load
 	casts   int
+	lost    int // casts, ever
 	room    core.WaitList
 	flushed Cond
 	closed  error
@@ -79,6 +80,13 @@ func (r *Router) Flush(ctx context.Context, reason error) (left int) {
 	r.room.WakeAll()
 	_ = r.flushed.Wait(ctx, r.loop, &r.mu, Forever, "casts to be taken", func() bool { return r.casts == 0 })
 	return r.casts
+}
+
+// Load returns how many requests no server has yet taken, and how many casts r has ever given up on.
+func (r *Router) Load() (waiting, lost int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return int(r.held.count), r.lost
 }
 
 // Close follows Flush, and fails the requests that still wait for a holder.

@@ -103,6 +103,13 @@ func (s *stream) remove(it *item) {
 	s.router.room.WakeFirst()
 }
 
+// giveUp is remove for a request that is about to fail.
+func (s *stream) giveUp(it *item) {
+	if s.remove(it); it.Header().IsCast && !it.Header().Method.Hint {
+		s.router.lost++
+	}
+}
+
 func (s *stream) count(it *item, n int64) {
 	r := s.router
 	s.held = load{s.held.count + n, s.held.bytes + n*it.size}
@@ -232,7 +239,7 @@ func (s *stream) search() {
 			}
 		}
 		failed, causes = append(failed, it), append(causes, cause)
-		s.remove(it)
+		s.giveUp(it)
 	}
 	r.mu.Unlock()
 	s.fail(failed, causes)
@@ -249,6 +256,7 @@ func (s *stream) fail(items []*item, causes []error) {
 	for i, it := range items {
 		c := it.Header()
 		switch {
+		case c.IsCast && c.Method.Hint:
 		case c.IsCast:
 			if report == nil {
 				report = s.router.loop.Lost().Open(s.router.loop.Logger)
@@ -301,7 +309,7 @@ func (it *item) Settle(o Outcome, err error) {
 		s.confirmed, s.stalled, s.tries, s.cause = s.at, time.Time{}, 0, nil
 		s.remove(it)
 	case Failed:
-		s.remove(it)
+		s.giveUp(it)
 	case Passed:
 		s.passed = max(s.passed, s.at.Rev)
 	default:
