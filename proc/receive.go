@@ -63,7 +63,7 @@ func RecvAs[T any](p *Proc, d time.Duration) (T, error) {
 		_, ok := v.(T)
 		return ok
 	})
-	m.Buf.Release()
+	m.Release()
 	v, _ := m.Value.(T)
 	return v, err
 }

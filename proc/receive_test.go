@@ -30,7 +30,7 @@ func TestMatchOnlyBorrows(t *testing.T) {
 		lt.OK(t, p.Send(p.Self(), []byte("safe")))
 		m, err := p.RecvMatch(p, func(m proc.Msg) bool {
 			m.Release()
-			lt.Panics(t, func() { m.Buf.Move() })                     //xtcvet:ignore the use must panic
+			lt.Panics(t, func() { m.Move() })                         //xtcvet:ignore the use must panic
 			lt.Panics(t, func() { _ = p.SendOwned(p.Self(), m.Buf) }) //xtcvet:ignore the use must panic
 			_, err := p.RecvTimeout(0)
 			lt.Is(t, err, xtc.ErrInvalid)

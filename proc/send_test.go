@@ -276,7 +276,7 @@ func (m *model) step(t *testing.T, p *proc.Proc, r *rand.Rand, id int) {
 		}
 		lt.OK(t, err)
 		lt.Equal(t, idOf(got), byte(m.queued[i].id))
-		lt.Equal(t, got.Buf.Len(), m.queued[i].size)
+		lt.Equal(t, got.Len(), m.queued[i].size)
 		got.Release()
 		m.queued = slices.Delete(m.queued, i, i+1)
 	}

@@ -40,7 +40,7 @@ func ExpectSilence(tb testing.TB, p *proc.Proc, d time.Duration) {
 	m, err := p.RecvTimeout(d)
 	defer m.Release()
 	if err == nil {
-		tb.Fatalf("expected silence for %v, got %d bytes and %T %[3]v from %v", d, m.Buf.Len(), m.Value, m.From)
+		tb.Fatalf("expected silence for %v, got %d bytes and %T %[3]v from %v", d, m.Len(), m.Value, m.From)
 	} else if !errors.Is(err, xtc.ErrTimeout) {
 		tb.Fatalf("expected silence for %v: %v", d, err)
 	}
