@@ -92,7 +92,7 @@ func TestServedConnectionHoldsNoGoroutineAndLeavesNothing(t *testing.T) {
 func holdIdle(t *testing.T, ln *Listener) int {
 	n := 2000
 	if testenv.Race {
-		n /= 10
+		n /= 2 // with far fewer, the threads that a busy machine makes Go start would show in each
 	}
 	n = int(min(uint64(n), fileLimit(t).Cur/2-50))
 	wantEcho(t, dial(t, ln))
