@@ -17,6 +17,7 @@ import (
 	"time"
 
 	lt "github.com/goxtc/goxtc/internal/looptest"
+	"github.com/goxtc/goxtc/internal/testenv"
 	"github.com/goxtc/goxtc/node"
 	"github.com/goxtc/goxtc/proc"
 	"github.com/goxtc/goxtc/xproc"
@@ -180,7 +181,7 @@ func init() {
 				must(err)
 			}
 			role := "cat"
-			if runtime.GOOS == "linux" {
+			if testenv.Linux { // elsewhere a port has only the end of its input to go by
 				role = "deaf"
 			}
 			_, err := xproc.Port{Command: func() *exec.Cmd {
@@ -188,7 +189,11 @@ func init() {
 				cmd.ExtraFiles = []*os.File{os.Stdout}
 				return cmd
 			}}.Start(p)
-			must(err)
+			if must(err); role == "deaf" { // or its one write could kill it, once the parent has gone
+				m, err := p.Recv()
+				must(err)
+				m.Release()
+			}
 			fmt.Println("ready")
 			return p.Sleep(lt.Patience)
 		}))

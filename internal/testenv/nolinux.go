@@ -1,0 +1,6 @@
+//go:build !linux
+
+package testenv
+
+// Linux is described in linux.go.
+const Linux = false
