@@ -46,10 +46,10 @@ func workloads(db database, scale float64) []workload {
 		{"messages", "256 in flight, of which each makes an update and sends the next", 0.5, [2]entry{
 			with("messages", servers{load: many, chain: byMessage}), with("updates", servers{load: many}),
 		}},
-		{"million-keys", "an update of a key that is not in memory, of a million or of 10,000", 0.5, [2]entry{
+		{"million-keys", "an update of a key that is not in memory, of a million or of 10,000", 0, [2]entry{
 			with("a million", servers{load: many, cold: million}), with("10,000", servers{load: many, cold: keys}),
 		}},
-		{"million-timers", "256 timers in flight, of which each sets the next, with a million more pending or none", 0.5, [2]entry{
+		{"million-timers", "256 timers in flight, of which each sets the next, with a million more pending or none", 0, [2]entry{
 			with("a million", servers{load: many, chain: byTimer, pending: million}), with("none", servers{load: many, chain: byTimer}),
 		}},
 	}
