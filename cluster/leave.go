@@ -117,11 +117,11 @@ func (c *Cluster) leave(inc *incarnation) error {
 		errs = append(errs, fmt.Errorf("cluster: leaving: %d casts were dropped: %w", lost-lostBefore, xtc.ErrNoProc))
 	}
 	inc.awaitAnswers()
-	return errors.Join(append(errs, inc.end(inc.allow(c.cfg.Lease)))...)
+	return errors.Join(append(errs, inc.end(inc.stepTime(c.cfg.Lease)))...)
 }
 
-// allow returns the time for a step of leaving that may take d, unless the node is in a hurry.
-func (inc *incarnation) allow(d time.Duration) time.Duration {
+// stepTime returns the time for a step of leaving that may take d, unless the node is in a hurry.
+func (inc *incarnation) stepTime(d time.Duration) time.Duration {
 	if inc.c.patient.Err() != nil || inc.leased.Err() != nil {
 		return min(d, hurryTime)
 	}
@@ -138,7 +138,7 @@ func (inc *incarnation) flushCasts() (left int) {
 	}
 	left = flush(0)
 	for before := left + 1; left > 0 && left < before; {
-		before, left = left, flush(inc.allow(c.patience()))
+		before, left = left, flush(inc.stepTime(c.patience()))
 	}
 	return left
 }
@@ -155,7 +155,7 @@ func (inc *incarnation) awaitAnswers() {
 		case some:
 			limit = answerTime
 		}
-		if time.Since(began) >= inc.allow(limit) {
+		if time.Since(began) >= inc.stepTime(limit) {
 			return
 		}
 		c.sleep(c.patient, c.backOff(min(tries, 4)))

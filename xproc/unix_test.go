@@ -189,7 +189,8 @@ func init() {
 				cmd.ExtraFiles = []*os.File{os.Stdout}
 				return cmd
 			}}.Start(p)
-			if must(err); role == "deaf" { // or its one write could kill it, once the parent has gone
+			must(err)
+			if role == "deaf" { // or its one write could kill it, once the parent has gone
 				m, err := p.Recv()
 				must(err)
 				m.Release()

@@ -37,7 +37,7 @@ const (
 	listed               // it is in the server's list of open calls
 	deferred             // the server is free, and anybody may answer
 	parked               // the caller waits on its waker
-	seen                 // an earlier server's handler has had it, so it stays started
+	retried              // an earlier server's handler has postponed it, so it stays started
 	heldUp               // though deferred, it waits for what WaitOn was given
 )
 
@@ -169,8 +169,8 @@ func (c *Call) needCold() *Cold {
 	return c.cold.Load()
 }
 
-// whereabouts returns what SetRemote and WaitOn were last given.
-func (c *Call) whereabouts() (remote RemoteCall, heldBy waits.Dependency) {
+// waitsOn returns what SetRemote and WaitOn were last given.
+func (c *Call) waitsOn() (remote RemoteCall, heldBy waits.Dependency) {
 	cold := c.cold.Load()
 	if cold == nil {
 		return nil, nil
@@ -181,7 +181,7 @@ func (c *Call) whereabouts() (remote RemoteCall, heldBy waits.Dependency) {
 }
 
 func (c *Call) remote() RemoteCall {
-	remote, _ := c.whereabouts()
+	remote, _ := c.waitsOn()
 	return remote
 }
 
@@ -215,7 +215,7 @@ func (c *Call) Next(*waits.Graph) waits.Dependency {
 	if s := c.state.Load(); s&(claimed|left) != 0 || s&(deferred|heldUp) == deferred {
 		return nil
 	}
-	switch remote, heldBy := c.whereabouts(); {
+	switch remote, heldBy := c.waitsOn(); {
 	case heldBy != nil:
 		return heldBy
 	case remote != nil:

@@ -160,7 +160,7 @@ func (c *Call) Outcome() Outcome {
 func (c *Call) Recall() bool {
 	for {
 		s := c.state.Load()
-		if s&(left|seen) != 0 || c.state.CompareAndSwap(s, s&^started) {
+		if s&(left|retried) != 0 || c.state.CompareAndSwap(s, s&^started) {
 			return s&left == 0
 		}
 	}
@@ -171,7 +171,7 @@ func (c *Call) Recall() bool {
 // returns the answer's error. Conclude reports false if the caller has left.
 func Conclude(r Request, how Outcome, err error, fill func() error) bool {
 	c := r.Header()
-	if c.is(seen) {
+	if c.is(retried) {
 		how = Ran
 	}
 	if how == Missed && c.Addr != nil && c.Recall() {

@@ -43,7 +43,7 @@ func (s *Sending) route(ctx context.Context, self *core.Proc, r Router) error {
 type Returner interface{ Return() }
 
 func (c *Call) returner() Returner {
-	_, heldBy := c.whereabouts()
+	_, heldBy := c.waitsOn()
 	r, _ := heldBy.(Returner)
 	return r
 }

@@ -35,6 +35,7 @@ func (s *Sending) Load(r core.Turn, b *buf.Buf) (lent buf.Buf) {
 	return lent
 }
 
+// move is apart from Load so that the compiler inlines that.
 func (s *Sending) move(b *buf.Buf) (lent buf.Buf) {
 	s.Mail.Size = mailbox.SizeOf(b.Footprint())
 	lent, *b = *b, b.Move()

@@ -93,7 +93,7 @@ func (s *Calls) disown(c *Call) bool {
 		}
 		next := state &^ (listed | deferred)
 		if state&started != 0 {
-			next |= seen
+			next |= retried
 		}
 		if c.state.CompareAndSwap(state, next) {
 			if state&listed != 0 {

@@ -32,9 +32,7 @@ func (s *Sending) onRequest(p *core.Proc) {
 		p.SimYield()
 		return
 	}
-	if s.Mail.Size != 0 {
-		l.CountMoved(int(s.Mail.Size))
-	}
+	l.CountMoved(int(s.Mail.Size))
 	if c.IsCast {
 		p.OnSend(&s.Mail)
 		return

@@ -19,7 +19,7 @@ type Typed[Req, Resp any] struct {
 
 // New returns a call of m by the process that ctx comes from.
 func New[Req, Resp any](ctx context.Context, from *core.Proc, m *Method, to Addr, isCast bool) *Typed[Req, Resp] {
-	if isCast && from != nil {
+	if isCast && from != nil { // a plain goroutine is spared the call
 		ctx = castValues(ctx, from)
 	}
 	return &Typed[Req, Resp]{Call: Call{IsCast: isCast, From: from, Method: m, Ctx: ctx, Addr: to}}

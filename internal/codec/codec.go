@@ -161,7 +161,8 @@ func (c *Codec) unmarshal(data []byte, v any, strict bool) error {
 	}
 	whole := d.pos == len(data)
 	*d = decoder{}
-	if decoders.Put(d); err == nil && whole {
+	decoders.Put(d)
+	if err == nil && whole {
 		return nil
 	}
 	value.SetZero()

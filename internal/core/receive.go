@@ -18,7 +18,8 @@ type Match func(from *Proc, b buf.Buf, v any) bool
 // open prepares mail that has left the mailbox for its receiver, and reports false if it has
 // been withdrawn. The Receipt, if there is one, is the caller's to finish.
 func (p *Proc) open(m *Mail) (receipt Receipt, ok bool) {
-	if unshare(m); m.Kind&isOffer != 0 {
+	unshare(m)
+	if m.Kind&isOffer != 0 {
 		o := m.Value.(*offer)
 		if !o.Borrow() {
 			return nil, false

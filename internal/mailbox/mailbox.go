@@ -197,6 +197,7 @@ func (b *Box[P]) fits(q *queue[P], size uint32) bool {
 	return within(q.added-q.seen+loadOf(size), b.limit) || b.fitsNow(q, size)
 }
 
+// fitsNow reads the total afresh. An empty mailbox takes a message of any size.
 func (b *Box[P]) fitsNow(q *queue[P], size uint32) bool {
 	q.seen = q.freed.Load()
 	return q.added == q.seen || within(q.added-q.seen+loadOf(size), b.limit)

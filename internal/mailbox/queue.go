@@ -58,6 +58,7 @@ func (b *Box[P]) lockedQueue() *queue[P] {
 	return b.queue
 }
 
+// takeQueue is apart from lockedQueue, so that the usual case stays small enough to inline.
 func (b *Box[P]) takeQueue() {
 	if b.queue, _ = queues.Get().(*queue[P]); b.queue == nil {
 		b.queue = new(queue[P])

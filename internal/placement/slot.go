@@ -146,7 +146,8 @@ func (s *slot) pump() {
 			t.mu.Unlock()
 			taken := s.give(d, p)
 			t.mu.Lock()
-			if s.given++; !taken {
+			s.given++
+			if !taken {
 				s.takeBack(d)
 			}
 		case len(s.queue) > 0 && s.start != nil && s.start.err != nil:

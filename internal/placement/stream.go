@@ -105,7 +105,8 @@ func (s *stream) remove(it *item) {
 
 // giveUp is remove for a request that is about to fail.
 func (s *stream) giveUp(it *item) {
-	if s.remove(it); it.Header().IsCast && !it.Header().Method.Hint {
+	s.remove(it)
+	if c := it.Header(); c.IsCast && !c.Method.Hint {
 		s.router.lost++
 	}
 }
